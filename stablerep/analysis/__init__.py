@@ -1,0 +1,1 @@
+"""Verdicts, errors, TD runs and bounds for given features."""

@@ -1,0 +1,27 @@
+"""The errors that a user can act on. Each message says what was found, where, and what to do."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """A file, spec, flag or argument cannot be used as it is."""
+
+
+class NotDefinedError(InputError):
+    """The method does not exist for this problem."""
+
+
+class NoConvergenceError(RuntimeError):
+    """An iterative solver used up its budget."""
+
+
+class NoRepairError(RuntimeError):
+    """Neither whitening nor a larger span makes the features stable."""
+
+
+def suggest(word: str, valid: Iterable[str]) -> str:
+    """Return a sentence that names the nearest valid word, or else all of them."""
+    choices = list(valid)
+    nearest = get_close_matches(word.lower(), choices, n=1)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."

@@ -1,0 +1,18 @@
+"""Size limits. Each is checked before the memory that it guards is allocated."""
+
+from stablerep.faults import InputError
+
+PAIRS = 5_000_000
+DENSE_PAIRS = 12_000
+COLUMNS = 4_096
+ARRAY_ENTRIES = 300_000_000  # of any one array held in memory: 2.4 GB in float64
+CSV_BYTES = 500_000_000
+MAP_BYTES = 4_000_000
+SPEC_BYTES = 1_000_000
+SWEEP_RUNS = 256
+
+
+def require(what: str, size: int, limit: int, remedy: str) -> None:
+    """Refuse a size that is past its limit."""
+    if size > limit:
+        raise InputError(f"{what}: {size:,} is past the limit of {limit:,}. {remedy}")

@@ -1,0 +1,97 @@
+"""Norms, bases and distances in the inner product ⟨u, v⟩ = uᵀΞv (Appendix A.1)."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import scipy.linalg
+
+from stablerep.arrays import Matrix, Vector
+from stablerep.tolerances import INVISIBLE
+
+
+def norm(weights: Vector, vector: Vector) -> float:
+    """Return ‖v‖_Ξ."""
+    return float(scipy.linalg.norm(np.sqrt(weights) * vector, check_finite=False))
+
+
+def inner(weights: Vector, left: Matrix, right: Matrix) -> Matrix:
+    """Return Lᵀ Ξ R, for R a vector or a matrix."""
+    return left.T @ (weights * right.T).T
+
+
+def reject(weights: Vector, basis: Matrix, vector: Vector) -> Vector:
+    """Return (I − Π)v for a Ξ-orthonormal basis. The second pass removes the first's rounding."""
+    for _ in range(2):
+        vector = vector - basis @ inner(weights, basis, vector)
+    return vector
+
+
+def graded_qr(columns: Matrix) -> tuple[Matrix, Matrix]:
+    """Return a thin QR factorisation with diag(R) ≥ 0 that stays accurate in small rows.
+
+    Householder reflections keep the small rows' relative accuracy if the large rows come first.
+    """
+    order = np.argsort(-np.einsum("ij,ij->i", columns, columns), kind="stable")
+    q, r = scipy.linalg.qr(columns[order], mode="economic", check_finite=False)
+    signs = np.where(r.diagonal() < 0, -1.0, 1.0)
+    unsorted = np.empty(q.shape)
+    unsorted[order] = q
+    unsorted *= signs
+    return unsorted, signs[:, None] * r
+
+
+def orthonormalise(weights: Vector, columns: Matrix) -> Matrix:
+    """Return Q with QᵀΞQ = I whose first k columns span the first k of `columns`, for every k.
+
+    The columns must be independent. Where ξ has zeros they may not be so on the visited rows;
+    Q then stops before the first column that the data cannot tell from the earlier ones.
+    """
+    visited = weights > 0
+    root = np.sqrt(weights[visited])[:, None]
+    if visited.all():
+        return graded_qr(root * columns)[0] / root
+    columns = graded_qr(columns)[0]
+    visible = np.diag(graded_qr(columns[visited])[1]) > INVISIBLE
+    columns = columns[:, : int(np.cumprod(visible).sum())]
+    q, r = graded_qr(root * columns[visited])
+    basis = np.empty_like(columns)
+    basis[visited] = q / root
+    basis[~visited] = scipy.linalg.solve_triangular(r, columns[~visited].T, trans="T").T
+    return basis
+
+
+def complement(columns: Matrix, count: int) -> Matrix:
+    """Return `count` orthonormal vectors that are orthogonal to the columns (Euclidean sense)."""
+    # A zero column gets no reflection of its own, so its column of Q completes the earlier ones.
+    padded = np.hstack([columns, np.zeros((len(columns), count))])
+    return np.linalg.qr(padded)[0][:, columns.shape[1] :]
+
+
+def subspace_distance(weights: Vector, first: Matrix, second: Matrix) -> float:
+    """Return ‖Ξ^½ (Π₁ − Π₂) Ξ^−½‖_F (Appendix C.3) for two Ξ-orthonormal bases of any widths.
+
+    Its square is ‖(I − Π₁)Φ₂‖² + ‖(I − Π₂)Φ₁‖². The shorter d₁ + d₂ − 2‖Φ₁ᵀΞΦ₂‖² would lose half
+    the digits to cancellation.
+    """
+    overlap = inner(weights, first, second)
+    outside = np.hstack([second - first @ overlap, first - second @ overlap.T])
+    return float(np.sqrt((weights @ outside**2).sum()))
+
+
+def invariance_errors(
+    weights: Vector, basis: Matrix, image: Matrix, ranks: Iterable[int]
+) -> Vector:
+    """Return ε = ‖(I − Π)PΠ‖_Ξ (Definition 4.3) of the first k columns, for each k in `ranks`.
+
+    `basis` is Ξ-orthonormal and `image` is P·basis. What leaves the first k columns is what leaves
+    all d, plus what lands on the later ones, and these two parts are orthogonal.
+    """
+    induced = inner(weights, basis, image)
+    outside = basis @ induced
+    outside -= image
+    outside *= np.sqrt(weights)[:, None]
+    leak = outside.T @ outside
+    squares = [
+        np.linalg.eigvalsh(leak[:k, :k] + induced[k:, :k].T @ induced[k:, :k])[-1] for k in ranks
+    ]
+    return np.sqrt(np.maximum(squares, 0.0))

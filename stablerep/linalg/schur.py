@@ -1,0 +1,62 @@
+"""The real Schur form, ordered by modulus and then by real part (Proposition 4.1)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg.lapack import dtrexc
+
+from stablerep.arrays import Complex, Matrix, Vector
+from stablerep.tolerances import TIE, rounding
+
+
+@dataclass(frozen=True)
+class SchurForm:
+    """M·vectors = vectors·form, with orthonormal vectors and a quasi-triangular form."""
+
+    form: Matrix
+    vectors: Matrix
+
+    @property
+    def eigenvalues(self) -> Complex:
+        values: Complex = self.form.diagonal() + 1j * _imaginary_parts(self.form)
+        return values
+
+    def splits_pair(self, count: int) -> bool:
+        """Tell whether the first `count` vectors end in the middle of a 2 × 2 block."""
+        return 0 < count < len(self.form) and bool(self.form[count, count - 1] != 0)
+
+
+def ordered_schur(matrix: Matrix, count: int) -> SchurForm:
+    """Return a real Schur form whose first `count` eigenvalues are the leading ones, in order.
+
+    Only orthogonal swaps are used. Eigenvectors would not do: those of a non-normal matrix are
+    dependent to working precision.
+    """
+    form, vectors = scipy.linalg.schur(matrix, check_finite=False)
+    size, position = len(form), 0
+    noise = rounding(size) * float(np.linalg.norm(form))
+    while position < min(count, size):
+        real = form.diagonal()[position:]
+        moduli = np.hypot(real, _imaginary_parts(form)[position:])
+        best = position + int(np.where(moduli >= moduli.max() - TIE, real, -np.inf).argmax())
+        form, vectors, info = dtrexc(
+            form, vectors, best + 1, position + 1, overwrite_a=True, overwrite_q=True
+        )
+        # info = 1 means two blocks too close to swap. The form is still valid, and callers see
+        # the disorder as a tie.
+        if info < 0:
+            raise np.linalg.LinAlgError(f"dtrexc refused argument {-info}")
+        if position + 1 < size and abs(form[position + 1, position]) <= noise:
+            # Rounding can turn a repeated real eigenvalue into a conjugate pair.
+            form[position + 1, position] = 0.0
+        position += 2 if position + 1 < size and form[position + 1, position] != 0 else 1
+    return SchurForm(form, vectors)
+
+
+def _imaginary_parts(form: Matrix) -> Vector:
+    # LAPACK leaves each 2 × 2 block as [[a, b], [c, a]] with bc < 0: eigenvalues a ± i√(−bc).
+    parts = np.zeros(len(form))
+    parts[:-1] = upper = np.sqrt(np.abs(form.diagonal(1) * form.diagonal(-1)))
+    parts[1:] -= upper
+    return parts

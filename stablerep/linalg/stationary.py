@@ -1,0 +1,38 @@
+"""Stationary laws that are accurate in their smallest entries."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from stablerep.arrays import Matrix, Vector
+
+
+def log_stationary(chain: Matrix) -> Vector:
+    """Return log μ, for μ the stationary law of each communicating class on its own.
+
+    Mass that leaves a class counts as staying put. Each class is scaled to max μ = 1, and one
+    whose μ spans more than float64 can hold is given μ = 1.
+    """
+    count, labels = connected_components(csr_array(chain), connection="strong")
+    result = np.zeros(chain.shape[0])
+    for label in np.flatnonzero(np.bincount(labels, minlength=count) > 1):
+        members = np.flatnonzero(labels == label)
+        with np.errstate(all="ignore"):
+            logs = np.log(_gth(chain[np.ix_(members, members)]))
+        if np.isfinite(logs).all():
+            result[members] = logs - logs.max()
+    return result
+
+
+def _gth(chain: Matrix) -> Vector:
+    """Solve μᵀP = μᵀ by Grassmann–Taksar–Heyman elimination, which never subtracts."""
+    size = len(chain)
+    for k in range(size - 1, 0, -1):
+        row, column = chain[k, :k], chain[:k, k]
+        column /= row.sum()
+        first = (column > 0).argmax()  # a grid's chain is banded, and stays so
+        chain[first:k, :k] += column[first:, None] * row
+    law = np.ones(size)
+    for k in range(1, size):
+        law[k] = law[:k] @ chain[:k, k]
+    return law

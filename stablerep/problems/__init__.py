@@ -1,0 +1,1 @@
+"""Policy-evaluation problems: the type, its sources, and samples from it."""

@@ -1,0 +1,60 @@
+"""Transitions drawn from a problem as counts, so that cost does not grow with their number."""
+
+from dataclasses import replace
+
+import numpy as np
+import scipy.sparse
+
+from stablerep.arrays import Sparse
+from stablerep.problems.logs import empirical_model
+from stablerep.problems.problem import Log, Problem
+from stablerep.tolerances import rounding
+
+
+def outcomes(problem: Problem, successors: Sparse | None = None) -> Log:
+    """Return every possible transition, with its chance ξ(s, a) T(s′ | s, a) as its count.
+
+    Pass P as `successors` to list next pairs in place of next states.
+    """
+    successors = problem.transitions if successors is None else successors
+    ending = 1 - successors.sum(axis=1)
+    ending[ending <= rounding(successors.shape[1])] = 0.0
+    table = scipy.sparse.hstack([successors, scipy.sparse.csr_array(ending[:, None])]).tocoo()
+    chances = problem.weights[table.row] * table.data
+    pairs, following = (index[chances > 0].astype(np.intp) for index in table.coords)
+    return Log(pairs, problem.reward[pairs], following, chances[chances > 0] / chances.sum())
+
+
+def draw(source: Log, size: int, rng: np.random.Generator) -> Log:
+    """Return a log of `size` independent draws from the rows of another."""
+    counts = rng.multinomial(size, source.counts / source.counts.sum())
+    seen = counts > 0
+    return Log(
+        source.pairs[seen],
+        source.rewards[seen],
+        source.next_states[seen],
+        counts[seen].astype(np.float64),
+    )
+
+
+def empirical(problem: Problem, size: int, known_policy: bool, rng: np.random.Generator) -> Problem:
+    """Return the problem with P estimated from `size` transitions (Appendix C.3).
+
+    ξ and r stay the true ones, and an unseen pair stays in its state and then follows π. Unless
+    the policy is known, next actions are counted too, so the result is a plain chain over pairs.
+    """
+    if known_policy:
+        log = draw(outcomes(problem), size, rng)
+        estimate = empirical_model(log, problem.states, problem.actions).transitions
+        return replace(problem, transitions=estimate)
+    pairs, one_action = np.arange(problem.size), np.arange(1)
+    log = draw(outcomes(problem, problem.transitions @ problem.choices), size, rng)
+    seen = np.isin(pairs, log.pairs).astype(np.float64)
+    counted = scipy.sparse.diags_array(seen) @ empirical_model(log, pairs, one_action).transitions
+    prior = scipy.sparse.diags_array(1 - seen) @ problem.choices[pairs // len(problem.actions)]
+    chain = scipy.sparse.csr_array(counted + prior)
+    chain.eliminate_zeros()
+    policy = np.ones((problem.size, 1))
+    return Problem(
+        chain, policy, problem.reward, problem.weights, problem.discount, pairs, one_action
+    )

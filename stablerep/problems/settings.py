@@ -1,0 +1,100 @@
+"""The `problem:` block of a spec, and the validation that all spec blocks share."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from stablerep.faults import InputError, suggest
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number, not yes/no or true/false")
+    return value
+
+
+def _whole(value: Any) -> Any:
+    # YAML 1.1 reads 1e6 as text.
+    if isinstance(value, str) and "e" in value.lower():
+        try:
+            return float(value)
+        except ValueError:
+            return value
+    return _number(value)
+
+
+def _lower(value: Any) -> Any:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Real = Annotated[float, BeforeValidator(_number), Field(allow_inf_nan=False)]
+Whole = Annotated[int, BeforeValidator(_whole)]
+Chance = Annotated[Real, Field(ge=0, le=1)]
+AnyCase = BeforeValidator(_lower)
+
+
+class Block(BaseModel):
+    """A mapping of known keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Target(Block):
+    epsilon: Chance = 0.1
+    ties: Annotated[Literal["uniform", "first"], AnyCase] = "uniform"
+    file: str | None = None
+
+
+class Data(Block):
+    horizon: Annotated[Whole, Field(ge=1, le=1_000_000)] = 50
+    uniform_mix: Chance = 0.0
+
+
+class ProblemSettings(Block):
+    source: str = "four-rooms"
+    discount: Annotated[Real, Field(ge=0, lt=1)] | None = None
+    goal: Annotated[Literal["continue", "absorb", "restart", "terminate"], AnyCase] = "continue"
+    slip: Chance = 0.0
+    layout: Annotated[Literal["sas", "ass"], AnyCase] | None = None
+    p: Chance = 0.7
+    target: Target = Target()
+    data: Data = Data()
+
+
+B = TypeVar("B", bound=BaseModel)
+
+
+def validate(block: type[B], values: Mapping[str, Any], prefix: str = "") -> B:
+    """Return the validated block, or refuse it with one line for each bad key."""
+    try:
+        return block.model_validate(values)
+    except ValidationError as error:
+        lines = [_explain(block, fault, prefix) for fault in error.errors()]
+        raise InputError("\n".join(lines[:10])) from None
+
+
+def _explain(block: type[BaseModel], fault: Mapping[str, Any], prefix: str) -> str:
+    place = fault["loc"]
+    key = prefix + ".".join(str(part) for part in place if part != "[key]")
+    if fault["type"] == "extra_forbidden":
+        for part in place[:-1]:
+            if part in block.model_fields:
+                block = _nested_block(block.model_fields[part].annotation) or block
+        return f"unknown key '{key}'. {suggest(str(place[-1]), block.model_fields)}"
+    if fault["type"] == "missing":
+        return f"{key} is missing."
+    message = fault["msg"].removeprefix("Value error, ").removesuffix(".")
+    if fault["type"] in ("model_type", "dict_type"):
+        message = "Input should be a mapping of keys to values"
+    found = fault["input"]
+    if fault["type"] == "value_error" and isinstance(found, dict):
+        return f"{key}: {message}.".removeprefix(": ")
+    shown = f"a {type(found).__name__}" if found and isinstance(found, list | dict) else repr(found)
+    return f"{key} is {shown[:80]}. {message}" + ("" if message.endswith("?") else ".")
+
+
+def _nested_block(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_nested_block, get_args(annotation))), None)

@@ -1,0 +1,54 @@
+"""What every method is asked for, and what it gives back."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stablerep.arrays import Matrix, Vector
+from stablerep.tolerances import TIE
+
+UNSEEN = "the data cannot tell a further column from these"
+
+
+@dataclass(frozen=True)
+class Request:
+    size: int  # the largest d wanted, at most n
+    sparse: bool
+    rng: np.random.Generator
+    audit: bool = True  # also measure how well the span is determined, at some cost
+
+
+@dataclass(frozen=True)
+class Basis:
+    """One decomposition that serves every d: the features for d are the first `rank(d)` columns."""
+
+    columns: Matrix  # Ξ-orthonormal
+    exhausted: str = ""  # why there are no more columns, if there are fewer than requested
+    split_pairs: frozenset[int] = frozenset()  # sizes that would halve a conjugate pair
+    caveats: dict[int, str] = field(default_factory=dict)  # by rank
+    raw: Matrix | None = None  # the features, if they are another basis of the same spans
+
+    @property
+    def features(self) -> Matrix:
+        return self.columns if self.raw is None else self.raw
+
+    def rank(self, d: int) -> int:
+        available = min(d, self.columns.shape[1])
+        # Half a conjugate pair spans no invariant subspace, so stop one short.
+        return available - (available in self.split_pairs)
+
+    def note(self, d: int) -> str:
+        """Say why the rank is not d, and what cannot be promised of the span."""
+        parts = [
+            self.exhausted if d > self.columns.shape[1] else "",
+            "d would split a conjugate pair" if d in self.split_pairs else "",
+            self.caveats.get(self.rank(d), ""),
+        ]
+        return "; ".join(filter(None, parts))
+
+
+def ties(values: Vector, kind: str, scale: Vector | float) -> dict[int, str]:
+    """Return a caveat for each cut that some later value ties with."""
+    later = np.maximum.accumulate(values[::-1])[::-1]
+    tied = np.flatnonzero(values[:-1] - later[1:] <= TIE * scale) + 1
+    return dict.fromkeys(tied.tolist(), f"{kind} tie at the cut, so the span is not unique")

@@ -1,0 +1,144 @@
+"""Invariant subspaces of P: the Schur basis, and orthogonal iteration toward it (Section 4.1).
+
+If V is invariant for the S × S state chain, then T·V is invariant for P. Any space that holds the
+range of T is invariant too, which carries the basis on to d = n.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stablerep.arrays import Matrix, Vector
+from stablerep.linalg.geometry import (
+    complement,
+    graded_qr,
+    inner,
+    invariance_errors,
+    orthonormalise,
+    reject,
+)
+from stablerep.linalg.iterative import partial_schur
+from stablerep.linalg.schur import SchurForm, ordered_schur
+from stablerep.linalg.stationary import log_stationary
+from stablerep.problems.problem import Problem
+from stablerep.representations.basis import UNSEEN, Basis, Request, ties
+from stablerep.tolerances import BREAKDOWN, EPS, INVARIANCE, SPAN_ACCURACY
+
+# A policy that drifts toward a goal makes the chain violently non-normal. The similarity μ^½, for
+# its stationary law μ, would all but cure that, yet undoing it magnifies rounding by the spread of
+# μ^½. These powers are tried in turn, until the result is invariant.
+POWERS = (0.2, 0.1, 0.05, 0.0)
+WIDEST_SCALING = 1e12
+SURELY_NONZERO = 0.1  # rounding moves a defective zero eigenvalue far, so this is generous
+
+ITERATIONS = 2_000
+ITERATION_WORK = 1e11  # caps iterations · n · d² on large problems
+
+
+def schur(problem: Problem, request: Request) -> Basis:
+    """The leading Schur vectors of P, by modulus and then real part (Definition 4.2)."""
+    states = len(problem.states)
+    if request.sparse and request.size + 4 < states:
+        found = partial_schur(problem.chain.dot, states, request.size + 1, request.rng)
+        basis = _lift(problem, found, np.ones(states), request.size)
+        doubt = "invariant as measured, but an iterative solver cannot promise the leading span"
+        return _with_caveats(basis, dict.fromkeys(range(1, request.size + 1), doubt))
+
+    chain = problem.chain.toarray()
+    logs = log_stationary(chain)
+    powers = [
+        p for p in POWERS if -p * logs.min() < np.log(WIDEST_SCALING) and (logs.any() or not p)
+    ]
+    for power in powers:
+        scale = np.exp(power * logs)
+        balanced = scale[:, None] * chain / scale
+        basis = _lift(problem, ordered_schur(balanced, request.size + 1), scale, request.size)
+        if _leak(problem, basis) <= INVARIANCE:
+            break
+    if not request.audit:
+        return basis
+    # Rounding is a small change of the matrix, so make another one and see what moves.
+    noise = request.rng.standard_normal(chain.shape) * (chain != 0)
+    nudged = ordered_schur(balanced * (1 + 4 * EPS * noise), request.size + 1)
+    return _with_caveats(basis, _drift(problem, basis, _lift(problem, nudged, scale, request.size)))
+
+
+def orthogonal_iteration(problem: Problem, request: Request) -> Basis:
+    """Proposition 4.1 from random features. One run serves every d, since QR keeps spans nested."""
+    steps = int(np.clip(ITERATION_WORK / (problem.size * request.size**2), 20, ITERATIONS))
+    start = request.rng.standard_normal((request.size, problem.size)).T
+    columns = iterate(problem, start, steps)
+    ranks = np.arange(1, columns.shape[1] + 1)
+    slow = ranks[
+        invariance_errors(problem.weights, columns, problem.step(columns), ranks) > INVARIANCE
+    ]
+    caveat = f"not invariant after {steps:,} iterations"
+    return Basis(columns, UNSEEN, caveats=dict.fromkeys(slow.tolist(), caveat))
+
+
+def iterate(problem: Problem, start: Matrix, steps: int) -> Matrix:
+    """Return Φ_steps, for Φ_k = Orthog(P Φ_{k−1}). Only the last needs to be Ξ-orthonormal."""
+    for _ in range(steps):
+        start = np.linalg.qr(problem.step(start))[0]
+    return orthonormalise(problem.weights, start)
+
+
+def _lift(problem: Problem, found: SchurForm, scale: Vector, size: int) -> Basis:
+    """Turn Schur vectors of the scaled state chain into `size` Ξ-orthonormal ones of P."""
+    vectors = graded_qr(found.vectors[:, : size + 1] / scale[:, None])[0]
+    sources, moduli = list(range(vectors.shape[1])), np.abs(found.eigenvalues)
+    if len(problem.actions) > 1:
+        vectors = problem.transitions @ vectors
+        # T can send a state function to zero, but only along with an eigenvalue of zero.
+        if moduli[sources].min() < SURELY_NONZERO:
+            vectors, sources = _independent(vectors)
+        if len(sources) <= size and found.vectors.shape[1] > size + 1:
+            return _truncate(_lift(problem, found, scale, found.vectors.shape[1]), size)
+    moduli = np.r_[moduli[sources], moduli[sources[-1] + 1 if sources else 0 :]]
+    split = frozenset(k + 1 for k, source in enumerate(sources) if found.splits_pair(source + 1))
+    if len(moduli) < problem.size and found.vectors.shape[1] == len(problem.states):
+        extra = max(min(size, problem.size) - len(sources), 0)
+        vectors = np.hstack([vectors, complement(vectors, extra)]) if extra else vectors
+        moduli = np.r_[moduli, np.zeros(min(extra + 1, problem.size - len(moduli)))]
+    columns = orthonormalise(problem.weights, vectors[:, :size])
+    return Basis(columns, UNSEEN, split, ties(moduli, "eigenvalue moduli", 1.0))
+
+
+def _truncate(basis: Basis, size: int) -> Basis:
+    return replace(basis, columns=basis.columns[:, :size])
+
+
+def _independent(columns: Matrix) -> tuple[Matrix, list[int]]:
+    """Return an orthonormal basis of nested spans, and the columns that added to them."""
+    basis = np.empty_like(columns, order="F")
+    ones, sources = np.ones(len(columns)), list[int]()
+    for source, column in enumerate(columns.T):
+        fresh = reject(ones, basis[:, : len(sources)], column)
+        if (length := np.linalg.norm(fresh)) > BREAKDOWN:
+            basis[:, len(sources)] = fresh / length
+            sources.append(source)
+    return basis[:, : len(sources)], sources
+
+
+def _leak(problem: Problem, basis: Basis) -> float:
+    """Bound the invariance error of every span on offer, by the Frobenius norm."""
+    columns = basis.columns[:, : basis.rank(basis.columns.shape[1])]
+    image = problem.step(columns)
+    induced = np.triu(inner(problem.weights, columns, image), -1)
+    whole = [k for k in range(1, columns.shape[1]) if k not in basis.split_pairs]
+    induced[whole, [k - 1 for k in whole]] = 0.0
+    return float(np.sqrt((problem.weights @ (image - columns @ induced) ** 2).sum()))
+
+
+def _drift(problem: Problem, basis: Basis, other: Basis) -> dict[int, str]:
+    """Return a caveat for each rank at which two computations of the span disagree."""
+    overlap = inner(problem.weights, basis.columns, other.columns) ** 2
+    shared = np.diag(overlap.cumsum(axis=0).cumsum(axis=1))
+    ranks = np.arange(1, len(shared) + 1)
+    moved = ranks[2 * (ranks - shared) > SPAN_ACCURACY**2]
+    caveat = "the span is ill-conditioned, so only its invariance and verdict are reliable"
+    return dict.fromkeys(moved.tolist(), caveat)
+
+
+def _with_caveats(basis: Basis, more: dict[int, str]) -> Basis:
+    return replace(basis, caveats=more | basis.caveats)

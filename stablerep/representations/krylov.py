@@ -1,0 +1,70 @@
+"""Bases of the Krylov space of the reward, span{r, Pr, …, P^(d−1) r} (Sections 2.3 and 4.2)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stablerep.arrays import Matrix
+from stablerep.faults import NotDefinedError
+from stablerep.linalg.arnoldi import arnoldi
+from stablerep.linalg.geometry import inner, norm, reject
+from stablerep.problems.problem import Problem
+from stablerep.representations.basis import Basis, Request
+from stablerep.tolerances import BREAKDOWN
+
+
+def orthogonal_krylov(problem: Problem, request: Request) -> Basis:
+    """A Ξ-orthonormal basis of the Krylov space, by Arnoldi's method."""
+    _require_reward(problem)
+    columns = arnoldi(problem.step, problem.weights, problem.reward, request.size)
+    where = "" if problem.weights.all() else " on the visited pairs"
+    return Basis(columns, f"the Krylov space stops growing{where}")
+
+
+def krylov(problem: Problem, request: Request) -> Basis:
+    """The vectors Pⁱr themselves.
+
+    They soon become dependent to working precision, so their rank and span are taken from Arnoldi.
+    """
+    basis = orthogonal_krylov(problem, request)
+    return replace(basis, raw=reward_powers(problem, basis.columns.shape[1]))
+
+
+def bebf(problem: Problem, request: Request) -> Basis:
+    """Bellman error basis functions: each is the Bellman error of the TD fixed point so far."""
+    _require_reward(problem)
+    weights, reward = problem.weights, problem.reward
+    columns = np.empty((problem.size, request.size), order="F")
+    differences = np.empty_like(columns)  # (I − γP)Φ
+    for k in range(request.size):
+        known, moved = columns[:, :k], differences[:, :k]
+        try:
+            theta = np.linalg.solve(inner(weights, known, moved), inner(weights, known, reward))
+        except np.linalg.LinAlgError:
+            return Basis(known, "these features have no TD fixed point to take the error of")
+        error = reject(weights, known, reward - moved @ theta)
+        length = norm(weights, error)
+        if length <= BREAKDOWN * (norm(weights, reward) + np.linalg.norm(theta)):
+            return Basis(known, "the Bellman error has vanished")
+        columns[:, k] = error / length
+        differences[:, k] = columns[:, k] - problem.discount * problem.step(columns[:, k])
+    return Basis(columns)
+
+
+def reward_powers(problem: Problem, count: int) -> Matrix:
+    """Return [r, Pr, …, P^(count−1) r], of shape (n, count)."""
+    powers = np.empty((problem.size, count), order="F")
+    powers[:, 0] = problem.reward
+    for k in range(1, count):
+        powers[:, k] = problem.step(powers[:, k - 1])
+    return powers
+
+
+def _require_reward(problem: Problem) -> None:
+    if not problem.reward.any():
+        raise NotDefinedError("starts from the reward, but the reward is zero everywhere.")
+    if not problem.reward[problem.weights > 0].any():
+        raise NotDefinedError(
+            "starts from the reward, but the reward is zero on every visited pair. "
+            "Raise problem.data.horizon, or set problem.data.uniform_mix."
+        )

@@ -1,0 +1,164 @@
+"""Eigenvectors and singular vectors in the Ξ inner product (Appendix A.1).
+
+Each is the Euclidean decomposition of P̃ = Ξ^½ P Ξ^−½, with its vectors divided by √ξ. The factors
+of P make P̃ = L Rᵀ, where R (n × S) has orthonormal columns. So P̃ and P̃ᵀ vanish outside a space of
+at most 2S dimensions, and the dense path works inside it.
+"""
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+from scipy.sparse.linalg import splu
+
+from stablerep.arrays import Matrix, Sparse, Vector
+from stablerep.faults import NotDefinedError
+from stablerep.linalg.geometry import complement
+from stablerep.linalg.iterative import leading_eigenpairs
+from stablerep.problems.problem import Problem, resolvent
+from stablerep.representations.basis import Basis, Request, ties
+from stablerep.tolerances import TIE
+
+
+def pvf(problem: Problem, request: Request) -> Basis:
+    """Proto-value functions: the top eigenvectors of a P that is self-adjoint under Ξ."""
+    flow = scipy.sparse.diags_array(problem.weights) @ problem.transitions @ problem.choices
+    if (abs(flow - flow.T) - TIE * (flow + flow.T)).max() > 0:
+        raise NotDefinedError(
+            "needs a reversible chain with on-policy data, but here ΞP is not symmetric. "
+            "Its general form is laplacian."
+        )
+    return laplacian(problem, request)
+
+
+def laplacian(problem: Problem, request: Request) -> Basis:
+    """The top eigenvectors of K = (P + Ξ⁻¹PᵀΞ) / 2 (Section 4.3)."""
+    return _symmetrised(problem, request, np.inf)
+
+
+def safe_laplacian(problem: Problem, request: Request) -> Basis:
+    """The top eigenvectors of K among those with eigenvalue below 1/γ (Proposition 4.3)."""
+    if problem.discount == 0:
+        return laplacian(problem, request)
+    # An eigenvalue that ties with 1/γ is not known to be safe. On-policy data reaches 1, which is.
+    excess = 1 / problem.discount - 1
+    return _symmetrised(problem, request, 1 + excess - min(TIE * (1 + excess), excess / 2))
+
+
+def svd(problem: Problem, request: Request) -> Basis:
+    """The top left singular vectors of P (Section 3.4), which are those of L."""
+    left, _ = _factors(problem)
+    count = request.size + 1
+    if request.sparse and 2 * count < left.shape[1]:
+        gram = left.T @ left
+        _, right = leading_eigenpairs(gram.dot, gram.shape[0], count, request.rng)
+        vectors, values, _ = scipy.linalg.svd(left @ right, full_matrices=False)
+    else:
+        vectors, values, _ = scipy.linalg.svd(left.toarray(), full_matrices=False)
+        values, vectors = _top(values, vectors, None, 0.0, count)
+    return _basis(problem, request, values, vectors, "singular values")
+
+
+def successor_svd(problem: Problem, request: Request) -> Basis:
+    """The top left singular vectors of Ψ = (I − γP)⁻¹ (Section 3.4)."""
+    left, right = _factors(problem)
+    count, discount = request.size + 1, problem.discount
+    if request.sparse and 2 * count < problem.size:
+        # Ψ = I + γ T (I − γC)⁻¹ Π needs the factors of the state chain C alone.
+        factors, root = resolvent(problem.chain, discount), np.sqrt(problem.weights)
+        lift = scipy.sparse.diags_array(discount * root) @ problem.transitions
+        lower = problem.choices @ scipy.sparse.diags_array(1 / root)
+
+        def gram(vector: Vector) -> Vector:
+            vector = vector + lower.T @ factors.solve(lift.T @ vector, trans="T")
+            result: Vector = vector + lift @ factors.solve(lower @ vector)
+            return result
+
+        squares, vectors = leading_eigenpairs(gram, problem.size, count, request.rng)
+        values = np.sqrt(squares)
+    else:
+        # These are the bottom right singular vectors of I − γP̃, so nothing is inverted.
+        frame, core = _compress(left, right)
+        _, inverses, rows = scipy.linalg.svd(np.eye(len(core)) - discount * core)
+        values = 1 / np.maximum(inverses[::-1], np.finfo(np.float64).tiny)
+        values, vectors = _top(values, rows[::-1].T, frame, 1.0, count)
+    return _basis(problem, request, values, vectors, "singular values")
+
+
+def _symmetrised(problem: Problem, request: Request, ceiling: float) -> Basis:
+    left, right = _factors(problem)
+    count = request.size + 1
+    if request.sparse and 2 * count < problem.size:
+        product = left @ right.T
+        values, vectors = _sparse_below((product + product.T) / 2, ceiling, count, request.rng)
+    else:
+        frame, core = _compress(left, right)
+        values, inside = scipy.linalg.eigh((core + core.T) / 2, driver="evd")
+        unsafe = int(np.sum(values >= ceiling))
+        values, vectors = _top(values[::-1], inside[:, ::-1], frame, 0.0, unsafe + count)
+        values, vectors = values[unsafe:], vectors[:, unsafe:]
+    exhausted = "the other eigenvalues are not below 1/γ"
+    return _basis(problem, request, values, vectors, "eigenvalues", exhausted)
+
+
+def _sparse_below(
+    matrix: Sparse, ceiling: float, count: int, rng: np.random.Generator
+) -> tuple[Vector, Matrix]:
+    """Return the largest eigenpairs below the ceiling: the top ones of (ceiling·I − K)⁻¹."""
+    size = matrix.shape[0]
+    if ceiling > abs(matrix).sum(axis=1).max():
+        return leading_eigenpairs(matrix.dot, size, count, rng)
+    factors = splu((ceiling * scipy.sparse.eye_array(size) - matrix).tocsc())
+    inverses, vectors = leading_eigenpairs(factors.solve, size, count, rng)
+    return ceiling - 1 / inverses[inverses > 0], vectors[:, inverses > 0]
+
+
+def _factors(problem: Problem) -> tuple[Sparse, Sparse]:
+    """Return sparse L and R with P̃ = L Rᵀ and RᵀR = I."""
+    unvisited = np.flatnonzero(problem.weights == 0)
+    if len(unvisited):
+        raise NotDefinedError(
+            f"needs data on every pair, but {len(unvisited):,} of {problem.size:,} have none "
+            f"(first: {problem.describe(int(unvisited[0]))}). "
+            "Collect more, or set problem.data.uniform_mix."
+        )
+    diagonal, root = scipy.sparse.diags_array, np.sqrt(problem.weights)
+    right = diagonal(1 / root) @ problem.choices.T  # its columns share no row
+    lengths = np.sqrt(right.power(2).sum(axis=0))
+    return diagonal(root) @ problem.transitions @ diagonal(lengths), right @ diagonal(1 / lengths)
+
+
+def _compress(left: Sparse, right: Sparse) -> tuple[Matrix | None, Matrix]:
+    """Return an orthonormal frame F that holds the columns of L and R (None for I), and FᵀP̃F."""
+    size, states = left.shape
+    if 2 * states >= size:
+        return None, (left @ right.T).toarray()
+    both = scipy.sparse.hstack([right, left]).toarray()
+    frame, triangle = scipy.linalg.qr(both, mode="economic", check_finite=False)
+    return frame, triangle[:, states:] @ triangle[:, :states].T
+
+
+def _top(
+    values: Vector, vectors: Matrix, frame: Matrix | None, outside: float, count: int
+) -> tuple[Vector, Matrix]:
+    """Return the top `count` pairs, if the rest of ℝⁿ has the value `outside`."""
+    above = int(np.sum(values >= outside))
+    if count <= above:
+        values, vectors = values[:count], vectors[:, :count]
+    vectors = vectors if frame is None else frame @ np.ascontiguousarray(vectors)
+    extra = min(count - above, len(vectors) - len(values))
+    if extra > 0:
+        values = np.concatenate([values[:above], np.full(extra, outside), values[above:]])
+        vectors = np.hstack([vectors[:, :above], complement(vectors, extra), vectors[:, above:]])
+    return values[:count], vectors[:, :count]
+
+
+def _basis(
+    problem: Problem,
+    request: Request,
+    values: Vector,
+    vectors: Matrix,
+    kind: str,
+    exhausted: str = "",
+) -> Basis:
+    columns = vectors[:, : request.size] / np.sqrt(problem.weights)[:, None]
+    return Basis(columns, exhausted, caveats=ties(values, kind, np.maximum(np.abs(values[:-1]), 1)))

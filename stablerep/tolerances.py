@@ -1,0 +1,51 @@
+"""Every numerical tolerance, with its scale and its reason."""
+
+import math
+import sys
+
+EPS = sys.float_info.epsilon
+
+# Two values tie within this share of their scale. It is far above the rounding of a
+# well-conditioned solve and far below any gap that a model means to have.
+TIE = 1e-9
+
+# Below this share of max|Q|, a whole value estimate is rounding noise and ranks no action.
+NULL_ESTIMATE = 1e-12
+
+# A vector that keeps less than this share of its norm after projection has no direction left:
+# what remains would have at most five correct digits.
+BREAKDOWN = 1e-11
+
+# A unit vector is invisible to the data if less than this lies on visited pairs. Normalising
+# such a vector would cost more accuracy than INVARIANCE allows.
+INVISIBLE = 1e-7
+
+# A computed subspace counts as invariant up to this ε (Definition 4.3): half the digits.
+INVARIANCE = 1e-8
+
+# A span that moves by more than this under a rounding-sized change of P is ill-conditioned.
+SPAN_ACCURACY = 1e-4
+
+# Iterative eigensolvers stop at this residual, relative to the eigenvalue (or to ρ(P) ≤ 1).
+RESIDUAL = 1e-11
+
+# Where they cannot get there, a Schur vector with this residual still keeps a span invariant.
+SETTLED = INVARIANCE / 10
+
+# Probabilities must sum to one within this. It admits float32 and six printed digits.
+ROW_SUM = 1e-5
+
+# With columns at unit norm, a singular value below this many units of the input's precision is
+# noise: a float32 layer leaves about two.
+RANK_UNITS = 16
+
+# The verdict must survive a rank cut this many times higher or lower.
+NEARBY_CUT = 3.0
+
+
+def rounding(terms: int) -> float:
+    """Return the error of a float64 sum of products, relative to the sum of their sizes.
+
+    It grows as √terms (Higham and Mary, 2019). The constant covers rounding in the factors.
+    """
+    return EPS * (16 + math.sqrt(terms))
