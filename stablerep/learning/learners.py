@@ -1,0 +1,80 @@
+"""From a recipe to a training run: which data and which targets each objective may use."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from stablerep import limits
+from stablerep.analysis.modelled import reduce, whiten
+from stablerep.arrays import Matrix
+from stablerep.faults import NoConvergenceError, NotDefinedError
+from stablerep.learning import objectives
+from stablerep.learning.recipes import Recipe
+from stablerep.learning.training import Budget, Snapshot, train
+from stablerep.problems.problem import Log, Problem
+from stablerep.problems.sampling import draw, outcomes
+from stablerep.seeds import generator
+
+COPIES = 8  # of the parameters that Adam and the target network hold
+RUNAWAY = 1e30  # features start near 1, so a column this far from it has diverged
+
+
+def learn_off_policy(
+    logs: Sequence[Log],
+    policy: Matrix,
+    recipe: Recipe,
+    budget: Budget,
+    rngs: Sequence[np.random.Generator],
+) -> Iterator[Snapshot]:
+    """Learn from logs of (s, a, r, s′) and the target policy (S, A), and from nothing else."""
+    targets = {"schur": objectives.next_features, "bootstrapped-krylov": objectives.next_heads}
+    return train(logs, policy.size, targets[recipe.objective](policy), recipe, budget, rngs)
+
+
+def learn(
+    problem: Problem, name: str, recipe: Recipe, budget: Budget, seeds: Sequence[int]
+) -> Iterator[Snapshot]:
+    """Give each seed its data, and train. Only the paper's `krylov` objective gets the model."""
+    require_learnable(problem, name, recipe, budget)
+    logs = [_log(problem, recipe, seed) for seed in seeds]
+    # Named by objective, so that recipes that differ in one ingredient start alike.
+    rngs = [generator(seed, "sgd", recipe.objective) for seed in seeds]
+    if recipe.objective != "krylov":
+        return learn_off_policy(logs, problem.policy, recipe, budget, rngs)
+    targets = {"expected": objectives.expected_rewards, "rollouts": objectives.rollout_rewards}
+    return train(
+        logs, problem.size, targets[recipe.targets](problem, budget.d), recipe, budget, rngs
+    )
+
+
+def require_learnable(problem: Problem, name: str, recipe: Recipe, budget: Budget) -> None:
+    limits.require("d", budget.d, limits.COLUMNS, "Lower d.")
+    entries = COPIES * (problem.size + budget.d) * budget.d
+    limits.require("entries of the network's state", entries, limits.ARRAY_ENTRIES, "Lower d.")
+    if recipe.objective != "schur" and not problem.reward.any():
+        raise NotDefinedError(f"{name} predicts rewards, but the reward is zero everywhere.")
+
+
+def _log(problem: Problem, recipe: Recipe, seed: int) -> Log:
+    """Return the user's own log if there is one; else ξ itself, or a finite log drawn from it."""
+    if problem.log is not None:
+        return problem.log
+    everything = outcomes(problem)
+    if recipe.log_size is None:
+        return everything
+    return draw(everything, recipe.log_size, generator(seed, "log"))
+
+
+def learned_basis(problem: Problem, name: str, recipe: Recipe, budget: Budget, seed: int) -> Matrix:
+    """Train one seed, and return a Ξ-orthonormal basis of its final features."""
+    (last,) = deque(learn(problem, name, recipe, budget, [seed]), maxlen=1)
+    if not usable(problem, last.features[0]):
+        raise NoConvergenceError(f"training {name} diverged. Try another recipe, or a larger d.")
+    return whiten(problem, last.features[0], reduce(problem, last.features[0]))
+
+
+def usable(problem: Problem, features: Matrix) -> bool:
+    """Tell whether training has left features of a size that can be scored."""
+    sizes = np.abs(features[problem.weights > 0]).max(axis=0)
+    return bool(((sizes > 1 / RUNAWAY) & (sizes < RUNAWAY)).all())

@@ -1,0 +1,50 @@
+"""The settings of a training run, and the named ones."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from stablerep.problems.settings import AnyCase, Block, Real, Whole
+
+
+class Recipe(Block):
+    objective: Annotated[Literal["schur", "krylov", "bootstrapped-krylov"], AnyCase]
+    optimiser: Annotated[Literal["sgd", "rowwise", "adam"], AnyCase] = "adam"
+    step_size: Annotated[Real, Field(gt=0)] = 1e-3
+    # `cosine-if-noisy` anneals only if some logged pair has more than one outcome to average.
+    schedule: Annotated[Literal["constant", "cosine", "cosine-if-noisy"], AnyCase] = "constant"
+    # Steps between updates of the target network, which is also when `norms` and `qr` apply.
+    target_period: Annotated[Whole, Field(ge=1)] = 10_000
+    replay: Annotated[Literal["logged", "balanced"], AnyCase] = "logged"
+    orthogonality: Annotated[Literal["none", "norms", "qr", "penalty"], AnyCase] = "none"
+    penalty: Annotated[Real, Field(ge=0)] = 1e-3
+    head: Annotated[Literal["learned", "identity"], AnyCase] = "learned"
+    # Transitions in the fixed log. None draws every minibatch afresh, as the paper does.
+    log_size: Annotated[Whole, Field(ge=1, le=10**15)] | None = None
+    targets: Annotated[Literal["expected", "rollouts"], AnyCase] = "expected"  # of `krylov`
+
+
+RECIPES = {
+    "schur": Recipe(objective="schur", optimiser="sgd", step_size=4.0, orthogonality="norms"),
+    "krylov": Recipe(objective="krylov"),
+    "bootstrapped-krylov": Recipe(
+        objective="bootstrapped-krylov",
+        step_size=3e-3,
+        schedule="cosine",
+        target_period=100,
+        replay="balanced",
+        log_size=2_000_000,
+    ),
+    "orthogonal-schur": Recipe(
+        objective="schur",
+        optimiser="rowwise",
+        step_size=1.0,
+        schedule="cosine-if-noisy",
+        head="identity",
+        target_period=100,
+        replay="balanced",
+        orthogonality="qr",
+        log_size=2_000_000,
+    ),
+}
+PAPER_RECIPES = ("schur", "krylov")

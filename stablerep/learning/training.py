@@ -1,0 +1,159 @@
+"""The one training loop. It sees logs and a target function, and never a model.
+
+Seeds are trained side by side to share the cost of each NumPy call. They share no number, so a
+seed's result is the same in any company.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from stablerep.arrays import Matrix, Stack, Vector
+from stablerep.learning.network import Network, normalise, orthogonality_penalty, regression
+from stablerep.learning.objectives import Targets
+from stablerep.learning.optimisers import Adam, Rowwise, Sgd
+from stablerep.learning.recipes import Recipe
+from stablerep.learning.replay import Replay
+from stablerep.problems.problem import Log
+
+DRAWN_TOGETHER = 3_200  # transitions per seed whose targets are looked up in one go
+
+
+@dataclass(frozen=True)
+class Budget:
+    d: int = 21
+    batch: int = 32
+    steps: int = 100_000
+    records: int = 50  # snapshots after the initial one, evenly spaced
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    step: int
+    features: Stack  # (seeds, n, d); not finite for a seed that has diverged
+    loss: Vector  # per seed: the mean minibatch loss since the last snapshot; NaN at step 0
+
+
+def train(
+    logs: Sequence[Log],
+    size: int,
+    targets: Targets,
+    recipe: Recipe,
+    budget: Budget,
+    rngs: Sequence[np.random.Generator],
+) -> Iterator[Snapshot]:
+    """Train one network on `size` pairs for each log and generator, yielding snapshots."""
+    run = _Run(logs, size, targets, recipe, budget, rngs)
+    yield Snapshot(0, run.network.features.copy(), np.full(len(logs), np.nan))
+    step, longest = 0, max(1, DRAWN_TOGETHER // budget.batch)
+    for mark in sorted(
+        {-(-budget.steps * k // budget.records) for k in range(1, budget.records + 1)}
+    ):
+        total, since = np.zeros(len(logs)), step
+        with np.errstate(all="ignore"):  # divergence is a result, which the snapshots show
+            while step < mark:
+                count = min(
+                    longest, recipe.target_period - step % recipe.target_period, mark - step
+                )
+                total += run.advance(step, count)
+                step += count
+                if step % recipe.target_period == 0:
+                    run.refresh()
+        yield Snapshot(step, run.network.features.copy(), total / (step - since))
+
+
+def initial_parameters(replay: Replay, recipe: Recipe, d: int, rng: np.random.Generator) -> Matrix:
+    """Draw normal features, of unit norm for Schur and else N(0, 1/n), and a N(0, 1/d) head."""
+    size = len(replay.weights)
+    features, head = rng.standard_normal((size, d)), rng.standard_normal((d, d)) / np.sqrt(d)
+    # A pair that is never replayed gets no gradient, and its noise would pass for signal.
+    features[replay.weights == 0] = 0.0
+    features /= np.sqrt(replay.weights @ features**2 if recipe.objective == "schur" else size)
+    return np.vstack([features, head if recipe.head == "learned" else np.eye(d)])
+
+
+class _Run:
+    def __init__(
+        self,
+        logs: Sequence[Log],
+        size: int,
+        targets: Targets,
+        recipe: Recipe,
+        budget: Budget,
+        rngs: Sequence[np.random.Generator],
+    ) -> None:
+        self.targets, self.recipe, self.budget = targets, recipe, budget
+        self.replays = [
+            Replay(log, size, recipe.replay == "balanced", rng)
+            for log, rng in zip(logs, rngs, strict=True)
+        ]
+        self.rngs = rngs
+        tables = [
+            initial_parameters(r, recipe, budget.d, rng)
+            for r, rng in zip(self.replays, rngs, strict=True)
+        ]
+        self.network = Network(np.stack(tables))
+        self.table = self.network.parameters.reshape(-1, budget.d)
+        self.frozen = Network(self.network.parameters.copy())
+        # Summed over features, the Schur loss overflows at the paper's step size of 4.
+        self.weight = 1 / (budget.batch * (budget.d if recipe.objective == "schur" else 1))
+        self.optimiser: Sgd | Adam
+        match recipe.optimiser:
+            case "sgd":
+                self.optimiser = Sgd(self.table)
+            case "rowwise":
+                self.optimiser = Rowwise(self.table, 2 * self.weight)
+            case "adam":
+                self.optimiser = Adam(self.table)
+
+    def advance(self, step: int, count: int) -> Vector:
+        """Take `count` steps against the present target network; return each seed's summed loss."""
+        recipe, batch, d = self.recipe, self.budget.batch, self.budget.d
+        seeds, height, _ = self.network.parameters.shape
+        rows = np.empty((count, seeds, batch + d), dtype=np.intp)
+        wanted = np.empty((count, seeds, batch, d))
+        for k, (replay, rng) in enumerate(zip(self.replays, self.rngs, strict=True)):
+            drawn = replay.draw(count * batch)
+            values = self.targets(self.frozen.features[k], self.frozen.head[k], drawn, rng)
+            wanted[:, k] = values.reshape(count, batch, d)
+            rows[:, k, :batch] = k * height + drawn.pairs.reshape(count, batch)
+            rows[:, k, batch:] = (k + 1) * height - d + np.arange(d)
+
+        gradient, loss = np.empty((seeds, batch + d, d)), np.zeros(seeds)
+        step_sizes = self._step_sizes(step, count)
+        for t in range(count):
+            touched = self.table.take(rows[t], 0)
+            residuals = regression(touched, wanted[t], self.weight, gradient).reshape(seeds, -1)
+            loss += self.weight * np.vecdot(residuals, residuals)
+            if recipe.orthogonality == "penalty":
+                value, slope = orthogonality_penalty(touched[:, :batch])
+                loss += recipe.penalty * value
+                gradient[:, :batch] += recipe.penalty * slope
+            if recipe.head == "identity":
+                gradient[:, batch:] = 0.0
+            self.optimiser.step(rows[t], gradient, step_sizes[t])
+        return loss
+
+    def _step_sizes(self, step: int, count: int) -> Matrix:
+        """Return the next `count` step sizes of each seed."""
+        schedule = self.recipe.schedule
+        annealed = [
+            schedule == "cosine" or (schedule == "cosine-if-noisy" and replay.noisy)
+            for replay in self.replays
+        ]
+        progress = np.outer(np.arange(step, step + count) / self.budget.steps, annealed)
+        sizes: Matrix = self.recipe.step_size * (1 + np.cos(np.pi * progress)) / 2
+        return sizes
+
+    def refresh(self) -> None:
+        """Renormalise the features, and update the target network."""
+        if self.recipe.orthogonality in ("norms", "qr"):
+            network = self.network
+            for features, head, replay in zip(
+                network.features, network.head, self.replays, strict=True
+            ):
+                features[:], factor = normalise(features, replay.weights, self.recipe.orthogonality)
+                if self.recipe.head == "learned":
+                    head[:] = factor @ head  # so that f is unchanged
+        self.frozen.parameters[:] = self.network.parameters
