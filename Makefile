@@ -1,0 +1,70 @@
+# Needs Python 3.11 or newer, and make. Each target builds the environment that it uses.
+PYTHON ?= python3
+VENV ?= .venv
+OUT ?= outputs
+BIN := $(VENV)/bin
+PEERS := $(VENV)-bench
+RUN := $(BIN)/stablerep
+# A figure that comes from the cache has not been regenerated.
+FRESH := --out "$(OUT)" --force
+# Training the paper's Krylov recipe is chaotic: one rounding difference changes the final features.
+# Asking every x86 Linux machine for the same BLAS kernels keeps the committed results reproducible.
+TRAIN := $(shell grep -qsw avx2 /proc/cpuinfo && echo OPENBLAS_CORETYPE=Haswell) $(RUN) sgd
+
+.PHONY: figures ablation test lint verify bench scale clean
+.NOTPARALLEL:
+
+figures: $(VENV)/.run
+	$(RUN) exact pipelines/exact.yaml $(FRESH)
+	$(RUN) exact pipelines/full.yaml $(FRESH)
+	$(RUN) exact pipelines/sensitivity.yaml $(FRESH)
+	$(RUN) samples pipelines/samples.yaml $(FRESH)
+	$(TRAIN) pipelines/sgd.yaml $(FRESH)
+	$(TRAIN) pipelines/recipes.yaml $(FRESH)
+	$(RUN) td pipelines/td.yaml $(FRESH)
+	$(RUN) td pipelines/baird.yaml $(FRESH)
+	$(RUN) plot pipelines/plot.yaml --out "$(OUT)"
+	$(RUN) report --out "$(OUT)"
+
+ablation: $(VENV)/.dev
+	$(TRAIN) pipelines/ablation.yaml $(FRESH)
+	$(TRAIN) pipelines/transfer.yaml $(FRESH)
+	$(TRAIN) pipelines/wider.yaml $(FRESH)
+	$(RUN) plot pipelines/plot.yaml --out "$(OUT)"
+
+test: $(VENV)/.dev
+	$(BIN)/pytest -q -n 2
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# After `make figures OUT=DIR`: compare DIR with the committed outputs.
+verify: $(VENV)/.dev
+	$(BIN)/python -m tests.reproduction "$(OUT)" outputs
+
+bench: $(PEERS)/.ready
+	$(PEERS)/bin/python -m tests.benchmarks.peers
+
+scale: $(PEERS)/.ready
+	$(PEERS)/bin/python -m tests.benchmarks.scale docs/scale.png
+
+clean:
+	rm -rf "$(VENV)" "$(PEERS)" "$(OUT)/.cache"
+
+$(VENV)/.run: pyproject.toml pipelines/requirements.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: set PYTHON=...")'
+	$(PYTHON) -m venv "$(VENV)"
+	$(BIN)/pip install -q --disable-pip-version-check -r pipelines/requirements.txt -e .
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.run pipelines/requirements-dev.txt
+	$(BIN)/pip install -q --disable-pip-version-check -r pipelines/requirements-dev.txt
+	@touch $@
+
+# Apart, because pyGPCCA pins an old Jinja2.
+$(PEERS)/.ready: pyproject.toml pipelines/requirements.txt pipelines/requirements-bench.txt
+	$(PYTHON) -m venv "$(PEERS)"
+	$(PEERS)/bin/pip install -q --disable-pip-version-check -r pipelines/requirements-bench.txt -e .
+	@touch $@

@@ -1,0 +1,5 @@
+# For `stablerep td`: Baird's example, one transition at a time.
+folder: baird
+problem: {source: baird}
+d_max: 7
+methods: [schur]

@@ -1,0 +1,51 @@
+"""Will off-policy TD(0) diverge on these features? After Ghosh and Bellemare (ICML 2020)."""
+
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from stablerep.api import (
+        Check,
+        Errors,
+        InputError,
+        Monitor,
+        NoConvergenceError,
+        NoRepairError,
+        Problem,
+        Verdict,
+        check,
+        errors,
+        features,
+        invariance_bounds,
+        load_problem,
+        repair,
+    )
+
+__all__ = [
+    "Check",
+    "Errors",
+    "InputError",
+    "Monitor",
+    "NoConvergenceError",
+    "NoRepairError",
+    "Problem",
+    "Verdict",
+    "check",
+    "errors",
+    "features",
+    "invariance_bounds",
+    "load_problem",
+    "repair",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Loaded on first use, so that the command line starts at once and can still set BLAS threads.
+    if name not in __all__:
+        raise AttributeError(f"module 'stablerep' has no attribute {name!r}")
+    from stablerep import api
+
+    return getattr(api, name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,0 +1,40 @@
+"""The command line. Commands import their work when they run, so that --help is instant."""
+
+import sys
+
+import typer
+
+from stablerep.cli import answers, stages
+from stablerep.faults import InputError, NoConvergenceError, NoRepairError
+
+app = typer.Typer(
+    help="Will off-policy TD(0) diverge on these features? After Ghosh and Bellemare (ICML 2020).",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    stages.exact,
+    stages.samples,
+    stages.sgd,
+    stages.td,
+    stages.plot,
+    stages.report,
+    answers.check,
+    answers.features,
+    answers.repair,
+):
+    app.command()(command)
+
+EXIT_CODES = {InputError: 2, NoRepairError: 3, NoConvergenceError: 1, OSError: 1}
+
+
+def main() -> None:
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    try:
+        app(prog_name="stablerep")
+    except tuple(EXIT_CODES) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind)))

@@ -1,0 +1,79 @@
+"""The flags that several commands share."""
+
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+Spec = Annotated[
+    Path | None, Argument(metavar="[SPEC]", help="A YAML spec. Without one, the paper's settings.")
+]
+Out = Annotated[Path, Option("--out", metavar="DIR", help="The folder of the artifacts.")]
+Source = Annotated[
+    str | None,
+    Option(
+        "--problem",
+        metavar="SOURCE",
+        help="four-rooms, random-walk, baird, tsitsiklis-van-roy, kolter, a .txt map, an .npz "
+        "model, a .csv log, or gym:ID.",
+    ),
+]
+Methods = Annotated[
+    list[str] | None, Option("--method", metavar="NAME", help="Run only this method. Repeatable.")
+]
+Assignments = Annotated[
+    list[str] | None,
+    Option(
+        "--set", metavar="KEY=VALUE", help="Set a spec key, as in problem.slip=0.1. Repeatable."
+    ),
+]
+Discount = Annotated[
+    float | None, Option("--discount", metavar="γ", help="The discount, in [0, 1).")
+]
+DMax = Annotated[int | None, Option("--d-max", metavar="N", help="The most features (default 40).")]
+Seeds = Annotated[int | None, Option("--seeds", metavar="N", help="How many seeds.")]
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of anything random.")]
+Jobs = Annotated[
+    int | None, Option("--jobs", metavar="N", min=1, help="Processes to use (default: all cores).")
+]
+Scheduler = Annotated[
+    str | None, Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+]
+Force = Annotated[bool, Option("--force", help="Recompute units that are cached.")]
+Quiet = Annotated[bool, Option("--quiet", help="No progress and no notes.")]
+RankTol = Annotated[
+    float | None,
+    Option(
+        "--rank-tol",
+        metavar="TOL",
+        help="Singular values of the unit-norm columns count as zero below this.",
+    ),
+]
+
+OUTPUTS = Path("outputs")
+
+
+def teller(quiet: bool) -> Callable[[str], None]:
+    """Return a function that prints each distinct note once, to standard error."""
+    told: set[str] = set()
+
+    def tell(note: str) -> None:
+        if not quiet and note not in told:
+            told.add(note)
+            typer.echo(f"Note: {note}", err=True)
+
+    return tell
+
+
+def echo_written(paths: Iterable[Path]) -> None:
+    typer.echo(f"Wrote {', '.join(map(str, paths))}")
+
+
+def use_one_blas_thread() -> None:
+    """Round as a worker process does, whatever --jobs is. This must precede importing NumPy."""
+    for library in ("OMP", "OPENBLAS", "MKL", "BLIS"):
+        os.environ[f"{library}_NUM_THREADS"] = "1"
+    os.environ["VECLIB_MAXIMUM_THREADS"] = "1"

@@ -1,0 +1,113 @@
+"""What check and repair say to a person."""
+
+import math
+
+from stablerep.analysis.diagnosis import Check
+from stablerep.analysis.modelled import errors
+from stablerep.analysis.repair import Repair
+from stablerep.problems.problem import Problem
+from stablerep.stages.text import aligned, number, share
+
+SCOPE = "expected updates on fixed features; not Adam, max-backups or a moving network."
+CAUSES = {
+    "basis": "basis. The span is stable, but this parametrisation of it is not.",
+    "span": "span. These functions grow under the target policy faster than the discount shrinks "
+    "them, whitened too.",
+    "coverage": "coverage. {uncovered} of the bootstrap target lies where the data never goes.",
+}
+ACTIONS = {
+    "unchanged": "Already stable: the features are unchanged.",
+    "whitened": "Whitened: the span and the TD fixed point are unchanged.",
+    "extended": "Extended: the span holds the original one, and {added} more.",
+}
+
+
+def headline(check: Check) -> str:
+    quality = check.relative_td_error
+    return (
+        f"{check.verdict} (margin {check.margin:.6g}, rank {check.rank} of {check.dimension}, "
+        f"discount {check.discount:g})"
+        + ("" if quality is None else f"; TD error {share(quality)} of ‖Q‖")
+    )
+
+
+def explain(check: Check, algorithm: str, has_model: bool) -> str:
+    lines = [
+        ("TD(0)", headline(check)),
+        ("Whitened", f"{check.whitened_verdict} (margin {check.whitened_margin:.6g})"),
+    ]
+    lines.insert(0 if algorithm == "fqe" else 2, ("Fitted Q", str(check.fqe_verdict)))
+    if check.cause:
+        lines.append(("Cause", CAUSES[check.cause].format(uncovered=share(check.uncovered_share))))
+    if check.diverging_pairs:
+        lines.append(("Driven by", "; ".join(check.diverging_pairs)))
+    if check.uncovered_share >= 1e-6 and check.cause != "coverage":
+        lines.append(("Uncovered", f"{share(check.uncovered_share)} of the bootstrap target"))
+    if check.max_expected_step_size is not None:
+        bound = f"below {check.max_expected_step_size:.3g} for expected updates"
+        lines.append(("Step size", f"{bound}; small batches can need a thousandth of it"))
+    if check.critical_discount is not None:
+        lines.append(("Discount", f"TD(0) is stable below {check.critical_discount:.6g}"))
+    if check.stable_share is not None:
+        lines.append(("Bootstrap", f"{check.stable_share:.0%} of resamples are stable"))
+    if check.verdict != "stable":
+        lines.append(("Remedy", "; or ".join(_remedies(check, has_model))))
+    elif algorithm == "fqe" and check.fqe_verdict != "stable":
+        lines.append(("Remedy", "use TD(0) without a target network, or lower the discount"))
+    return aligned([(f"{label}:", text) for label, text in [*lines, ("Scope", SCOPE)]])
+
+
+def _remedies(check: Check, has_model: bool) -> list[str]:
+    if check.whitened_verdict == "stable":
+        remedies = ["whiten the features, which `stablerep repair` does"]
+    elif check.cause == "coverage":
+        remedies = ["collect more data where the target policy leads"]
+    elif check.verdict == "undecided":
+        remedies = ["rounding could flip the sign, so remove nearly dependent columns (--rank-tol)"]
+    elif has_model:
+        remedies = ["extend the span with `stablerep repair`"]
+    else:
+        remedies = ["collect more data, nearer to the target policy"]
+    if check.critical_discount is not None and check.critical_discount <= check.discount + 1e-9:
+        safe = math.ceil(1_000 * check.critical_discount - 1.5) / 1_000
+        remedies.append(f"lower the discount to {safe:g}" if safe > 0 else "lower the discount")
+    return remedies
+
+
+def repaired(problem: Problem, repair: Repair, rank_tol: float | None) -> str:
+    table: list[list[object]] = [
+        ["", "verdict", "margin", "features", "policy error", "projection error", "TD error/‖Q‖"]
+    ]
+    scores = (
+        errors(problem, repair.original, rank_tol=rank_tol),
+        errors(
+            problem, repair.features, rank_tol=rank_tol if repair.action == "unchanged" else None
+        ),
+    )
+    for label, check, score in zip(
+        ("before", "after"), (repair.before, repair.after), scores, strict=True
+    ):
+        quality = number(score.policy_error, ".2f"), number(score.projection_error)
+        size = check.dimension
+        table.append(
+            [
+                label,
+                check.verdict,
+                number(check.margin),
+                size,
+                *quality,
+                share(score.relative_td_error),
+            ]
+        )
+    added = repair.after.rank - repair.before.rank
+    return f"{ACTIONS[repair.action].format(added=added)}\n{aligned(table)}"
+
+
+def transformed(check: Check) -> str:
+    before = ["before", check.verdict, number(check.margin), check.dimension]
+    after = ["after", check.whitened_verdict, number(check.whitened_margin), check.rank]
+    if check.verdict == "stable":
+        action, after = "Already stable: `transform` is the identity.", ["after", *before[1:]]
+    else:
+        action = "Whitened: use phi @ transform and next_phi @ transform."
+    return f"{action}\n{aligned([['', 'verdict', 'margin', 'features'], before, after])}"

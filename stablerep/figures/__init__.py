@@ -1,0 +1,1 @@
+"""Saved artifacts in, matplotlib figures out."""

@@ -1,0 +1,1 @@
+"""The pipeline: specs in, artifacts out."""

@@ -1,0 +1,22 @@
+"""Numbers and tables for a person to read."""
+
+import math
+from collections.abc import Sequence
+
+
+def number(value: float | None, style: str = ".3g") -> str:
+    return "-" if value is None or math.isnan(value) else format(value, style)
+
+
+def share(value: float | None) -> str:
+    """Format a ratio as a percentage, without rounding a small one to zero."""
+    if value is None or math.isnan(value):
+        return "-"
+    return f"{value:.1%}" if 1e-3 <= value < 1e3 else f"{100 * value:.2g}%"
+
+
+def aligned(rows: Sequence[Sequence[object]]) -> str:
+    """Lay out a header and rows in columns."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
