@@ -1,0 +1,52 @@
+"""Time us and a peer on the same work, in one run, and check that the answers agree.
+
+Usage: python -m tests.benchmarks.peers [schur] [exact] [sgd] [check]
+
+Each row runs in a process of its own, because BLAS threads are fixed when NumPy is imported.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from importlib import import_module
+
+# The module of each row, and the BLAS threads that both sides get. `sgd` uses both cores: we
+# through processes, and JAX through its own threads.
+ROWS = {"schur": 1, "exact": 1, "sgd": 1, "check": os.cpu_count()}
+
+
+def race(ours, peer, rounds):
+    """Return (best time, result) for each side. They take turns, so that drift hits both."""
+    times, results = ([], []), [None, None]
+    for _ in range(rounds):
+        for side, work in enumerate((ours, peer)):
+            start = time.perf_counter()
+            results[side] = work()
+            times[side].append(time.perf_counter() - start)
+    return list(zip(map(min, times), results, strict=True))
+
+
+def row(work, ours, peer, target, agreement):
+    """Print one line of the table. `target` is the least ratio of the peer's time to ours."""
+    aim = f"{target:.2g}×, {'met' if peer / ours >= target else 'MISSED'}" if target else "none"
+    cells = (
+        work,
+        f"{ours:.3g} s",
+        f"{peer:.3g} s",
+        f"{peer / ours:.2f}×",
+        aim,
+    )
+    print(f"| {' | '.join(cells)} | {agreement} |", flush=True)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:2] == ["--here"]:
+        import_module(f"tests.benchmarks.{sys.argv[2]}").run()
+    else:
+        print("| work | ours | peer | speed-up | target | agreement |")
+        print("| --- | --- | --- | --- | --- | --- |", flush=True)
+        for name in sys.argv[1:] or ROWS:
+            threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(ROWS[name]))
+            command = [sys.executable, "-m", "tests.benchmarks.peers", "--here", name]
+            subprocess.run(command, env=os.environ | threads, check=True)

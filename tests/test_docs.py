@@ -1,0 +1,61 @@
+"""The examples in the docs run, and what the docs point to exists."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("script", blocks("docs/cookbook.md", "sh"), ids=["gym", "log"])
+def test_shell_recipes(tmp_path, script):
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    done = subprocess.run(
+        ["sh", "-ec", script], cwd=tmp_path, env=os.environ | path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    expected = ["unstable", "stable"] if "repair" in script else ["stable"]
+    assert re.findall(r"^TD\(0\): +(\w+)", done.stdout, re.MULTILINE) == expected
+
+
+def test_the_monitor_recipe(capsys):
+    exec(*blocks("docs/cookbook.md", "python"), {})
+    assert capsys.readouterr().out.split()[0] in ("stable", "unstable")
+
+
+def test_the_readme_example_prints_what_its_comments_say(capsys):
+    (example,) = blocks("README.md", "python")
+    exec(example, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(
+        r"^print.*  # (.*)", example, re.MULTILINE
+    )
+
+
+def test_the_readme_shows_real_output(cli):
+    (shown,) = blocks("README.md", "console")
+    command, _, output = shown.partition("\n")
+    assert cli(*command.split()[2:], code=3).out == output
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_theory_table_names_real_tests():
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/theory.md").read_text())
+    tests = (ROOT / "tests/test_theory.py").read_text()
+    assert len(named) == 15
+    assert [name for name in named if f"def {name}" not in tests] == []

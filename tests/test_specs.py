@@ -1,0 +1,72 @@
+"""Specs, flags and their precedence."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from stablerep.stages.spec import SCHEMAS, PlotSpec
+from stablerep.stages.specfile import expand, read_spec
+
+PIPELINES = Path(__file__).parents[1] / "pipelines"
+EXTRAS = {"full": "exact", "sensitivity": "exact", "baird": "td"}
+EXTRAS |= dict.fromkeys(["recipes", "ablation", "transfer", "wider"], "sgd")
+
+
+@pytest.mark.parametrize(("stage", "schema"), [*SCHEMAS.items(), ("plot", PlotSpec)])
+def test_the_shipped_specs_spell_out_the_defaults(stage, schema):
+    assert read_spec(schema, PIPELINES / f"{stage}.yaml", [], {}) == schema()
+
+
+@pytest.mark.parametrize(("name", "stage"), EXTRAS.items())
+def test_the_other_shipped_specs_keep_to_their_own_folder(name, stage):
+    spec = read_spec(SCHEMAS[stage], PIPELINES / f"{name}.yaml", [], {})
+    assert {point.folder for _, point in expand(spec)} == {name}
+
+
+def test_numbers_that_yaml_reads_as_text(tmp_path):
+    (tmp_path / "s.yaml").write_text("steps: 1e4\nproblem:\nrecipes:\n  schur: {step_size: 1e-3}\n")
+    spec = read_spec(SCHEMAS["sgd"], tmp_path / "s.yaml", [], {})
+    assert (spec.steps, spec.recipes["schur"].step_size) == (10_000, 0.001)
+    assert spec.recipes["schur"].optimiser == "sgd"
+
+
+@pytest.mark.parametrize(
+    ("stage", "text", "words"),
+    [
+        ("exact", "d_mx: 3", ["'d_mx'", "'d_max'"]),
+        ("exact", "problem: {target: {epsilom: 1}}", ["problem.target.epsilom", "'epsilon'"]),
+        ("sgd", "recipes: {schur: {optimizer: adam}}", ["recipes.schur.optimizer", "'optimiser'"]),
+        ("exact", "d_max: 3\nd_max: 4", ["line 2", "'d_max' is repeated"]),
+        ("samples", "seeds: yes", ["seeds", "number"]),
+        ("samples", "seeds: 2.5", ["seeds is 2.5"]),
+        ("exact", "problem: {discount: 1}", ["problem.discount is 1", "less than 1"]),
+        ("exact", "problem: {slip: .nan}", ["problem.slip"]),
+        ("exact", "problem: four-rooms", ["problem", "mapping"]),
+        ("exact", "methods: [shur]", ["'shur'", "'schur'"]),
+        ("sgd", "methods: [svd]", ["'svd'", "bootstrapped-krylov"]),
+        ("sgd", "recipes: {=1+1: {base: schur}}", ["=1+1"]),
+        ("exact", "sweep: {problem.gaol: [absorb]}", ["problem.gaol", "'goal'"]),
+        ("exact", "d_max: [", ["s.yaml, line"]),
+        ("exact", "- 1", ["not a spec"]),
+        ("exact", "d_max: !!python/object/apply:int [1]", ["s.yaml, line 1"]),
+    ],
+)
+def test_a_bad_spec_gets_exit_code_2_and_is_named(cli, stage, text, words):
+    Path("s.yaml").write_text(text)
+    message = cli(stage, "s.yaml", code=2).err
+    assert [word for word in words if word not in message] == []
+    assert not Path("outputs").exists()
+
+
+def test_flags_beat_the_spec_and_paths_follow_the_spec(cli):
+    Path("deep").mkdir()
+    Path("deep/map.txt").write_text("S.G")
+    Path("deep/s.yaml").write_text("problem: {source: map.txt, slip: 0.1}\nd_max: 2\nmethods: svd")
+    cli("exact", "deep/s.yaml", "--d-max", 3, "--set", "problem.discount=0.5")
+    record = json.loads(Path("outputs/exact.json").read_text())
+    spec = record["spec"]
+    assert (spec["d_max"], spec["methods"]) == (3, ["svd"])
+    assert (spec["problem"]["slip"], spec["problem"]["discount"]) == (0.1, 0.5)
+    assert record["format_version"] == 1
+    assert {"stablerep", "numpy", "scipy", "numpy_blas"} <= set(record["versions"])
