@@ -73,6 +73,7 @@ def test_a_log_as_people_save_it(from_log, text):
         (LOG.replace("1.25", "1,25"), "line 4: 7 cells"),
         (LOG.replace("true", "maybe", 1), "line 4: terminated is 'maybe'"),
         (LOG.replace("0,right", ",right"), "line 3: state is empty"),
+        (LOG.replace("94", "9\0"), "line 3.*NUL"),
         (LOG.split()[0], "no rows"),
     ],
 )
@@ -86,6 +87,7 @@ def test_a_bad_log_is_refused_with_its_place(from_log, text, message):
     [
         (POLICY.replace("0.75", "0.5"), "sums to 0.75 at state 5"),
         (POLICY.replace("0,left,1\n", ""), "no row for state 0"),
+        (POLICY.replace("5,right", "55,right"), "ignored state 55"),
         (POLICY + "0,left,1\n", "line 5.*already"),
     ],
 )
@@ -98,6 +100,12 @@ def test_counts_weigh_rows_and_labels_sort_as_numbers_or_text(from_log):
     problem = from_log("state,action,reward,next_state,count\n10,b,1,9,3\n9,a,0,10,1\n")
     assert problem.states.tolist() == ["9", "10"]
     assert problem.weights.tolist() == [0.25, 0, 0, 0.75]
+
+
+def test_labels_that_look_alike_are_merged_or_noted(from_log):
+    problem = from_log("state,action,reward,next_state\n\u00e9,go,1,e\u0301\n\u00e9,Go,0,\u00e9\n")
+    assert problem.states.tolist() == ["\u00e9"]
+    assert "'Go' and 'go' are read as different actions" in problem.notes[0]
 
 
 def test_a_state_entered_only_on_termination_is_dropped(from_log):
@@ -120,6 +128,7 @@ def test_a_policy_file_beats_the_models_own(tmp_path):
         lambda frame, path: frame.to_csv(path, index=False),
         lambda frame, path: frame.to_csv(path, header=True, sep=";", decimal=","),
         lambda frame, path: frame.add_prefix("f").to_csv(path, sep="\t", encoding="utf-8-sig"),
+        lambda frame, path: frame.add_prefix("f").assign(remark="ok").to_csv(path),
         lambda frame, path: np.savetxt(path, frame, header="my features"),
         lambda frame, path: frame.assign(state=range(7), action=0)[::-1].to_csv(path, index=False),
     ],

@@ -91,6 +91,12 @@ def _read_csv(path: Path, problem: Problem) -> dict[str, Array]:
     table = Table(path, [number for number, _ in rows], columns)
     # A data frame's index has no name, or this one once it has been read and saved again.
     names = [name for name in header if name not in ("", "index", "unnamed:_0", *LABELS)]
+    # A named column without a single number holds remarks.
+    names = [
+        n
+        for n in names
+        if n.startswith("column ") or any(as_number(c) is not None for c in columns[n])
+    ]
     if not names:
         raise InputError(f"{path} has no feature columns.")
     phi = np.column_stack([table.numbers(name) for name in names])
@@ -99,7 +105,7 @@ def _read_csv(path: Path, problem: Problem) -> dict[str, Array]:
 
 def _split(path: Path) -> list[tuple[int, list[str]]]:
     # numpy.savetxt puts '#' before its header, and spaces between its numbers.
-    lines = ["" if line.startswith("#") else line for line in read_lines(path)]
+    lines = ["" if line.startswith("# ") else line for line in read_lines(path)]
     last = next((line for line in reversed(lines) if line.strip(f' "{SEPARATORS}')), None)
     if last is None:
         raise InputError(f"{path} is empty. Give it one row of features per pair.")

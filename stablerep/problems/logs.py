@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import scipy.sparse
@@ -101,16 +102,19 @@ def read_policy(path: Path, states: Array, actions: Array, idle: Mask) -> tuple[
             )
         policy[rows[row], columns[row]] = chances[row]
     absent = np.isnan(policy).all(axis=1)
-    if (absent & ~idle).any():
-        raise InputError(
-            f"{path} has no row for {_some(states[absent & ~idle].tolist(), 'state')}. "
-            "Give every state its probabilities."
-        )
-    policy[absent] = 1 / len(actions)
     notes = []
     if strangers := _ordered(named[row] for row in np.flatnonzero(rows < 0)).tolist():
         notes.append(f"{path}: ignored {_some(strangers, 'state')}, which the problem lacks.")
-    return normalised_policy(np.nan_to_num(policy), f"{path}: probability", states), notes
+    try:
+        if (absent & ~idle).any():
+            raise InputError(
+                f"{path} has no row for {_some(states[absent & ~idle].tolist(), 'state')}. "
+                "Give every state its probabilities."
+            )
+        policy[absent] = 1 / len(actions)
+        return normalised_policy(np.nan_to_num(policy), f"{path}: probability", states), notes
+    except InputError as error:  # a misspelt state is the likely cause
+        raise InputError("\n".join([str(error), *notes])) from None
 
 
 def _policy_table(path: Path) -> Table:
@@ -144,7 +148,8 @@ def _lookalikes(labels: Array, kind: str) -> list[str]:
     seen: dict[float | str, str] = {}
     for label in labels.tolist():
         value = as_number(label)
-        first = seen.setdefault(label.lower() if value is None else value, label)
+        folded = normalize("NFKC", label).casefold().removesuffix(".")
+        first = seen.setdefault(folded if value is None else value, label)
         if first != label:
             return [f"{first!r} and {label!r} are read as different {kind}."]
     return []

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 
@@ -65,7 +66,9 @@ class Table:
     def labels(self, column: str) -> list[str]:
         """Read labels. A data frame writes 5 as 5.0 in a column with gaps, so these are one."""
         cells = self.columns[column]
-        plain = {cell: re.sub(r"^(-?\d+)\.0+$", r"\1", cell) for cell in set(cells)}
+        plain = {c: normalize("NFC", re.sub(r"^(-?\d+)\.0+$", r"\1", c)) for c in set(cells)}
+        if broken := [cell for cell in plain if "\0" in cell]:
+            raise self.fault(min(map(cells.index, broken)), column, "Remove its NUL character.")
         return [plain[cell] for cell in cells]
 
 
