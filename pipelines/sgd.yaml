@@ -40,7 +40,7 @@ recipes:
     optimiser: rowwise
     step_size: 1.0
     schedule: cosine-if-noisy
-    target_period: 100
+    target_period: null  # two passes over the pairs, and at least 100 steps
     replay: balanced
     orthogonality: qr
     head: identity

@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stablerep.analysis.accuracy import Errors as Errors
+from stablerep.analysis.batches import as_batch
 from stablerep.analysis.diagnosis import Check as Check
 from stablerep.analysis.modelled import check_model
 from stablerep.analysis.modelled import errors as errors
 from stablerep.analysis.monitor import Monitor as Monitor
-from stablerep.analysis.monitor import as_batch, check_data, checked_discount
+from stablerep.analysis.monitor import check_data, checked_discount
 from stablerep.analysis.repair import repair_model
 from stablerep.analysis.theory import invariance_bounds as invariance_bounds
 from stablerep.arrays import Array, Matrix
@@ -58,7 +59,8 @@ def noted_features(
             raise InputError(f"{name} is {value!r}. It must be a whole number, at least {least}.")
     known = list(RECIPES) if learned else list(METHODS | RECIPES)
     if method not in known:
-        raise InputError(f"unknown method '{method}'. {suggest(method, known)}")
+        kind = "recipe to learn" if learned else "method"
+        raise InputError(f"unknown {kind} '{method}'. {suggest(method, known)}")
     size = min(d, problem.size)
     if learned or method not in METHODS:
         phi = learned_basis(problem, method, RECIPES[method], Budget(size, steps=steps), seed)
@@ -113,5 +115,6 @@ def repair(problem: Problem, phi: ArrayLike, *, rank_tol: float | None = None) -
     """Return stable features (n, k) whose span holds that of `phi`, or raise `NoRepairError`.
 
     Stable features come back unchanged. Others are whitened and, if that is not enough, extended.
+    A column that is zero on every visited pair is dropped, since TD(0) never moves its weight.
     """
     return repair_model(problem, phi, rank_tol).features

@@ -5,6 +5,7 @@ from stablerep.faults import InputError
 PAIRS = 5_000_000
 DENSE_PAIRS = 12_000
 COLUMNS = 4_096
+BOOTSTRAP_COLUMNS = 1_024  # 64 blocks of (2d)² numbers each
 ARRAY_ENTRIES = 300_000_000  # of any one array held in memory: 2.4 GB in float64
 CSV_BYTES = 500_000_000
 MAP_BYTES = 4_000_000

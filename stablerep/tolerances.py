@@ -26,6 +26,9 @@ INVARIANCE = 1e-8
 # A span that moves by more than this under a rounding-sized change of P is ill-conditioned.
 SPAN_ACCURACY = 1e-4
 
+# A new Krylov direction is noise if such a change moves its length by more than this share.
+NOISE_SHARE = 0.01
+
 # Iterative eigensolvers stop at this residual, relative to the eigenvalue (or to ρ(P) ≤ 1).
 RESIDUAL = 1e-11
 
@@ -34,10 +37,6 @@ SETTLED = INVARIANCE / 10
 
 # Probabilities must sum to one within this. It admits float32 and six printed digits.
 ROW_SUM = 1e-5
-
-# With columns at unit norm, a singular value below this many units of the input's precision is
-# noise: a float32 layer leaves about two.
-RANK_UNITS = 16
 
 # The verdict must survive a rank cut this many times higher or lower.
 NEARBY_CUT = 3.0
@@ -49,3 +48,12 @@ def rounding(terms: int) -> float:
     It grows as √terms (Higham and Mary, 2019). The constant covers rounding in the factors.
     """
     return EPS * (16 + math.sqrt(terms))
+
+
+def rank_cut(precision: float) -> float:
+    """Return the singular value below which unit-norm columns of this precision are noise.
+
+    A float32 layer leaves about two units of noise, so 16 is safe. Half precision has too few
+    digits for that, and its sums are formed in float32, which leaves only the final rounding.
+    """
+    return precision if precision > 1e-4 else 16 * precision

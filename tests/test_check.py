@@ -9,6 +9,7 @@ import pytest
 from stablerep import InputError, Monitor, check, errors, features, load_problem
 from stablerep.analysis.accuracy import policy_error
 from stablerep.linalg.inertia import judge, judge_contraction
+from stablerep.representations import decompose
 from tests import cases
 
 
@@ -140,6 +141,37 @@ def test_a_verdict_that_hangs_on_the_rank_cut_is_undecided():
     assert check(np.float64(phi), np.float64(next_phi), discount=0.9, rank_tol=1e-9).rank == 2
 
 
+def test_smooth_float32_features_are_decided_from_data():
+    # Their singular values run down to the noise, where plain sums have no digits left.
+    rng = np.random.default_rng(0)
+    layer, bias = rng.normal(size=(2, 64)).astype("f4") / 2, rng.normal(size=64).astype("f4") / 2
+    phi = np.tanh(rng.uniform(-1, 1, (5_000, 2)).astype("f4") @ layer + bias)
+    on_policy, monitor = np.roll(phi, -1, axis=0), Monitor(0.99)
+    for rows in np.split(np.arange(5_000), 100):
+        monitor.update(phi[rows], on_policy[rows])
+    for found in (check(phi, on_policy, discount=0.99), monitor.check()):
+        assert (found.verdict, found.whitened_verdict, found.positive_definite) == (
+            "stable",
+            "stable",
+            True,
+        )
+    assert check(phi, phi, discount=0.9, bootstrap=3).stable_share == 1
+
+
+def test_a_direction_too_fine_for_sums_still_counts_in_float64():
+    problem = cases.chain(np.eye(3)[[1, 1, 2]], xi=np.ones(3), discount=0.99)
+    phi = np.column_stack([np.ones(3), 1 + 2e-7 * np.array([1, 2, -3])])
+    model, data = check(phi, problem=problem), check(**cases.as_rows(problem, phi), discount=0.99)
+    assert (data.rank, data.verdict) == (model.rank, model.verdict) == (2, "unstable")
+
+
+def test_real_directions_under_the_rank_cut_get_a_note():
+    phi = np.array([[1, 1], [1e-6, -1e-6]], dtype=np.float32)
+    found = check(phi, phi, discount=0.9)
+    assert (found.verdict, found.rank) == ("stable", 1)
+    assert "left out of the verdict" in found.notes[0]
+
+
 def test_tabular_features_are_stable_however_non_normal_p_is(rooms):
     found = check(np.eye(416), problem=rooms)
     assert (found.verdict, found.whitened_verdict, found.fqe_verdict) == ("stable",) * 3
@@ -201,7 +233,7 @@ def test_the_uncovered_share_is_the_same_whatever_the_first_chunk_looks_like(lat
     phi, next_phi = rng.normal(size=(2, 20_000, 3))
     next_phi[:, 1] -= next_phi[:, 0]
     if late_rows == "repeated":  # and so large that they hide the early rows
-        phi[10_000:, :2] = 1e9 * phi[10_000:, :1]
+        phi[10_000:, :2] = 1e15 * phi[10_000:, :1]
     phi[:, 2] *= late_rows != "dead"
     monitor = Monitor(0.9)
     monitor.update(phi, next_phi)
@@ -277,6 +309,13 @@ def test_features_may_keep_the_rows_of_dropped_states():
     )
     with pytest.raises(InputError, match="transposed"):
         check(np.ones((3, 44)), problem=lake)
+
+
+def test_features_that_are_huge_on_unvisited_pairs_can_be_scored():
+    short = load_problem(data={"horizon": 3})
+    phi = decompose(short, "schur", 21).columns
+    assert check(phi, problem=short).rank == phi.shape[1]
+    assert errors(short, phi).projection_error < np.abs(short.values).max()
 
 
 def test_errors_depend_only_on_the_span(rooms):

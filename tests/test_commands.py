@@ -10,7 +10,6 @@ import pytest
 
 import stablerep
 from stablerep.linalg import iterative
-from stablerep.stages import store
 from tests import maps
 
 QUICK_SGD = "--seeds", 2, "--set", "steps=200", "--set", "records=2"
@@ -69,11 +68,11 @@ def test_a_failed_write_leaves_the_earlier_artifacts_whole(cli, monkeypatch):
     cli("exact", "--d-max", 2)
     before = {path: path.read_bytes() for path in Path("outputs").glob("*.*") if path.is_file()}
 
-    def full_disk(stream, **arrays):
+    def full_disk(stream, array, **options):
         stream.write(b"half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(store.np, "savez", full_disk)
+    monkeypatch.setattr(np.lib.format, "write_array", full_disk)
     assert "No space" in cli("exact", "--d-max", 3, code=2).err
     assert {
         path: path.read_bytes() for path in Path("outputs").glob("*.*") if path.is_file()

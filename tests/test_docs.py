@@ -18,7 +18,11 @@ def blocks(page, language):
     return found
 
 
-@pytest.mark.parametrize("script", blocks("docs/cookbook.md", "sh"), ids=["gym", "log"])
+@pytest.mark.parametrize(
+    "script",
+    [*blocks("docs/cookbook.md", "sh"), blocks("README.md", "sh")[1]],
+    ids=["gym", "log", "readme"],
+)
 def test_shell_recipes(tmp_path, script):
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(

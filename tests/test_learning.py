@@ -4,8 +4,9 @@ import inspect
 
 import numpy as np
 import pytest
+import scipy.sparse
 
-from stablerep import check, errors, features, load_problem
+from stablerep import Problem, check, errors, features, load_problem
 from stablerep.learning import objectives
 from stablerep.learning.learners import learn, learn_off_policy
 from stablerep.learning.network import normalise, orthogonality_penalty, regression
@@ -143,6 +144,15 @@ def test_our_recipes_find_the_exact_span_of_a_small_grid(tmp_path, name, aim):
     assert cases.projector(problem, learned) == pytest.approx(exact, abs=0.01)
     assert learned.T @ np.diag(problem.weights) @ learned == pytest.approx(np.eye(3))
     assert check(learned, problem=problem).verdict == "stable"
+
+
+def test_orthogonal_schur_copes_with_many_pairs_and_a_run_that_ends_mid_pass():
+    states = np.arange(2_000)
+    following = np.where(states >= 8, states // 2, (states + 1) % 4 + 4 * (states // 4))
+    moves = scipy.sparse.eye_array(2_000, format="csr")[following]
+    problem = Problem.from_arrays(moves, states % 2, xi=np.ones(2_000))
+    *_, last = learn(problem, "it", RECIPES["orthogonal-schur"], Budget(8, 8, 10_105, 1), [0])
+    assert errors(problem, last.features[0]).invariance_error < 1e-8
 
 
 def test_a_csv_problem_is_learned_from_its_own_rows(tmp_path):

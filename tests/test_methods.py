@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 import scipy.linalg
+from flint import fmpq, fmpq_mat
 
 from stablerep import InputError, Problem, features, load_problem
 from stablerep.problems.grids import grid_model
@@ -213,6 +214,44 @@ def test_a_zero_eigenvalue_that_does_not_lift_is_skipped():
     rows = score(problem, "schur", decompose(problem, "schur", 8), 8)
     assert [row["rank"] for row in rows] == list(range(1, 9))
     assert max(row["invariance_error"] for row in rows) < 1e-12
+
+
+def test_lanczos_copes_with_a_spectrum_that_is_mostly_zero():
+    matrix = np.zeros((150, 150))
+    matrix[:, :5] = np.random.default_rng(0).dirichlet(np.ones(5), 150)
+    problem = cases.chain(matrix, xi=np.ones(150))
+    symmetric = (matrix + matrix.T) / 2
+    for method, operator in (("laplacian", symmetric), ("svd", matrix @ matrix.T)):
+        basis, values = decompose(problem, method, 20, "sparse"), np.linalg.eigvalsh(operator)[::-1]
+        assert basis.columns.T @ basis.columns / 150 == pytest.approx(np.eye(20), abs=1e-9)
+        assert_top_eigenvectors(problem, basis, operator, values[:20])
+
+
+def test_a_tiny_weight_does_not_flip_the_successor_verdict():
+    matrix = (np.eye(5)[[3, 0, 2, 1, 0]] + np.eye(5)[[4, 4, 2, 3, 4]]) / 2
+    problem = cases.chain(matrix, xi=[1, 1e-12, 1, 1, 1], discount=0.99)
+    dense, sparse = (
+        score(problem, "successor-svd", decompose(problem, "successor-svd", 1, solver), 1)[0]
+        for solver in ("dense", "sparse")
+    )
+    assert dense["verdict"] == sparse["verdict"] == "stable"
+
+
+def exact_krylov_rank(problem):
+    """These grids have rational probabilities, so the rank can be found without rounding."""
+    matrix = fmpq_mat([[fmpq(round(120 * p), 120) for p in row] for row in cases.dense(problem)])
+    powers = [fmpq_mat([[int(r)] for r in problem.reward])]
+    while len(powers) < 40:
+        powers.append(matrix * powers[-1])
+    return fmpq_mat([power.entries() for power in powers]).rank()
+
+
+@pytest.mark.parametrize("side", [4, 5, 7])
+def test_rounding_that_breaks_a_symmetry_adds_no_krylov_column(tmp_path, side):
+    (tmp_path / "map.txt").write_text(maps.open_grid(side))
+    problem = load_problem(tmp_path / "map.txt")
+    rank = exact_krylov_rank(problem)
+    assert rank - 1 <= decompose(problem, "orthogonal-krylov", 40).rank(40) <= rank
 
 
 def test_both_solvers_give_the_same_verdicts_on_four_rooms(rooms):

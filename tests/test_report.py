@@ -61,6 +61,9 @@ def test_the_committed_report_is_the_one_that_its_artifacts_give(cli, outputs):
         ),
         ("exact.raw.csv", "d == 20", {"td_error": 1.0}, "The two Krylov", "partly"),
         ("samples.csv", "method == 'schur'", {"subspace_error": 0.01}, "Schur needs", "fails"),
+        ("samples.csv", "method == 'svd'", {"subspace_error": None}, "Schur needs", "not run"),
+        ("exact.csv", "method == 'schur'", {"policy_error": None}, "Schur has low", "not run"),
+        ("td.csv", "d > 0", {"outcome": "inconclusive"}, "Theory", "fails"),
         (
             "sgd.csv",
             "method == 'schur'",
@@ -90,11 +93,31 @@ def test_a_sampled_run_that_disagrees_is_explained(cli, outputs):
     )
 
 
+@pytest.mark.parametrize(
+    ("file", "kept", "claims"),
+    [
+        ("samples.csv", "transitions >= 1e9", ["Schur"]),
+        ("samples.csv", "seed < 3", ["Schur"]),
+        ("td.csv", "d < 40", ["Theory"]),
+        ("sgd.csv", "step < 90000", ["Gradient", "Gradient"]),
+        ("full/exact.csv", "d > 0", []),
+    ],
+)
+def test_part_of_a_table_settles_nothing_and_its_order_is_free(cli, outputs, file, kept, claims):
+    pd.read_csv(outputs / file).query(kept)[::-1].to_csv(outputs / file, index=False)
+    cli("report")
+    changed = dict(statuses(outputs).items() - statuses(COMMITTED).items())
+    assert [(text.split()[0], status) for text, status in changed.items()] == [
+        (c, "not run") for c in claims
+    ]
+
+
 def test_missing_short_or_foreign_artifacts_are_not_run(cli, outputs):
     (outputs / "samples.csv").unlink()
     cli("exact", "--d-max", 5)
     cli("td", "--problem", "kolter", "--set", "example.updates=10")
     assert "td.csv is left out" in cli("report").err
+    assert "figures/td.png" not in (outputs / "report.md").read_text()
     judged = [claim for claim, status in statuses(outputs).items() if status != "not run"]
     assert [claim.split()[0] for claim in judged] == ["The", "Gradient", "Gradient"]
 
@@ -116,5 +139,6 @@ def test_the_reproduction_check_can_fail(outputs, file, where, values):
 
 def test_the_data_needed_is_interpolated_on_log_scales():
     rows = Rows([{"transitions": t, "subspace_error": 100 / t**0.5} for t in (1e3, 1e5, 1e7)])
-    assert transitions_needed(rows, 0.1) == pytest.approx(1e6)
-    assert transitions_needed(rows, 0.001) == float("inf")
+    assert transitions_needed(rows, 0.1) == pytest.approx((1e6, 1e6))
+    assert transitions_needed(rows, 0.001) == (1e7, float("inf"))
+    assert transitions_needed(rows, 10) == (1, 1e3)

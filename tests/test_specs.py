@@ -59,6 +59,20 @@ def test_a_bad_spec_gets_exit_code_2_and_is_named(cli, stage, text, words):
     assert not Path("outputs").exists()
 
 
+@pytest.mark.parametrize(
+    ("sweep", "flag"),
+    [
+        ("problem.target: [{epsilon: 0.9}, {ties: first}]", "problem.target.epsilon=0.2"),
+        ("problem.target.epsilon: [0.9, 0.5]", "problem.target={epsilon: 0.2}"),
+        ("problem.target.epsilon: [0.9, 0.5]", "problem.target.epsilon=0.2"),
+    ],
+)
+def test_a_flag_beats_a_swept_value(tmp_path, sweep, flag):
+    (tmp_path / "s.yaml").write_text(f"problem:\n  data:\nsweep:\n  {sweep}")
+    spec = read_spec(SCHEMAS["exact"], tmp_path / "s.yaml", [flag], {})
+    assert {point.problem.target.epsilon for _, point in expand(spec)} == {0.2}
+
+
 def test_flags_beat_the_spec_and_paths_follow_the_spec(cli):
     Path("deep").mkdir()
     Path("deep/map.txt").write_text("S.G")

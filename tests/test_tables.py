@@ -66,6 +66,7 @@ def test_a_log_as_people_save_it(from_log, text):
     ("text", "message"),
     [
         (LOG.replace("terminated,truncated", "done,x"), "`done`.*`terminated`.*`truncated`"),
+        (LOG.replace("terminated", "Is Terminal"), "`is_terminal` is ambiguous"),
         (LOG.replace("reward", "r"), "no column reward"),
         (LOG.replace("1.25", "lots"), "line 4: reward is 'lots'"),
         (LOG.replace("1.25", "nan"), "line 4: reward is 'nan'"),
@@ -130,6 +131,13 @@ def test_a_policy_file_beats_the_models_own(tmp_path):
         lambda frame, path: frame.add_prefix("f").to_csv(path, sep="\t", encoding="utf-8-sig"),
         lambda frame, path: frame.add_prefix("f").assign(remark="ok").to_csv(path),
         lambda frame, path: np.savetxt(path, frame, header="my features"),
+        lambda frame, path: frame.add_prefix("f").assign(ID=range(7)).to_csv(path, index=False),
+        lambda frame, path: np.savetxt(
+            path,
+            np.c_[range(7), frame][::-1],
+            fmt=["%d"] + ["%.17g"] * frame.shape[1],
+            header=" ".join(["states", *frame.add_prefix("f")]),
+        ),
         lambda frame, path: frame.assign(state=range(7), action=0)[::-1].to_csv(path, index=False),
     ],
 )
@@ -137,10 +145,10 @@ def test_a_policy_file_beats_the_models_own(tmp_path):
 def test_a_feature_table_as_people_save_it(tmp_path, write, width):
     baird, phi = load_problem("baird"), np.random.default_rng(0).normal(size=(7, width))
     write(pd.DataFrame(phi), tmp_path / "phi.csv")
-    assert read_features(tmp_path / "phi.csv", baird).tolist() == phi.tolist()
+    assert read_features(tmp_path / "phi.csv", baird, print).tolist() == phi.tolist()
 
 
 def test_one_column_with_decimal_commas_is_ambiguous(tmp_path):
     (tmp_path / "phi.csv").write_text("1,05\n2,5\n")
     with pytest.raises(InputError, match="line 1: 1,05 reads as one number and as two"):
-        read_features(tmp_path / "phi.csv", load_problem("kolter"))
+        read_features(tmp_path / "phi.csv", load_problem("kolter"), print)

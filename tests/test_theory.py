@@ -164,6 +164,21 @@ def test_theorem_4_2_and_the_bound_without_kappa(bound):
     assert_sufficient(pairs)
 
 
+def test_kappa_is_measured_in_the_xi_norm():
+    # The eigenvectors (1, 1) and (1, 0) meet at an angle θ with cos θ = √ξ₁, and κ = cot(θ/2).
+    problem = cases.chain([[0.5, 0.5], [0, 1]], xi=[0.9, 0.1], discount=0.5)
+    assert invariance_bounds(problem).eigenbasis == pytest.approx(np.tan(np.arccos(0.9**0.5) / 2))
+
+
+def test_proposition_4_1_the_distance_shrinks_by_the_rate_at_each_step():
+    problem = cases.chain([[0.3, 0.7, 0], [0, 0.6, 0.4], [0, 0, 1]])
+    start, top = cases.random_features(0, problem, 1), basis(problem, "schur", 1)
+    early, late = (
+        subspace_distance(problem.weights, iterate(problem, start, k), top) for k in (25, 26)
+    )
+    assert late / early == pytest.approx(theory.iteration_rate(problem, 1), rel=1e-4)
+
+
 def test_the_eigenvalue_inequality_behind_the_bound_without_kappa():
     for problem, phi in spans():
         radius = np.abs(

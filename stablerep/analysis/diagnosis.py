@@ -11,7 +11,7 @@ from stablerep.analysis.rowspace import Reduced, Summary
 from stablerep.arrays import Complex, Matrix, Vector
 from stablerep.faults import InputError
 from stablerep.linalg.inertia import Verdict, judge_contraction
-from stablerep.tolerances import RANK_UNITS
+from stablerep.tolerances import rank_cut
 
 Cause = Literal["basis", "coverage", "span"]
 
@@ -66,12 +66,14 @@ def verdicts(
     found, notes = _verdicts(system, fqe), _rank_notes(summary, cut, rank_tol)
     for rank in sorted(summary.nearby_ranks(cut)):
         others = _verdicts(summary.reduce(rank, discount), fqe)
-        if others[0] is not found[0] and found[0] is not Verdict.UNDECIDED:
-            notes.append(
-                f"the verdict is {found[0]} at rank {system.rank} but {others[0]} at rank {rank}, "
-                "and the input's precision does not settle the rank. Remove the nearly dependent "
-                "columns, or set --rank-tol."
-            )
+        for name, own, other in zip(("", "whitened ", "fitted Q "), found, others, strict=False):
+            if own is not other and own is not Verdict.UNDECIDED:
+                notes.append(
+                    f"the {name}verdict is {own} at rank {system.rank} but {other} at rank {rank}, "
+                    "and the input's precision does not settle the rank. Remove the nearly "
+                    f"dependent columns, or set --rank-tol (it is {cut:.0e})."
+                )
+                break
         found = [a if a is b else Verdict.UNDECIDED for a, b in zip(found, others, strict=True)]
     return system, found, notes
 
@@ -135,11 +137,18 @@ def _fixed_point(system: Reduced) -> Vector | None:
 
 def _rank_notes(summary: Summary, cut: float, rank_tol: float | None) -> list[str]:
     notes, smallest = [], summary.singular[summary.rank(cut) - 1]
-    single = RANK_UNITS * float(np.finfo(np.float32).eps)
+    single = rank_cut(float(np.finfo(np.float32).eps))
     if rank_tol is None and smallest < single:
         notes.append(
             f"some columns are dependent to within {smallest:.0e}, and count as distinct. If they "
             f"were computed in float32 or rounded when saved, set --rank-tol {single:.0e}."
+        )
+    # Rounding the input explains singular values up to about one unit of its precision.
+    left_out = summary.singular[summary.rank(cut) :]
+    if count := int(np.sum(left_out > max(2 * summary.precision, summary.resolution))):
+        notes.append(
+            f"{count} directions under the rank cut of {cut:.0e} are left out of the verdict, "
+            f"though they may be real. TD(0) moves {cut**-2:.0e} times more slowly there."
         )
     if rank_tol is not None and rank_tol < summary.resolution:
         notes.append(f"--rank-tol was raised to {cut:.1e}, the least that the arithmetic resolves.")

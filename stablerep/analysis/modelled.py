@@ -11,7 +11,7 @@ from stablerep.analysis.diagnosis import Check, checked_rank_tol, diagnose, with
 from stablerep.analysis.rowspace import Reduced, Summary, precision_of, summarise_rows
 from stablerep.arrays import Array, Matrix
 from stablerep.faults import InputError
-from stablerep.linalg.geometry import inner, orthonormalise
+from stablerep.linalg.geometry import inner, weighted_qr
 from stablerep.linalg.inertia import Verdict, judge
 from stablerep.problems.files import numbers, require_finite
 from stablerep.problems.problem import Problem
@@ -48,7 +48,9 @@ def fit_rows(problem: Problem, phi: ArrayLike) -> Array:
 def summarise(problem: Problem, features: Array) -> Summary:
     exact = features.astype(np.float64, copy=False)
     following, precision = problem.step(exact), precision_of(features.dtype)
-    return summarise_rows(problem.weights, exact, following, problem.reward, precision)
+    return summarise_rows(
+        problem.weights, exact, following, problem.reward, problem.size, precision
+    )
 
 
 def reduce(problem: Problem, features: Array, rank_tol: float | None = None) -> Reduced:
@@ -59,7 +61,7 @@ def reduce(problem: Problem, features: Array, rank_tol: float | None = None) -> 
 
 def whiten(problem: Problem, features: Array, system: Reduced) -> Matrix:
     """Return a Ξ-orthonormal basis of the span. The QR removes what rounding left in ΦM."""
-    return orthonormalise(problem.weights, features @ system.transform)
+    return weighted_qr(problem.weights, features @ system.transform)
 
 
 def errors(problem: Problem, phi: ArrayLike, *, rank_tol: float | None = None) -> Errors:

@@ -12,7 +12,7 @@ from stablerep.analysis.modelled import check_model, fit_rows
 from stablerep.analysis.stability import iteration_matrix, stability
 from stablerep.arrays import Array, Matrix
 from stablerep.faults import NoRepairError
-from stablerep.linalg.geometry import norm, orthonormalise, reject
+from stablerep.linalg.geometry import norm, reject, weighted_qr
 from stablerep.linalg.inertia import Verdict
 from stablerep.problems.problem import Problem
 from stablerep.tolerances import BREAKDOWN
@@ -28,19 +28,20 @@ class Repair:
 
 
 def repair_model(problem: Problem, phi: ArrayLike, rank_tol: float | None = None) -> Repair:
-    """Return stable features whose span holds that of `phi`. The result is checked afresh."""
+    """Return stable features that hold the span of `phi` on the visited pairs, checked afresh."""
     features = fit_rows(problem, phi)
     before = check_model(problem, features, rank_tol)
     if before.verdict is Verdict.STABLE:
         return Repair("unchanged", features, features, before, before)
     if before.cause == "coverage":
         raise NoRepairError(_needs_data(before))
-    basis = orthonormalise(problem.weights, features @ before.transform)
+    basis = weighted_qr(problem.weights, features @ before.transform)
     repaired = extend(problem, basis)
     after = check_model(problem, repaired)
     if after.verdict is not Verdict.STABLE:
         raise NoRepairError(
-            _needs_data(before)
+            f"no repair: a larger span did not help, because {100 * before.uncovered_share:.3g}% "
+            "of the bootstrap target lies where the data never goes. More data is needed there."
             if before.uncovered_share
             else f"no repair: with {after.rank} features the verdict is still {after.verdict}, "
             "and nothing more can be added. Lower the discount."

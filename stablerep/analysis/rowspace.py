@@ -17,7 +17,10 @@ from stablerep.arrays import Mask, Matrix, Vector
 from stablerep.faults import InputError
 from stablerep.linalg.geometry import inner
 from stablerep.linalg.inertia import Stability, Verdict, judge, positive_definite
-from stablerep.tolerances import EPS, NEARBY_CUT, RANK_UNITS, rounding
+from stablerep.tolerances import EPS, NEARBY_CUT, rank_cut, rounding
+
+# Next features lie in the row space if they leave it by under this many times its own noise.
+STRAY = 16
 
 
 @dataclass(frozen=True)
@@ -84,7 +87,7 @@ class Summary:
         return 4 * float(np.sqrt(self.unit)) if self.squared else 16 * self.unit
 
     def cut(self, rank_tol: float | None) -> float:
-        wanted = RANK_UNITS * self.precision if rank_tol is None else rank_tol
+        wanted = rank_cut(self.precision) if rank_tol is None else rank_tol
         return max(wanted, self.resolution)
 
     def rank(self, cut: float) -> int:
@@ -106,7 +109,7 @@ class Summary:
         growth = 1 + float(np.sqrt(following.diagonal().max()))
         stray = cross - cross @ directions @ directions.T
         noise = max(self.singular[rank:].max(initial=0.0), self.resolution, self.precision)
-        if np.linalg.norm(stray, axis=1).max() <= RANK_UNITS * growth * noise:
+        if np.linalg.norm(stray, axis=1).max() <= STRAY * growth * noise:
             scaled = (directions / singular)[:, pivots]
         else:
             # Φ′ leaves the row space, so it matters which right inverse is used. TD uses this one.
@@ -133,7 +136,12 @@ class Summary:
 
 
 def summarise_rows(
-    weights: Vector, features: Matrix, following: Matrix, reward: Vector, precision: float
+    weights: Vector,
+    features: Matrix,
+    following: Matrix,
+    reward: Vector,
+    terms: int,
+    precision: float,
 ) -> Summary:
     """Summarise weighted rows that are all in memory, by an SVD, which keeps every digit."""
     root = np.sqrt(weights)[:, None]
@@ -151,7 +159,7 @@ def summarise_rows(
         cross=u.T @ following[:, live] / scales,
         following=inner(weights, following, following),
         target=u.T @ reward,
-        unit=rounding(len(rows)) * float(singular[0]),
+        unit=rounding(terms) * float(singular[0]),
         squared=False,
         precision=precision,
     )

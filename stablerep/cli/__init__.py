@@ -1,5 +1,6 @@
 """The command line. Commands import their work when they run, so that --help is instant."""
 
+import signal
 import sys
 
 import typer
@@ -33,6 +34,8 @@ EXIT_CODES = {InputError: 2, NoRepairError: 3, NoConvergenceError: 1, OSError: 1
 
 def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    # Leave by an exception, so that workers are stopped and half-written files removed.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="stablerep")
     except tuple(EXIT_CODES) as error:

@@ -55,7 +55,7 @@ def check(
     if model := inputs.problem_from_flags(problem, assignments, discount, tell):
         if bootstrap:
             raise InputError("--bootstrap resamples data. With --problem there is none: drop one.")
-        result = check_model(model, inputs.model_features(features, model), rank_tol)
+        result = check_model(model, inputs.model_features(features, model, tell), rank_tol)
     else:
         result = inputs.check_file(features, discount, rank_tol, bootstrap, seed)
     for note in result.notes:
@@ -132,7 +132,7 @@ def repair(
     inputs.require_output(file, (".npz",), *sources, Path(problem or ""))
     source = sources[0] if sources else None
     if model:
-        repaired = repair_model(model, inputs.model_features(source, model), rank_tol)
+        repaired = repair_model(model, inputs.model_features(source, model, tell), rank_tol)
         notes, text = repaired.before.notes, wording.repaired(model, repaired, rank_tol)
         inputs.save_features(file, model, repaired.features)
     else:

@@ -1,11 +1,12 @@
 """From the flags of check, features and repair to problems, features and files."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from stablerep.analysis.batches import COLUMNS
 from stablerep.analysis.diagnosis import Check
-from stablerep.analysis.moments import COLUMNS
 from stablerep.analysis.monitor import check_data
 from stablerep.arrays import Array
 from stablerep.faults import InputError
@@ -14,7 +15,7 @@ from stablerep.problems.files import open_arrays
 from stablerep.problems.load import build
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import ProblemSettings
-from stablerep.problems.tables import column_name
+from stablerep.problems.tables import column_name, refuse_vague_endings
 from stablerep.stages.spec import ProblemOnly
 from stablerep.stages.specfile import read_spec
 from stablerep.stages.store import as_npz, save
@@ -27,7 +28,6 @@ TWO_FORMS = (
 )
 # Ignoring one of these would change the answer without a word.
 MISNAMED = {"rewards": "reward", "weights": "weight", "episodes": "episode"}
-AMBIGUOUS = ("done", "dones", "terminal", "terminals", "terminations")
 
 
 def spec_from_flags(
@@ -61,9 +61,9 @@ def problem_from_flags(
     return build_telling(settings, tell)
 
 
-def model_features(path: Path | None, problem: Problem) -> Array:
+def model_features(path: Path | None, problem: Problem, tell: Callable[[str], None]) -> Array:
     if path is not None:
-        return read_features(path, problem)
+        return read_features(path, problem, tell)
     if problem.example is None:
         raise InputError(f"{problem.name} brings no features of its own. Name a FEATURES file.")
     return problem.example.features
@@ -83,18 +83,17 @@ def check_file(
         arrays = {column_name(name): array for name, array in stored.items()}
         if missing := [name for name in ("phi", "next_phi") if name not in arrays]:
             raise InputError(f"{path} has no {missing[0]}, and there is no --problem. {TWO_FORMS}")
+        refuse_vague_endings(path, list(arrays))
         for name in arrays:
-            if name in AMBIGUOUS and "terminated" not in arrays:
-                raise InputError(
-                    f"{path}: `{name}` is ambiguous. Name it `terminated` if the episode really "
-                    "ended, which stops bootstrapping, or `truncated` if it was only cut short."
-                )
             if name in MISNAMED and MISNAMED[name] not in arrays:
                 raise InputError(f"{path}: `{name}` would be ignored. Name it `{MISNAMED[name]}`.")
         if discount is None:
             raise InputError("from data alone the discount is not known. Give --discount.")
         batch = {name: arrays[name] for name in ("phi", "next_phi", *COLUMNS) if name in arrays}
-        return check_data(batch, discount, rank_tol, bootstrap, seed)
+        check = check_data(batch, discount, rank_tol, bootstrap, seed)
+    if ignored := [name for name in arrays if name not in batch and name != "truncated"]:
+        return replace(check, notes=(f"{path}: ignored {', '.join(ignored)}.", *check.notes))
+    return check
 
 
 def require_output(path: Path, suffixes: tuple[str, ...], *sources: Path) -> None:

@@ -18,7 +18,7 @@ CAUSES = {
 ACTIONS = {
     "unchanged": "Already stable: the features are unchanged.",
     "whitened": "Whitened: the span and the TD fixed point are unchanged.",
-    "extended": "Extended: the span holds the original one, and {added} more.",
+    "extended": "Extended: the span holds the original one on the visited pairs, and {added} more.",
 }
 
 
@@ -26,7 +26,7 @@ def headline(check: Check) -> str:
     quality = check.relative_td_error
     return (
         f"{check.verdict} (margin {check.margin:.6g}, rank {check.rank} of {check.dimension}, "
-        f"discount {check.discount:g})"
+        f"discount {check.discount})"
         + ("" if quality is None else f"; TD error {share(quality)} of ‖Q‖")
     )
 
@@ -39,6 +39,8 @@ def explain(check: Check, algorithm: str, has_model: bool) -> str:
     lines.insert(0 if algorithm == "fqe" else 2, ("Fitted Q", str(check.fqe_verdict)))
     if check.cause:
         lines.append(("Cause", CAUSES[check.cause].format(uncovered=share(check.uncovered_share))))
+    elif check.verdict == "unstable":
+        lines.append(("Cause", "basis or span; the whitened verdict, which tells, is undecided."))
     if check.diverging_pairs:
         lines.append(("Driven by", "; ".join(check.diverging_pairs)))
     if check.uncovered_share >= 1e-6 and check.cause != "coverage":
@@ -68,6 +70,8 @@ def _remedies(check: Check, has_model: bool) -> list[str]:
         remedies = ["extend the span with `stablerep repair`"]
     else:
         remedies = ["collect more data, nearer to the target policy"]
+    if has_model and check.cause == "span" and check.uncovered_share:
+        remedies.append("collect data on the unvisited pairs")
     if check.critical_discount is not None and check.critical_discount <= check.discount + 1e-9:
         safe = math.ceil(1_000 * check.critical_discount - 1.5) / 1_000
         remedies.append(f"lower the discount to {safe:g}" if safe > 0 else "lower the discount")

@@ -30,8 +30,10 @@ def figure2(exact: Saved) -> Figure:
     if exact.problem["actions"] > 1:
         _errors(right, rows, "policy_error", "Error of the greedy policy")
         right.set_ylim(-0.03, 1.03)
-    else:  # one action leaves no policy to get wrong
+    elif exact.problem["value_norm"]:  # one action leaves no policy to get wrong
         _errors(right, rows, "td_error", "Error of the TD fixed point")
+    else:  # and Q = 0 leaves no value to get wrong
+        _errors(right, rows, "invariance_error", "Distance from invariance")
     legend_below(figure, [right, left], 7)
     return figure
 
@@ -47,7 +49,7 @@ def errors(exact: Saved) -> Figure:
         _errors(linear, exact.table, column, name)
         _errors(logarithmic, exact.table, column, f"{name}, log scale")
         log_scale(logarithmic, "y")
-        linear.set_xlabel("")
+        linear.set(xlabel="", ylim=(-0.03 * linear.get_ylim()[1], None))
     legend_below(figure, [panels[0, 0]], 7)
     return figure
 

@@ -38,7 +38,7 @@ def figure4(sgd: Saved) -> Figure:
                 axes.axhline(
                     level, color=colour, linestyle=":" if basis == "random" else "--", label=label
                 )
-        last = rows.last_steps()
+        last = rows.where(step=sgd.spec["steps"])
         diverged = sum(last["note"] != "")
         ending = f"{len(last.where(whitened_verdict='stable'))} of {len(last)} end stable"
         top.set_title(f"{method}: {ending}" + (f", {diverged} diverged" if diverged else ""))
@@ -58,7 +58,7 @@ def figure4(sgd: Saved) -> Figure:
 
 def recipes(sgd: Saved) -> Figure:
     """Final scores, one line per recipe, below them the exact bases and random features."""
-    final, references = sgd.table.last_steps(), sgd.side_table("reference")
+    final, references = sgd.table.where(step=sgd.spec["steps"]), sgd.side_table("reference")
     entries = []
     for method in final.distinct("method"):
         rows = final.where(method=method)
@@ -78,7 +78,7 @@ def recipes(sgd: Saved) -> Figure:
     error = "policy_error" if sgd.problem["actions"] > 1 else "td_error"
     for height, (_, name, rows) in enumerate(entries):
         # A variant of a recipe is named after it, and keeps its look.
-        family = name.partition(".")[0]
+        family = name.partition("_")[0]
         _seeds(left, np.maximum(rows["invariance_error"], FLOOR), height, family)
         _seeds(middle, rows[error], height, family)
         stable, diverged = _tally(rows)

@@ -61,8 +61,8 @@ def _map(axes: Axes, marks: Array) -> None:
 
 def _heat(axes: Axes, mass: Matrix, label: str, aspect: str) -> None:
     low, high = float(mass[mass > 0].min()), float(mass.max())
-    if high < 10 * low:  # keep a whole decade on the colour bar
-        low, high = low / 4, high * 4
+    if high < 100 * low:  # widen to whole decades, so that the colour bar has labels
+        low, high = 10 ** np.floor(np.log10(0.99 * low)), 10 ** np.ceil(np.log10(high))
     image = axes.imshow(
         np.ma.masked_equal(mass, 0),
         norm=LogNorm(low, high),

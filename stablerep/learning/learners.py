@@ -17,7 +17,7 @@ from stablerep.problems.sampling import draw, outcomes
 from stablerep.seeds import generator
 
 COPIES = 8  # of the parameters that Adam and the target network hold
-RUNAWAY = 1e30  # features start near 1, so a column this far from it has diverged
+RUNAWAY = 1e30  # features start near 1, so one this far from it has diverged or vanished
 
 
 def learn_off_policy(
@@ -69,12 +69,14 @@ def _log(problem: Problem, recipe: Recipe, seed: int) -> Log:
 def learned_basis(problem: Problem, name: str, recipe: Recipe, budget: Budget, seed: int) -> Matrix:
     """Train one seed, and return a Ξ-orthonormal basis of its final features."""
     (last,) = deque(learn(problem, name, recipe, budget, [seed]), maxlen=1)
-    if not usable(problem, last.features[0]):
-        raise NoConvergenceError(f"training {name} diverged. Try another recipe, or a larger d.")
-    return whiten(problem, last.features[0], reduce(problem, last.features[0]))
+    if (features := scorable(problem, last.features[0])) is None:
+        raise NoConvergenceError(f"training {name} diverged. Try another recipe.")
+    return whiten(problem, features, reduce(problem, features))
 
 
-def usable(problem: Problem, features: Matrix) -> bool:
-    """Tell whether training has left features of a size that can be scored."""
+def scorable(problem: Problem, features: Matrix) -> Matrix | None:
+    """Return the features with their vanished columns set to zero, or None if training diverged."""
     sizes = np.abs(features[problem.weights > 0]).max(axis=0)
-    return bool(((sizes > 1 / RUNAWAY) & (sizes < RUNAWAY)).all())
+    if not 1 / RUNAWAY < sizes.max() < RUNAWAY:
+        return None
+    return np.where(sizes > 1 / RUNAWAY, features, 0.0)

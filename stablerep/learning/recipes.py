@@ -14,7 +14,8 @@ class Recipe(Block):
     # `cosine-if-noisy` anneals only if some logged pair has more than one outcome to average.
     schedule: Annotated[Literal["constant", "cosine", "cosine-if-noisy"], AnyCase] = "constant"
     # Steps between updates of the target network, which is also when `norms` and `qr` apply.
-    target_period: Annotated[Whole, Field(ge=1)] = 10_000
+    # None is long enough for two passes over the pairs, and at least 100.
+    target_period: Annotated[Whole, Field(ge=1)] | None = 10_000
     replay: Annotated[Literal["logged", "balanced"], AnyCase] = "logged"
     orthogonality: Annotated[Literal["none", "norms", "qr", "penalty"], AnyCase] = "none"
     penalty: Annotated[Real, Field(ge=0)] = 1e-3
@@ -41,7 +42,7 @@ RECIPES = {
         step_size=1.0,
         schedule="cosine-if-noisy",
         head="identity",
-        target_period=100,
+        target_period=None,
         replay="balanced",
         orthogonality="qr",
         log_size=2_000_000,

@@ -17,6 +17,7 @@ from stablerep.learning.recipes import Recipe
 from stablerep.learning.replay import Replay
 from stablerep.problems.problem import Log
 
+SHORTEST_PERIOD = 100
 DRAWN_TOGETHER = 3_200  # transitions per seed whose targets are looked up in one go
 
 
@@ -46,6 +47,7 @@ def train(
     """Train one network on `size` pairs for each log and generator, yielding snapshots."""
     run = _Run(logs, size, targets, recipe, budget, rngs)
     yield Snapshot(0, run.network.features.copy(), np.full(len(logs), np.nan))
+    period = recipe.target_period or max(SHORTEST_PERIOD, -(-2 * size // budget.batch))
     step, longest = 0, max(1, DRAWN_TOGETHER // budget.batch)
     for mark in sorted(
         {-(-budget.steps * k // budget.records) for k in range(1, budget.records + 1)}
@@ -53,14 +55,14 @@ def train(
         total, since = np.zeros(len(logs)), step
         with np.errstate(all="ignore"):  # divergence is a result, which the snapshots show
             while step < mark:
-                count = min(
-                    longest, recipe.target_period - step % recipe.target_period, mark - step
-                )
+                count = min(longest, period - step % period, mark - step)
                 total += run.advance(step, count)
                 step += count
-                if step % recipe.target_period == 0:
+                if step % period == 0:
                     run.refresh()
-        yield Snapshot(step, run.network.features.copy(), total / (step - since))
+        # Under an identity head, features between target updates are a patchwork of Φ and PΦ.
+        shown = run.frozen if recipe.head == "identity" and step >= period else run.network
+        yield Snapshot(step, shown.features.copy(), total / (step - since))
 
 
 def initial_parameters(replay: Replay, recipe: Recipe, d: int, rng: np.random.Generator) -> Matrix:

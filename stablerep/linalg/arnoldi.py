@@ -7,20 +7,19 @@ from stablerep.linalg.geometry import norm, reject
 from stablerep.tolerances import BREAKDOWN
 
 
-def arnoldi(apply: Operator, weights: Vector, start: Vector, count: int) -> Matrix:
-    """Return a Ξ-orthonormal basis of span{v, Pv, …, P^(count−1) v}, nested by degree.
+def arnoldi(apply: Operator, weights: Vector, start: Vector, count: int) -> tuple[Matrix, Vector]:
+    """Return a Ξ-orthonormal basis of span{v, Pv, …, P^(count−1) v}, and each new part's length.
 
-    It has fewer columns if the space becomes invariant first.
+    The basis is nested by degree, and has fewer columns if the space becomes invariant first.
     """
-    basis = np.empty((len(start), count), order="F")
-    vector, scale = start, norm(weights, start)
+    basis, lengths = np.empty((len(start), count), order="F"), np.empty(count)
+    vector = start
     for k in range(count):
         fresh = reject(weights, basis[:, :k], vector)
-        length = norm(weights, fresh)
-        if length <= BREAKDOWN * scale:
-            return basis[:, :k]
-        basis[:, k] = fresh / length
-        vector = apply(basis[:, k])
+        lengths[k] = norm(weights, fresh)
         # Pv can be pure cancellation, so measure it against P|v| and not against itself.
-        scale = norm(weights, apply(np.abs(basis[:, k])))
-    return basis
+        if lengths[k] <= BREAKDOWN * norm(weights, apply(np.abs(basis[:, k - 1])) if k else start):
+            return basis[:, :k], lengths[:k]
+        basis[:, k] = fresh / lengths[k]
+        vector = apply(basis[:, k])
+    return basis, lengths

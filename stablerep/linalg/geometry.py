@@ -47,12 +47,19 @@ def orthonormalise(weights: Vector, columns: Matrix) -> Matrix:
     Q then stops before the first column that the data cannot tell from the earlier ones.
     """
     visited = weights > 0
+    if not visited.all():
+        columns = graded_qr(columns)[0]
+        visible = np.diag(graded_qr(columns[visited])[1]) > INVISIBLE
+        columns = columns[:, : int(np.cumprod(visible).sum())]
+    return weighted_qr(weights, columns)
+
+
+def weighted_qr(weights: Vector, columns: Matrix) -> Matrix:
+    """Return Q of Φ = QR with QᵀΞQ = I, for columns known to be independent on the visited rows."""
+    visited = weights > 0
     root = np.sqrt(weights[visited])[:, None]
     if visited.all():
         return graded_qr(root * columns)[0] / root
-    columns = graded_qr(columns)[0]
-    visible = np.diag(graded_qr(columns[visited])[1]) > INVISIBLE
-    columns = columns[:, : int(np.cumprod(visible).sum())]
     q, r = graded_qr(root * columns[visited])
     basis = np.empty_like(columns)
     basis[visited] = q / root

@@ -12,12 +12,13 @@ from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 from stablerep.arrays import Matrix, Operator, Vector
 from stablerep.faults import NoConvergenceError
 from stablerep.linalg.schur import SchurForm, ordered_schur
-from stablerep.tolerances import BREAKDOWN, RESIDUAL, SETTLED, TIE
+from stablerep.tolerances import BREAKDOWN, INVARIANCE, RESIDUAL, SETTLED, TIE
 
 PRODUCTS = 30_000
 # A product and its orthogonalisation cost about `size` · `width`. This caps their total.
 WORK = 2e11
 PATIENCE = 100
+REMEDY = "Ask for fewer features, or set solver to dense."
 
 
 def _budget(size: int, width: int) -> int:
@@ -25,7 +26,9 @@ def _budget(size: int, width: int) -> int:
 
 
 def _gave_up(solver: str, budget: int) -> NoConvergenceError:
-    return NoConvergenceError(f"{solver} did not converge in {budget:,} matrix-vector products")
+    return NoConvergenceError(
+        f"{solver} did not converge in {budget:,} matrix-vector products. {REMEDY}"
+    )
 
 
 def leading_eigenpairs(
@@ -43,7 +46,7 @@ def leading_eigenpairs(
         if not len(values):
             return apply(vector)
         # Move the locked eigenvalues to below the smallest of them.
-        floor = values[-1] - (abs(values[-1]) or 1.0)
+        floor = values[-1] - (np.abs(values).max() or 1.0)
         locked = vectors.T @ vector
         image = apply(vector - vectors @ locked)
         image += vectors @ (floor * locked - vectors.T @ image)
@@ -63,12 +66,16 @@ def leading_eigenpairs(
     while True:
         # A Ritz value has twice the digits of its vector, so looking needs only half of them.
         (value,), vector = solve(1, RESIDUAL**0.5)
-        if value <= values[-1] + TIE * max(abs(value), RESIDUAL * abs(values[0])):
-            return values, vectors
+        if value <= values[-1] + max(TIE * abs(value), RESIDUAL * np.abs(values).max()):
+            break
         (value,), vector = solve(1, RESIDUAL, vector[:, 0])
-        place = int(np.sum(values >= value))
+        place = int(np.sum(values[:-1] >= value))
         values[place + 1 :], vectors[:, place + 1 :] = values[place:-1], vectors[:, place:-1]
         values[place], vectors[:, place] = value, vector[:, 0]
+    # Every verdict and error downstream takes the columns to be orthonormal.
+    if np.abs(vectors.T @ vectors - np.eye(count)).max() > INVARIANCE:
+        raise NoConvergenceError(f"Lanczos lost orthogonality. {REMEDY}")
+    return values, vectors
 
 
 def partial_schur(apply: Operator, size: int, count: int, rng: np.random.Generator) -> SchurForm:

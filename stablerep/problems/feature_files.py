@@ -1,6 +1,7 @@
 """Features saved as `.npy`, `.npz` or `.csv`, for a problem with a model."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -15,20 +16,23 @@ from stablerep.problems.tables import (
     Table,
     as_number,
     column_name,
+    plain_label,
     read_lines,
     split_rows,
 )
 
 LABELS = ("state", "action")
+INDEXES = ("", "unnamed:_0", "index", "id")  # as data frames and spreadsheets name a row counter
+_SPLIT = re.compile(r"-?\d+(,\d+)?")
 
 
-def read_features(path: Path, problem: Problem) -> Array:
+def read_features(path: Path, problem: Problem, tell: Callable[[str], None]) -> Array:
     """Return the features in a file. Rows that carry labels are put in the problem's order."""
     if path.suffix.lower() in (".csv", ".tsv"):
-        arrays = _read_csv(path, problem)
+        arrays = _read_csv(path, problem, tell)
     elif path.suffix.lower() in (".npy", ".npz") or path.is_dir():
         with open_arrays(path) as stored:
-            named = {name.lower(): array for name, array in stored.items()}
+            named = {_singular(name.lower()): array for name, array in stored.items()}
             if "next_phi" in named:
                 raise InputError(
                     f"{path} holds transitions (next_phi). To check those, leave out --problem."
@@ -41,7 +45,16 @@ def read_features(path: Path, problem: Problem) -> Array:
             arrays = {name: named[name].read() for name in ("phi", *LABELS) if name in named}
     else:
         raise InputError(f"cannot read features from {path}. Give a .npy, .npz or .csv file.")
-    return _by_label(path, arrays, problem) if "state" in arrays else arrays["phi"]
+    if "state" in arrays:
+        return _by_label(path, arrays, problem)
+    if problem.log is not None:  # whose labels are sorted, and not in the order of its rows
+        first = "; ".join(problem.describe(pair) for pair in range(min(3, problem.size)))
+        tell(f"{path} has no state and action labels, so its rows are taken as: {first}; …")
+    return arrays["phi"]
+
+
+def _singular(name: str) -> str:
+    return name[:-1] if name in ("states", "actions") else name
 
 
 def _by_label(path: Path, arrays: dict[str, Array], problem: Problem) -> Array:
@@ -51,7 +64,11 @@ def _by_label(path: Path, arrays: dict[str, Array], problem: Problem) -> Array:
     if any(name not in arrays or arrays[name].shape != phi.shape[:1] for name in LABELS):
         raise InputError(f"{path}: give each row of phi both a state and an action, or neither.")
     rows: dict[tuple[str, ...], int] = {}
-    for row, key in enumerate(zip(*(arrays[n].astype(str).tolist() for n in LABELS), strict=True)):
+    for row, key in enumerate(
+        zip(
+            *([plain_label(x) for x in arrays[n].astype(str).tolist()] for n in LABELS), strict=True
+        )
+    ):
         if rows.setdefault(key, row) != row:
             raise InputError(f"{path} has two rows for state {key[0]}, action {key[1]}. Keep one.")
     wanted = zip(*(labels.astype(str).tolist() for labels in problem.pair_labels()), strict=True)
@@ -64,7 +81,7 @@ def _by_label(path: Path, arrays: dict[str, Array], problem: Problem) -> Array:
     return phi.take(order, axis=0)
 
 
-def _read_csv(path: Path, problem: Problem) -> dict[str, Array]:
+def _read_csv(path: Path, problem: Problem, tell: Callable[[str], None]) -> dict[str, Array]:
     """Read a table of numbers, with or without a title, a header, an index and label columns."""
     rows = _split(path)
     width = max(place for place, cell in enumerate(rows[-1][1]) if cell) + 1
@@ -78,8 +95,13 @@ def _read_csv(path: Path, problem: Problem) -> dict[str, Array]:
     header = [f"column {k + 1}" for k in range(width)]
     while len(rows) > 1 and _is_heading(rows[0][1], spare=len(rows) - 1 in sizes):
         _, cells = rows.pop(0)
+        if len(cells) == 1 and width == 2 and all(_SPLIT.fullmatch(",".join(c)) for _, c in rows):
+            raise InputError(
+                f"{path} has one heading over two whole numbers, which may be one decimal. "
+                "Write decimals with a point, or name both columns."
+            )
         if len(cells) == width and all(cells[1:]) and (width > 1 or cells[0] == "0"):
-            header = [column_name(cell) for cell in cells]
+            header = [_singular(column_name(cell)) for cell in cells]
     if len(set(header)) < len(header):
         raise InputError(f"{path}: two columns have the same name. Rename one.")
     for number, cells in rows:
@@ -89,14 +111,13 @@ def _read_csv(path: Path, problem: Problem) -> dict[str, Array]:
             )
     columns = {name: [cells[k] for _, cells in rows] for k, name in enumerate(header)}
     table = Table(path, [number for number, _ in rows], columns)
-    # A data frame's index has no name, or this one once it has been read and saved again.
-    names = [name for name in header if name not in ("", "index", "unnamed:_0", *LABELS)]
-    # A named column without a single number holds remarks.
-    names = [
-        n
-        for n in names
-        if n.startswith("column ") or any(as_number(c) is not None for c in columns[n])
-    ]
+    names, others = list[str](), list[str]()
+    for name in (name for name in header if name not in LABELS):
+        # A named column without a single number holds remarks.
+        numeric = name.startswith("column ") or any(as_number(c) is not None for c in columns[name])
+        (names if numeric and name not in INDEXES else others).append(name)
+    if any(others):
+        tell(f"{path}: ignored the columns {', '.join(filter(None, others))}.")
     if not names:
         raise InputError(f"{path} has no feature columns.")
     phi = np.column_stack([table.numbers(name) for name in names])
@@ -105,7 +126,7 @@ def _read_csv(path: Path, problem: Problem) -> dict[str, Array]:
 
 def _split(path: Path) -> list[tuple[int, list[str]]]:
     # numpy.savetxt puts '#' before its header, and spaces between its numbers.
-    lines = ["" if line.startswith("# ") else line for line in read_lines(path)]
+    lines = [line.removeprefix("# ") for line in read_lines(path)]
     last = next((line for line in reversed(lines) if line.strip(f' "{SEPARATORS}')), None)
     if last is None:
         raise InputError(f"{path} is empty. Give it one row of features per pair.")

@@ -19,6 +19,7 @@ from stablerep.problems.model import Model
 from stablerep.problems.planning import epsilon_greedy, optimal_values
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import Data, ProblemSettings, Target, validate
+from stablerep.tolerances import TIE
 
 DISCOUNT = 0.99
 BUILT_IN = ("four-rooms", "random-walk", "baird", "tsitsiklis-van-roy", "kolter")
@@ -131,6 +132,8 @@ def _settle(model: Model, settings: ProblemSettings) -> Problem:
     if policy is None:
         values = optimal_values(model.transitions, model.reward, discount)
         policy = epsilon_greedy(values, target.epsilon, target.ties)
+        if 1 - discount < 100 * TIE and shape[1] > 1:
+            notes.append("this close to a discount of 1, optimal actions may tie with worse ones.")
     visits = model.visits(data.horizon) if model.weights is None else model.weights
     problem = Problem(
         model.transitions,

@@ -14,7 +14,7 @@ from stablerep.faults import InputError
 from stablerep.problems.matrices import normalised_policy
 from stablerep.problems.model import Model
 from stablerep.problems.problem import Log
-from stablerep.problems.tables import Table, as_number, read_table
+from stablerep.problems.tables import Table, as_number, read_table, refuse_vague_endings
 
 
 def read_log(path: Path, policy_file: Path | None) -> Model:
@@ -22,13 +22,9 @@ def read_log(path: Path, policy_file: Path | None) -> Model:
     table = read_table(
         path,
         ("state", "action", "reward", "next_state"),
-        ("terminated", "truncated", "count", "done"),
+        ("terminated", "truncated", "count"),
     )
-    if "done" in table.columns and "terminated" not in table.columns:
-        raise InputError(
-            f"{path}: a `done` column is ambiguous. Name it `terminated` if the episode really "
-            "ended, which stops bootstrapping, or `truncated` if it was only cut short."
-        )
+    refuse_vague_endings(path, [*table.columns, *table.ignored])
     ended = table.flags("terminated")
     table.flags("truncated")  # checked, but a truncated step bootstraps like any other
     rewards = table.numbers("reward")
@@ -57,6 +53,8 @@ def read_log(path: Path, policy_file: Path | None) -> Model:
     log = Log(rows[:, 0].astype(np.intp), rows[:, 1], rows[:, 2].astype(np.intp), totals)
 
     notes = [*_lookalikes(states, "states"), *_lookalikes(actions, "actions")]
+    if table.ignored:
+        notes.append(f"{path}: ignored {_some(list(table.ignored), 'column')}.")
     if final := _ordered(set(arrivals) - set(states.tolist()) - {""}).tolist():
         notes.append(f"dropped {_some(final, 'state')}, entered only on termination.")
     if idle := np.delete(states, log.pairs // len(actions)).tolist():

@@ -19,7 +19,7 @@ KEYS = ("P", "r", "pi", "xi", "gamma", "start", "termination")
 
 def read_model(path: Path, layout: str | None) -> Model:
     """Read an `.npz` model. Letter case in the names of its arrays does not matter."""
-    known = {key.lower(): key for key in KEYS}
+    known = {key.lower(): key for key in KEYS} | {"discount": "gamma"}
     arrays: dict[str, Array] = {}
     with open_arrays(path) as stored:
         unused = [name for name in stored if name.lower() not in known]

@@ -69,6 +69,7 @@ class Problem:
         *,
         pi: ArrayLike | None = None,
         xi: ArrayLike | None = None,
+        gamma: ArrayLike | None = None,
         start: ArrayLike | None = None,
         termination: ArrayLike | None = None,
         **settings: Any,
@@ -80,7 +81,8 @@ class Problem:
         """
         from stablerep.problems.load import from_arrays  # which builds on this module
 
-        given = {"P": P, "r": r, "pi": pi, "xi": xi, "start": start, "termination": termination}
+        given = {"P": P, "r": r, "pi": pi, "xi": xi, "gamma": gamma, "start": start}
+        given["termination"] = termination
         return from_arrays({k: v for k, v in given.items() if v is not None}, settings)
 
     def __post_init__(self) -> None:

@@ -87,11 +87,11 @@ def _explain(block: type[BaseModel], fault: Mapping[str, Any], prefix: str) -> s
     message = fault["msg"].removeprefix("Value error, ").removesuffix(".")
     if fault["type"] in ("model_type", "dict_type"):
         message = "Input should be a mapping of keys to values"
-    found = fault["input"]
+    found, stop = fault["input"], "" if message.endswith("?") else "."
     if fault["type"] == "value_error" and isinstance(found, dict):
-        return f"{key}: {message}.".removeprefix(": ")
+        return f"{key}: {message}{stop}".removeprefix(": ")
     shown = f"a {type(found).__name__}" if found and isinstance(found, list | dict) else repr(found)
-    return f"{key} is {shown[:80]}. {message}" + ("" if message.endswith("?") else ".")
+    return f"{key} is {shown[:80]}. {message}{stop}"
 
 
 def _nested_block(annotation: Any) -> type[BaseModel] | None:

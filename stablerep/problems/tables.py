@@ -19,6 +19,7 @@ SEPARATORS = ",;\t|"
 TITLE_LINES = 50  # how far down the header may be
 FLAGS = dict.fromkeys(("true", "yes", "t", "y", "1", "1.0", "1,0"), True)
 FLAGS |= dict.fromkeys(("false", "no", "f", "n", "0", "0.0", "0,0", ""), False)
+_ENDING = re.compile(r"(^|_)(dones?|terminals?|terminat(e|ed|eds|es|ions?)|is_last|ended)$")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -29,6 +30,7 @@ class Table:
     path: Path
     lines: list[int]
     columns: dict[str, list[str]]
+    ignored: tuple[str, ...] = ()  # the names of the file's other columns
 
     def fault(self, row: int, column: str, remedy: str) -> InputError:
         cell = self.columns[column][row]
@@ -64,12 +66,16 @@ class Table:
         return np.array([FLAGS[cell.lower()] for cell in cells])
 
     def labels(self, column: str) -> list[str]:
-        """Read labels. A data frame writes 5 as 5.0 in a column with gaps, so these are one."""
         cells = self.columns[column]
-        plain = {c: normalize("NFC", re.sub(r"^(-?\d+)\.0+$", r"\1", c)) for c in set(cells)}
+        plain = {cell: plain_label(cell) for cell in set(cells)}
         if broken := [cell for cell in plain if "\0" in cell]:
             raise self.fault(min(map(cells.index, broken)), column, "Remove its NUL character.")
         return [plain[cell] for cell in cells]
+
+
+def plain_label(cell: str) -> str:
+    """A data frame writes 5 as 5.0 in a column with gaps, so these are one label."""
+    return normalize("NFC", re.sub(r"^(-?\d+)\.0+$", r"\1", cell))
 
 
 def as_number(cell: str) -> float | None:
@@ -121,7 +127,8 @@ def read_table(
     if repeated := [name for name in places if header.count(name) > 1]:
         raise InputError(f"{path}, line {start}: two columns are named {repeated[0]}. Keep one.")
 
-    table = Table(path, [], {name: [] for name in places})
+    ignored = tuple(name for name in header if name and name not in places)
+    table = Table(path, [], {name: [] for name in places}, ignored)
     width = max(place for place, name in enumerate(header) if name) + 1
     needed = max(places.values()) + 1
     shared: dict[str, str] = {}  # one string per distinct cell keeps long logs small
@@ -141,3 +148,13 @@ def read_table(
     if not table.lines and not allow_empty:
         raise InputError(f"{path} has a header but no rows.")
     return table
+
+
+def refuse_vague_endings(path: Path, names: Sequence[str]) -> None:
+    """Refuse a `done` column or array, or one like it: ignoring it could flip the verdict."""
+    for name in names:
+        if "terminated" not in names and _ENDING.search(name):
+            raise InputError(
+                f"{path}: `{name}` is ambiguous. Name it `terminated` if the episode really ended, "
+                "which stops bootstrapping, or `truncated` if it was only cut short."
+            )

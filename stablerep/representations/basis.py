@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stablerep.arrays import Matrix, Vector
-from stablerep.tolerances import TIE
+from stablerep.linalg.geometry import inner
+from stablerep.tolerances import SPAN_ACCURACY, TIE
 
 UNSEEN = "the data cannot tell a further column from these"
 
@@ -52,3 +53,12 @@ def ties(values: Vector, kind: str, scale: Vector | float) -> dict[int, str]:
     later = np.maximum.accumulate(values[::-1])[::-1]
     tied = np.flatnonzero(values[:-1] - later[1:] <= TIE * scale) + 1
     return dict.fromkeys(tied.tolist(), f"{kind} tie at the cut, so the span is not unique")
+
+
+def drift(weights: Vector, columns: Matrix, others: Matrix) -> dict[int, str]:
+    """Return a caveat for each rank at which two computations of the nested spans disagree."""
+    shared = np.diag((inner(weights, columns, others) ** 2).cumsum(axis=0).cumsum(axis=1))
+    ranks = np.arange(1, len(shared) + 1)
+    moved = ranks[2 * (ranks - shared) > SPAN_ACCURACY**2]
+    caveat = "the span is ill-conditioned, so only its invariance error and verdict are reliable"
+    return dict.fromkeys(moved.tolist(), caveat)

@@ -21,8 +21,8 @@ from stablerep.linalg.iterative import partial_schur
 from stablerep.linalg.schur import SchurForm, ordered_schur
 from stablerep.linalg.stationary import log_stationary
 from stablerep.problems.problem import Problem
-from stablerep.representations.basis import UNSEEN, Basis, Request, ties
-from stablerep.tolerances import BREAKDOWN, EPS, INVARIANCE, SPAN_ACCURACY
+from stablerep.representations.basis import UNSEEN, Basis, Request, drift, ties
+from stablerep.tolerances import BREAKDOWN, EPS, INVARIANCE
 
 # A policy that drifts toward a goal makes the chain violently non-normal. The similarity μ^½, for
 # its stationary law μ, would all but cure that, yet undoing it magnifies rounding by the spread of
@@ -53,14 +53,19 @@ def schur(problem: Problem, request: Request) -> Basis:
         scale = np.exp(power * logs)
         balanced = scale[:, None] * chain / scale
         basis = _lift(problem, ordered_schur(balanced, request.size + 1), scale, request.size)
-        if _leak(problem, basis) <= INVARIANCE:
+        if _total_leak(problem, basis) <= INVARIANCE:
             break
+    else:
+        basis = _with_caveats(
+            basis, _leaks(problem, basis.columns, "not invariant to working precision")
+        )
     if not request.audit:
         return basis
     # Rounding is a small change of the matrix, so make another one and see what moves.
     noise = request.rng.standard_normal(chain.shape) * (chain != 0)
     nudged = ordered_schur(balanced * (1 + 4 * EPS * noise), request.size + 1)
-    return _with_caveats(basis, _drift(problem, basis, _lift(problem, nudged, scale, request.size)))
+    other = _lift(problem, nudged, scale, request.size)
+    return _with_caveats(basis, drift(problem.weights, basis.columns, other.columns))
 
 
 def orthogonal_iteration(problem: Problem, request: Request) -> Basis:
@@ -68,12 +73,8 @@ def orthogonal_iteration(problem: Problem, request: Request) -> Basis:
     steps = int(np.clip(ITERATION_WORK / (problem.size * request.size**2), 20, ITERATIONS))
     start = request.rng.standard_normal((request.size, problem.size)).T
     columns = iterate(problem, start, steps)
-    ranks = np.arange(1, columns.shape[1] + 1)
-    slow = ranks[
-        invariance_errors(problem.weights, columns, problem.step(columns), ranks) > INVARIANCE
-    ]
-    caveat = f"not invariant after {steps:,} iterations"
-    return Basis(columns, UNSEEN, caveats=dict.fromkeys(slow.tolist(), caveat))
+    caveats = _leaks(problem, columns, f"not invariant after {steps:,} iterations")
+    return Basis(columns, UNSEEN, caveats=caveats)
 
 
 def iterate(problem: Problem, start: Matrix, steps: int) -> Matrix:
@@ -120,7 +121,14 @@ def _independent(columns: Matrix) -> tuple[Matrix, list[int]]:
     return basis[:, : len(sources)], sources
 
 
-def _leak(problem: Problem, basis: Basis) -> float:
+def _leaks(problem: Problem, columns: Matrix, caveat: str) -> dict[int, str]:
+    """Return the caveat for each rank whose span is not invariant."""
+    ranks = np.arange(1, columns.shape[1] + 1)
+    errors = invariance_errors(problem.weights, columns, problem.step(columns), ranks)
+    return dict.fromkeys(ranks[errors > INVARIANCE].tolist(), caveat)
+
+
+def _total_leak(problem: Problem, basis: Basis) -> float:
     """Bound the invariance error of every span on offer, by the Frobenius norm."""
     columns = basis.columns[:, : basis.rank(basis.columns.shape[1])]
     image = problem.step(columns)
@@ -128,16 +136,6 @@ def _leak(problem: Problem, basis: Basis) -> float:
     whole = [k for k in range(1, columns.shape[1]) if k not in basis.split_pairs]
     induced[whole, [k - 1 for k in whole]] = 0.0
     return float(np.sqrt((problem.weights @ (image - columns @ induced) ** 2).sum()))
-
-
-def _drift(problem: Problem, basis: Basis, other: Basis) -> dict[int, str]:
-    """Return a caveat for each rank at which two computations of the span disagree."""
-    overlap = inner(problem.weights, basis.columns, other.columns) ** 2
-    shared = np.diag(overlap.cumsum(axis=0).cumsum(axis=1))
-    ranks = np.arange(1, len(shared) + 1)
-    moved = ranks[2 * (ranks - shared) > SPAN_ACCURACY**2]
-    caveat = "the span is ill-conditioned, so only its invariance and verdict are reliable"
-    return dict.fromkeys(moved.tolist(), caveat)
 
 
 def _with_caveats(basis: Basis, more: dict[int, str]) -> Basis:

@@ -9,16 +9,28 @@ from stablerep.faults import NotDefinedError
 from stablerep.linalg.arnoldi import arnoldi
 from stablerep.linalg.geometry import inner, norm, reject
 from stablerep.problems.problem import Problem
-from stablerep.representations.basis import Basis, Request
-from stablerep.tolerances import BREAKDOWN
+from stablerep.representations.basis import Basis, Request, drift
+from stablerep.tolerances import BREAKDOWN, EPS, NOISE_SHARE
 
 
 def orthogonal_krylov(problem: Problem, request: Request) -> Basis:
-    """A Ξ-orthonormal basis of the Krylov space, by Arnoldi's method."""
+    """A Ξ-orthonormal basis of the Krylov space, by Arnoldi's method.
+
+    In a symmetric problem the space is small, but rounding leaks out of it and is amplified at each
+    step, until it passes for a new direction. A second run, with P changed at rounding level, shows
+    which columns are made of that.
+    """
     _require_reward(problem)
-    columns = arnoldi(problem.step, problem.weights, problem.reward, request.size)
-    where = "" if problem.weights.all() else " on the visited pairs"
-    return Basis(columns, f"the Krylov space stops growing{where}")
+    weights, jitter = problem.weights, 1 + 4 * EPS * request.rng.standard_normal(problem.size)
+    columns, lengths = arnoldi(problem.step, weights, problem.reward, request.size)
+    others, echoes = arnoldi(
+        lambda v: jitter * problem.step(v), weights, problem.reward, len(lengths)
+    )
+    agree = np.abs(echoes / lengths[: len(echoes)] - 1) < NOISE_SHARE
+    columns = columns[:, : int(np.cumprod(agree).sum())]
+    where = "" if weights.all() else " on the visited pairs"
+    exhausted = f"the Krylov space stops growing{where}, to working precision"
+    return Basis(columns, exhausted, caveats=drift(weights, columns, others))
 
 
 def krylov(problem: Problem, request: Request) -> Basis:
@@ -32,11 +44,11 @@ def krylov(problem: Problem, request: Request) -> Basis:
 
 def bebf(problem: Problem, request: Request) -> Basis:
     """Bellman error basis functions: each is the Bellman error of the TD fixed point so far."""
-    _require_reward(problem)
+    space = orthogonal_krylov(problem, request)  # which knows how far the span is real
     weights, reward = problem.weights, problem.reward
-    columns = np.empty((problem.size, request.size), order="F")
+    columns = np.empty_like(space.columns)
     differences = np.empty_like(columns)  # (I − γP)Φ
-    for k in range(request.size):
+    for k in range(columns.shape[1]):
         known, moved = columns[:, :k], differences[:, :k]
         try:
             theta = np.linalg.solve(inner(weights, known, moved), inner(weights, known, reward))
@@ -48,7 +60,7 @@ def bebf(problem: Problem, request: Request) -> Basis:
             return Basis(known, "the Bellman error has vanished")
         columns[:, k] = error / length
         differences[:, k] = columns[:, k] - problem.discount * problem.step(columns[:, k])
-    return Basis(columns)
+    return replace(space, columns=columns)
 
 
 def reward_powers(problem: Problem, count: int) -> Matrix:

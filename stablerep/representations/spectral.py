@@ -10,13 +10,17 @@ import scipy.linalg
 import scipy.sparse
 from scipy.sparse.linalg import splu
 
-from stablerep.arrays import Matrix, Sparse, Vector
+from stablerep.arrays import Matrix, Operator, Sparse, Vector
 from stablerep.faults import NotDefinedError
-from stablerep.linalg.geometry import complement
+from stablerep.linalg.geometry import complement, graded_qr
 from stablerep.linalg.iterative import leading_eigenpairs
 from stablerep.problems.problem import Problem, resolvent
 from stablerep.representations.basis import Basis, Request, ties
 from stablerep.tolerances import TIE
+
+# The dense successor vectors err by eps·‖P̃‖, and ‖P̃‖ grows as 1/√(min ξ), which can swamp a tiny
+# margin. Past this norm they get one step of subspace iteration, which is accurate entrywise.
+REFINE_ABOVE = 100.0
 
 
 def pvf(problem: Problem, request: Request) -> Basis:
@@ -49,8 +53,7 @@ def svd(problem: Problem, request: Request) -> Basis:
     left, _ = _factors(problem)
     count = request.size + 1
     if request.sparse and 2 * count < left.shape[1]:
-        gram = left.T @ left
-        _, right = leading_eigenpairs(gram.dot, gram.shape[0], count, request.rng)
+        _, right = _shifted_eigenpairs(left.T @ left, count, request.rng)
         vectors, values, _ = scipy.linalg.svd(left @ right, full_matrices=False)
     else:
         vectors, values, _ = scipy.linalg.svd(left.toarray(), full_matrices=False)
@@ -63,17 +66,10 @@ def successor_svd(problem: Problem, request: Request) -> Basis:
     left, right = _factors(problem)
     count, discount = request.size + 1, problem.discount
     if request.sparse and 2 * count < problem.size:
-        # Ψ = I + γ T (I − γC)⁻¹ Π needs the factors of the state chain C alone.
-        factors, root = resolvent(problem.chain, discount), np.sqrt(problem.weights)
-        lift = scipy.sparse.diags_array(discount * root) @ problem.transitions
-        lower = problem.choices @ scipy.sparse.diags_array(1 / root)
-
-        def gram(vector: Vector) -> Vector:
-            vector = vector + lower.T @ factors.solve(lift.T @ vector, trans="T")
-            result: Vector = vector + lift @ factors.solve(lower @ vector)
-            return result
-
-        squares, vectors = leading_eigenpairs(gram, problem.size, count, request.rng)
+        forward, backward = _successor(problem)
+        squares, vectors = leading_eigenpairs(
+            lambda vector: forward(backward(vector)), problem.size, count, request.rng
+        )
         values = np.sqrt(squares)
     else:
         # These are the bottom right singular vectors of I − γP̃, so nothing is inverted.
@@ -81,7 +77,21 @@ def successor_svd(problem: Problem, request: Request) -> Basis:
         _, inverses, rows = scipy.linalg.svd(np.eye(len(core)) - discount * core)
         values = 1 / np.maximum(inverses[::-1], np.finfo(np.float64).tiny)
         values, vectors = _top(values, rows[::-1].T, frame, 1.0, count)
+        if inverses[0] > REFINE_ABOVE:
+            for product in reversed(_successor(problem)):
+                vectors = graded_qr(product(vectors))[0]
     return _basis(problem, request, values, vectors, "singular values")
+
+
+def _successor(problem: Problem) -> tuple[Operator, Operator]:
+    """Return Ψ̃ and its transpose. Ψ = I + γ T (I − γC)⁻¹ Π needs only the state chain's factors."""
+    factors, root = resolvent(problem.chain, problem.discount), np.sqrt(problem.weights)
+    lift = scipy.sparse.diags_array(problem.discount * root) @ problem.transitions
+    lower = problem.choices @ scipy.sparse.diags_array(1 / root)
+    return (
+        lambda vectors: vectors + lift @ factors.solve(lower @ vectors),
+        lambda vectors: vectors + lower.T @ factors.solve(lift.T @ vectors, trans="T"),
+    )
 
 
 def _symmetrised(problem: Problem, request: Request, ceiling: float) -> Basis:
@@ -106,10 +116,19 @@ def _sparse_below(
     """Return the largest eigenpairs below the ceiling: the top ones of (ceiling·I − K)⁻¹."""
     size = matrix.shape[0]
     if ceiling > abs(matrix).sum(axis=1).max():
-        return leading_eigenpairs(matrix.dot, size, count, rng)
+        return _shifted_eigenpairs(matrix, count, rng)
     factors = splu((ceiling * scipy.sparse.eye_array(size) - matrix).tocsc())
     inverses, vectors = leading_eigenpairs(factors.solve, size, count, rng)
     return ceiling - 1 / inverses[inverses > 0], vectors[:, inverses > 0]
+
+
+def _shifted_eigenpairs(
+    matrix: Sparse, count: int, rng: np.random.Generator
+) -> tuple[Vector, Matrix]:
+    """Lanczos stops at a residual relative to the eigenvalue, which a zero one never reaches."""
+    shifted = matrix + scipy.sparse.eye_array(matrix.shape[0])
+    values, vectors = leading_eigenpairs(shifted.dot, matrix.shape[0], count, rng)
+    return values - 1, vectors
 
 
 def _factors(problem: Problem) -> tuple[Sparse, Sparse]:

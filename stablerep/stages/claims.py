@@ -9,11 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stablerep.representations import TABLE_1
 from stablerep.stages.saved import Rows, Saved
 from stablerep.stages.td import agreeing
 from stablerep.stages.text import number, share
 
 D_MAX = 40
+SEEDS = 10  # the fewest from which a claim about medians is judged
 SAME = 1e-6  # two errors are equal within this share of ‖Q‖, or of a policy error of 1
 PRINTED = 1e-9  # what the ten digits of a CSV can show
 
@@ -54,7 +56,7 @@ def _profile(saved: Saved | None, method: str, top: int | None, command: str) ->
     if saved is not None:
         top = top or saved.problem["pairs"]
         rows = saved.table.where(method=method).within("d", 1, top)
-        if len(rows.distinct("d")) == top:
+        if len(rows) == top and rows["rank"].all():
             return rows
     raise NotRunError(f"`{command}`")
 
@@ -65,6 +67,12 @@ def _first(artifacts: Artifacts, method: str) -> Rows:
 
 def _whole(artifacts: Artifacts, method: str) -> Rows:
     return _profile(artifacts.full, method, None, "stablerep exact pipelines/full.yaml")
+
+
+def _known(*values: float) -> None:
+    """Refuse to judge a claim by a value that the artifacts do not hold."""
+    if np.isnan(values).any():
+        raise NotRunError("values that are empty in the artifacts")
 
 
 def _count(rows: Rows, verdict: str) -> int:
@@ -79,13 +87,15 @@ def _always_stable(artifacts: Artifacts) -> Finding:
             r["d"] for r in rows.rows + _first(artifacts, method).rows if r["verdict"] != "stable"
         }
         parts.append(not lapses)
-        words.append(f"{method} stable at {len(rows) - len(lapses)} of {len(rows)}")
+        stable, largest = len(rows) - len(lapses), rows["rank"].max()
+        words.append(f"{method} stable at {stable} of {len(rows)}, up to rank {largest:.0f}")
     return Finding(parts, "; ".join(words))
 
 
 def _schur_is_accurate(artifacts: Artifacts) -> Finding:
     first, last = _first(artifacts, "schur"), _whole(artifacts, "schur").rows[-1]
     worst, final = first.within("d", 5, D_MAX)["policy_error"].max(), last["relative_td_error"]
+    _known(worst, final)
     return Finding(
         [worst <= 0.25, final < 1e-6],
         f"policy error at most {worst:.3f}; TD error {final:.1e} of ‖Q‖ at d = {last['d']:.0f}, "
@@ -95,7 +105,7 @@ def _schur_is_accurate(artifacts: Artifacts) -> Finding:
 
 def _safe_laplacian_never_recovers(artifacts: Artifacts) -> Finding:
     last = _whole(artifacts, "safe-laplacian").rows[-1]
-    error = last["relative_td_error"]
+    _known(error := last["relative_td_error"])
     return Finding(
         [error > 0.1], f"TD error {share(error)} of ‖Q‖ with all {last['rank']:.0f} features"
     )
@@ -104,6 +114,7 @@ def _safe_laplacian_never_recovers(artifacts: Artifacts) -> Finding:
 def _successor_is_accurate_but_unstable(artifacts: Artifacts) -> Finding:
     rows = _first(artifacts, "successor-svd")
     worst, unstable = rows["policy_error"].max(), _count(rows, "unstable")
+    _known(worst)
     return Finding(
         [worst <= 0.05, unstable > D_MAX / 2],
         f"policy error at most {worst:.3f}; unstable at {unstable} of {D_MAX}; median TD error "
@@ -120,6 +131,7 @@ def _krylov_bases_differ_in_stability(artifacts: Artifacts) -> Finding:
     scale = artifacts.exact.problem["value_norm"]
     units = {"policy_error": 1.0, "projection_error": scale, "td_error": scale}
     gap = np.max([np.abs(own[column] - other[column]) / unit for column, unit in units.items()])
+    _known(gap)
     stable = _count(whitened, "stable"), _count(raw, "stable")
     return Finding(
         # An undecided raw basis is not known to be unstable.
@@ -129,54 +141,66 @@ def _krylov_bases_differ_in_stability(artifacts: Artifacts) -> Finding:
     )
 
 
-def transitions_needed(rows: Rows, error: float) -> float:
-    """Return where the median falls to `error` for good, by log-log interpolation; inf if never."""
+def transitions_needed(rows: Rows, error: float) -> tuple[float, float]:
+    """Bound where the median falls to `error` for good.
+
+    Within the sizes that were tried both bounds are the log-log interpolation.
+    """
     transitions, (median,) = rows.quantiles("subspace_error", "transitions", [0.5])
     above = np.flatnonzero(median > error)
-    if not len(above) or above[-1] == len(median) - 1:
-        return math.inf if len(above) else float(transitions[0])
+    if not len(above):
+        return 1.0, float(transitions.min(initial=math.inf))
+    if above[-1] == len(median) - 1:
+        return float(transitions[-1]), math.inf
     pair = [above[-1] + 1, above[-1]]
     logs = np.log(np.maximum(median[pair], np.finfo(np.float64).tiny))
-    return float(np.exp(np.interp(np.log(error), logs, np.log(transitions[pair]))))
+    needed = float(np.exp(np.interp(np.log(error), logs, np.log(transitions[pair]))))
+    return needed, needed
 
 
 def _schur_needs_more_data(artifacts: Artifacts) -> Finding:
     rivals = ("svd", "successor-svd", "laplacian", "safe-laplacian")
     table = artifacts.samples.table.where(d=10) if artifacts.samples else Rows([])
     rows = {method: table.where(method=method) for method in ("schur", *rivals)}
-    if any(len(own.distinct("transitions")) < 2 for own in rows.values()):
-        raise NotRunError("`stablerep samples`")
-    needed = {method: transitions_needed(own, 0.1) for method, own in rows.items()}
-    # If Schur never gets there, all that is known is that it needs more than the most tried.
-    least = min(needed["schur"], max(table["transitions"]))
-    if math.isinf(needed["schur"]) and any(least < 10 * needed[rival] for rival in rivals):
-        raise NotRunError("`stablerep samples` with more transitions")
-    ratios = {rival: least / needed[rival] for rival in rivals}
+    seeds = min(len(own.distinct("seed")) for own in rows.values())
+    if seeds < SEEDS:
+        raise NotRunError(f"`stablerep samples`, with {SEEDS} seeds or more")
+    schur = transitions_needed(rows["schur"], 0.1)
+    bounds = {rival: transitions_needed(rows[rival], 0.1) for rival in rivals}
+    ratios = {rival: (schur[0] / high, schur[1] / low) for rival, (low, high) in bounds.items()}
+    if any(low < 10 <= high for low, high in ratios.values()):
+        raise NotRunError("`stablerep samples` over a wider range of transitions")
     early = {m: own.where(transitions=50_000).median("subspace_error") for m, own in rows.items()}
     return Finding(
-        [ratio >= 10 for ratio in ratios.values()],
-        f"Schur needs {'over ' if math.isinf(needed['schur']) else ''}{least:.1e} transitions: "
-        + ", ".join(f"{ratio:.1f}× {rival}" for rival, ratio in ratios.items())
+        [low >= 10 for low, _ in ratios.values()],
+        f"over {seeds} seeds, Schur needs {_span(schur, '.1e')} transitions: "
+        + ", ".join(f"{_span(ratio, '.1f')}× {rival}" for rival, ratio in ratios.items())
         + ". At 50,000 the median errors are "
         + ", ".join(f"{method} {number(error, '.1f')}" for method, error in early.items())
         + f", against a ceiling of {math.sqrt(20):.1f}",
     )
 
 
+def _span(bounds: tuple[float, float], style: str) -> str:
+    low, high = (format(bound, style) for bound in bounds)
+    return low if low == high else f"over {low}" if high == "inf" else f"{low} to {high}"
+
+
 def _gradient_descent(method: str) -> Callable[[Artifacts], Finding]:
     def judge(artifacts: Artifacts) -> Finding:
         saved = artifacts.sgd
-        final = saved.table.where(method=method).last_steps() if saved else Rows([])
+        final = saved.table.where(method=method, step=saved.spec["steps"]) if saved else Rows([])
         known = saved.side_table("reference").where(method=method) if saved else Rows([])
         aim = Rows([row for row in known.rows if row["basis"] != "random"])
-        if len(final) < 10 or not len(aim):
-            raise NotRunError("`stablerep sgd`, with 10 seeds or more")
+        if len(final) < SEEDS or not len(aim):
+            raise NotRunError(f"`stablerep sgd`, with {SEEDS} seeds or more")
         stable = len(final.where(whitened_verdict="stable"))
         # A run that diverged is worse than any other, and is not left out.
         learned = float(np.median(np.nan_to_num(final["invariance_error"], nan=np.inf)))
         start, end = (
             rows.median("invariance_error") for rows in (known.where(basis="random"), aim)
         )
+        _known(start, end)
         closed = (start - learned) / (start - end) if start > end else math.nan
         return Finding(
             [10 * stable >= 9 * len(final), closed >= 0.5],
@@ -191,15 +215,19 @@ def _gradient_descent(method: str) -> Callable[[Artifacts], Finding]:
 
 
 def _theory_matches_practice(artifacts: Artifacts) -> Finding:
-    if artifacts.td is None:
-        raise NotRunError("`stablerep td`")
-    parts, words = [], []
-    for place, saved in (("", artifacts.td), (" on Baird's example", artifacts.baird)):
-        for update in ("expected", "sampled"):
-            if saved and (runs := saved.table.where(update=update)):
-                parts.append(len(agreeing(runs)) == len(runs))
-                words.append(f"{len(agreeing(runs))} of {len(runs)} {update} runs{place}")
-    return Finding(parts, ", ".join(words) + " agree")
+    own = artifacts.td.table if artifacts.td else Rows([])
+    covered = {(row["method"], row["d"]) for row in own.where(update="expected").rows}
+    wanted = {(method, d) for method in TABLE_1 if method != "pvf" for d in range(1, D_MAX + 1)}
+    if not (wanted <= covered and own.where(update="sampled")):
+        raise NotRunError("`stablerep td`, with its default methods and sizes")
+    places = {"": own} | ({" on Baird's example": artifacts.baird.table} if artifacts.baird else {})
+    parts, words = {"expected": True, "sampled": True}, []
+    for place, rows in places.items():
+        for update in parts:
+            runs = rows.where(update=update)
+            parts[update] &= len(agreeing(runs)) == len(runs)
+            words.append(f"{len(agreeing(runs))} of {len(runs)} {update} runs{place}")
+    return Finding(list(parts.values()), ", ".join(words) + " agree")
 
 
 _LEARNED = (

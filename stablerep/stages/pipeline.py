@@ -63,7 +63,7 @@ def attempt(
     except NotDefinedError as error:
         return Failure(str(error), defined=False)
     except NoConvergenceError as error:
-        return Failure(f"{method}: {error}.", defined=True)
+        return Failure(f"{method}: {error}", defined=True)
 
 
 def run_stage(
@@ -87,7 +87,7 @@ def run_stage(
         files[place / f"{stage}.json"] = as_json(_record(problem, settings) | result.facts)
         title = ", ".join(f"{key}={value}" for key, value in point.items()) or problem.name
         summaries.append(
-            f"{title}: {problem.size:,} pairs, discount {problem.discount:g}\n{result.summary}"
+            f"{title}: {problem.size:,} pairs, discount {problem.discount}\n{result.summary}"
         )
         runs.append({"folder": place.name, "values": point})
     if spec.sweep:

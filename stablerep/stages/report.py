@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +16,20 @@ from stablerep.stages.store import Row, as_text, save
 from stablerep.stages.td import agreeing
 from stablerep.stages.text import aligned
 
-CAPTIONS = {
-    "figure1": "Figure 1. The problem and its data distribution.",
-    "figure2": "Figure 2. Stability and policy error of the exact representations.",
-    "errors": "The two other errors of Appendix C.2.",
-    "figure3": "Figure 3. Estimation from samples.",
-    "figure4": "Figure 4. The paper's two gradient recipes.",
-    "td": "TD(0) runs against their verdicts.",
-    "baird": "TD(0) on Baird's example, one transition at a time.",
-    "sensitivity": "Stability under the choices that the paper leaves open.",
-    "recipes": "The paper's recipes, and two that learn from a log alone.",
+CAPTIONS = {  # each with the stage and folder that it shows
+    "figure1": ("exact", "", "Figure 1. The problem and its data distribution."),
+    "figure2": ("exact", "", "Figure 2. Stability and policy error of the exact representations."),
+    "errors": ("exact", "", "The two other errors of Appendix C.2."),
+    "figure3": ("samples", "", "Figure 3. Estimation from samples."),
+    "figure4": ("sgd", "", "Figure 4. The paper's two gradient recipes."),
+    "td": ("td", "", "TD(0) runs against their verdicts."),
+    "baird": ("td", "baird", "TD(0) on Baird's example, one transition at a time."),
+    "sensitivity": (
+        "exact",
+        "sensitivity",
+        "Stability under the choices that the paper leaves open.",
+    ),
+    "recipes": ("sgd", "recipes", "The paper's recipes, and two that learn from a log alone."),
 }
 LISTED_DISAGREEMENTS = 20
 INTRODUCTION = """\
@@ -41,19 +45,35 @@ none is.
 def write_report(out: Path, tell: Callable[[str], None]) -> tuple[str, Path]:
     """Write `report.md`, and return a short table of the statuses and the file's path."""
     remarks: list[str] = []
+    foreign: set[tuple[str, str]] = set()
 
-    def paper(stage: str, folder: str = "") -> Saved | None:
-        """Load a stage, unless it was run on something that the claims are not about."""
-        saved = load(out / folder, stage)
-        if saved and (changes := _departures(saved)):
-            remarks.append(f"{Path(folder, stage)}.csv is left out: it was run with {changes}.")
+    def vetted(
+        stage: str, folder: str, saved: Saved | None, free: Iterable[str] = ()
+    ) -> Saved | None:
+        """Pass a stage's artifacts, unless they are of something that the claims are not about."""
+        changes = (
+            _departures(saved, "baird" if folder == "baird" else "four-rooms") if saved else {}
+        )
+        if listed := [f"{key} = {value}" for key, value in changes.items() if key not in free]:
+            place = f"{folder}/{stage}.csv".lstrip("/")
+            remarks.append(f"{place} is left out: it was run with {', '.join(listed)}.")
+            foreign.add((stage, folder))
             return None
         return saved
 
-    baird = load(out / "baird", "td")
-    artifacts = Artifacts(
-        paper("exact"), paper("exact", "full"), paper("samples"), paper("sgd"), paper("td"), baird
-    )
+    places = [
+        ("exact", ""),
+        ("exact", "full"),
+        ("samples", ""),
+        ("sgd", ""),
+        ("td", ""),
+        ("td", "baird"),
+    ]
+    artifacts = Artifacts(*(vetted(stage, sub, load(out / sub, stage)) for stage, sub in places))
+    vetted("sgd", "recipes", load(out / "recipes", "sgd"))
+    sweep = load_sweep(out / "sensitivity", "exact")
+    if not all(vetted("exact", "sensitivity", saved, free=point) for point, saved in sweep):
+        sweep = []
     table = []
     for claim in CLAIMS:
         try:
@@ -71,31 +91,33 @@ def write_report(out: Path, tell: Callable[[str], None]) -> tuple[str, Path]:
         f"The {len(table)} claims by status are {', '.join(tally)}.\n",
         _markdown(["claim", "criterion", "measured", "status"], table),
         *(f"{_plain(remark)}\n" for remark in remarks),
-        _disagreements([saved for saved in (artifacts.td, baird) if saved]),
-        _sensitivity(load_sweep(out / "sensitivity", "exact")),
-        _figures(out),
+        _disagreements([saved for saved in (artifacts.td, artifacts.baird) if saved]),
+        _sensitivity(sweep),
+        _figures(out, foreign),
     ]
     path = out / "report.md"
     save({path: as_text("\n".join(filter(None, sections)))})
     return aligned([["status", "claim"], *([row[-1], row[0]] for row in table)]), path
 
 
-def _departures(saved: Saved) -> str:
-    """Name the settings in which a run departs from the paper's experiment."""
-    paper: dict[str, Any] = {"problem": ProblemSettings(discount=DISCOUNT).model_dump()}
+def _departures(saved: Saved, source: str) -> dict[str, Any]:
+    """Return the settings in which a run departs from the paper's experiment."""
+    paper: dict[str, Any] = {
+        "problem": ProblemSettings(source=source, discount=DISCOUNT).model_dump()
+    }
     if saved.stage == "samples":
         paper["known_policy"] = False
     if saved.stage == "sgd":
         paper |= SgdSpec().model_dump(include={"d", "batch", "steps"})
         paper["recipes"] = {name: RECIPES[name].model_dump() for name in PAPER_RECIPES}
-    return ", ".join(_differences(paper, saved.spec, ""))
+    return dict(_differences(paper, saved.spec, ""))
 
 
-def _differences(wanted: Any, found: Any, key: str) -> list[str]:
+def _differences(wanted: Any, found: Any, key: str) -> list[tuple[str, Any]]:
     if isinstance(wanted, dict) and isinstance(found, dict):
         shared = (name for name in wanted if name in found)
         return [d for k in shared for d in _differences(wanted[k], found[k], f"{key}.{k}")]
-    return [] if wanted == found else [f"{key[1:]} = {found}"]
+    return [] if wanted == found else [(key[1:], found)]
 
 
 def _disagreements(runs: list[Saved]) -> str:
@@ -149,15 +171,17 @@ def _sensitivity(runs: list[tuple[dict[str, Any], Saved]]) -> str:
 
 
 def _stable_count(rows: Rows) -> str:
+    if not len(rows):
+        return "not run"
     stable, undecided = (len(rows.where(verdict=verdict)) for verdict in ("stable", "undecided"))
     return f"{stable}, and {undecided} undecided" if undecided else str(stable)
 
 
-def _figures(out: Path) -> str:
+def _figures(out: Path, foreign: set[tuple[str, str]]) -> str:
     drawn = [
         f"{caption}\n\n![{name}](figures/{name}.png)\n"
-        for name, caption in CAPTIONS.items()
-        if (out / "figures" / f"{name}.png").exists()
+        for name, (stage, folder, caption) in CAPTIONS.items()
+        if (out / "figures" / f"{name}.png").exists() and (stage, folder) not in foreign
     ]
     return "## Figures\n\n" + ("\n".join(drawn) or "None is drawn yet: run `stablerep plot`.\n")
 

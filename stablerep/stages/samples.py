@@ -24,7 +24,12 @@ def compute(problem: Problem, spec: SamplesSpec, context: Context) -> Result:
         d_max = context.cap(problem, "d_max", spec.d_max)
         sizes[spec.d_max_transitions] = sorted({d, *range(1, d_max + 1)})
     most = max(map(max, sizes.values()))
-    truths = context.sift({m: attempt(problem, m, most, spec.solver, 0) for m in spec.methods})
+    found = {method: attempt(problem, method, most, spec.solver, 0) for method in spec.methods}
+    if "random" in found:
+        found["random"] = Failure(
+            "random does not depend on P, so it has no sampling error.", False
+        )
+    truths = context.sift(found)
     works = [
         Work(
             estimate_seeds,
@@ -38,7 +43,7 @@ def compute(problem: Problem, spec: SamplesSpec, context: Context) -> Result:
     rows = [row for work in context.runner.run(problem, works) for unit in work for row in unit]
 
     at_d = Rows(rows).where(d=d)
-    table: list[list[object]] = [["transitions", *(f"{t:.0e}" for t in sorted(sizes))]]
+    table: list[list[object]] = [["transitions", *(f"{t:.5g}" for t in sorted(sizes))]]
     for method in truths:
         cells = (at_d.where(method=method, transitions=t) for t in sorted(sizes))
         table.append([method, *(number(cell.median("subspace_error"), ".2g") for cell in cells)])

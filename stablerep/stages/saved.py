@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import BaseModel, Field
 
 from stablerep import limits
 from stablerep.arrays import Array, Vector
 from stablerep.faults import InputError
 from stablerep.problems.files import open_arrays, read_text
+from stablerep.problems.settings import validate
 from stablerep.problems.tables import read_table
+from stablerep.stages.spec import SCHEMAS, Name
 from stablerep.stages.store import FORMAT_VERSION, Row
 
 # The columns of each table, in order.
@@ -29,6 +32,7 @@ COLUMNS = {
     "td": "method d verdict update step_size outcome rank margin relative_td_error batch updates "
     "distance",
 }
+KEYS = ("method", "basis", "update", "transitions", "seed", "d", "step")  # these name a row
 TEXT = {"method", "basis", "verdict", "whitened_verdict", "update", "outcome", "note"}
 
 
@@ -57,10 +61,6 @@ class Rows:
     def distinct(self, column: str) -> list[Any]:
         return list(dict.fromkeys(row[column] for row in self.rows))
 
-    def last_steps(self) -> "Rows":
-        """Return the final row of each training run."""
-        return Rows(list({(row["method"], row["seed"]): row for row in self.rows}.values()))
-
     def quantiles(self, column: str, by: str, shares: Iterable[float]) -> tuple[Vector, Array]:
         """Return the sorted values of `by`, and a row of `column`'s quantiles for each share."""
         groups: dict[float, list[float]] = {}
@@ -77,22 +77,36 @@ class Rows:
         return float(np.median(values)) if values else math.nan
 
 
+class ProblemFacts(BaseModel):
+    name: str
+    states: int
+    actions: int
+    pairs: int
+    value_norm: float
+
+
+class SweepRun(BaseModel):
+    folder: Name
+    values: dict[str, Any]
+
+
+class Record(BaseModel):
+    """STAGE.json, or STAGE.sweep.json."""
+
+    spec: dict[str, Any] | None = None
+    problem: ProblemFacts | None = None
+    runs: list[SweepRun] = Field(default_factory=list)
+
+
 @dataclass(frozen=True)
 class Saved:
     """One run of a stage."""
 
     folder: Path
     stage: str
-    record: dict[str, Any]  # STAGE.json
-    table: Rows  # STAGE.csv
-
-    @property
-    def spec(self) -> dict[str, Any]:
-        return dict(self.record["spec"])
-
-    @property
-    def problem(self) -> dict[str, Any]:
-        return dict(self.record["problem"])
+    spec: dict[str, Any]
+    problem: dict[str, Any]
+    table: Rows  # STAGE.csv, with each method's rows in order
 
     def side_table(self, name: str) -> Rows:
         path = self.folder / f"{self.stage}.{name}.csv"
@@ -110,22 +124,24 @@ def load(folder: Path, stage: str) -> Saved | None:
     record, table = folder / f"{stage}.json", folder / f"{stage}.csv"
     if not (record.exists() and table.exists()):
         return None
-    saved = Saved(folder, stage, _record(record, "spec", "problem"), _rows(table, stage))
-    if not len(saved.table):
+    facts, rows = _record(record), _rows(table, stage)
+    if facts.spec is None or facts.problem is None:
+        raise InputError(f"{record} is damaged. Run `stablerep {stage}` again.")
+    if not len(rows):
         raise InputError(f"{table} has no rows. Run `stablerep {stage}` again.")
-    return saved
+    # Through the schema, so that a key that an older release lacked gets its default.
+    spec = validate(SCHEMAS[stage], facts.spec, f"{record}: spec.").model_dump()
+    return Saved(folder, stage, spec, facts.problem.model_dump(), rows)
 
 
 def load_sweep(folder: Path, stage: str) -> list[tuple[dict[str, Any], Saved]]:
     """Return the swept values and the artifacts of each run of a sweep."""
     index = folder / f"{stage}.sweep.json"
-    runs = _record(index, "runs")["runs"] if index.exists() else []
-    return [
-        (run["values"], saved) for run in runs if (saved := load(folder / run["folder"], stage))
-    ]
+    runs = _record(index).runs if index.exists() else []
+    return [(run.values, saved) for run in runs if (saved := load(folder / run.folder, stage))]
 
 
-def _record(path: Path, *keys: str) -> dict[str, Any]:
+def _record(path: Path) -> Record:
     try:
         record = json.loads(read_text(path, limits.SPEC_BYTES))
     except json.JSONDecodeError:
@@ -137,9 +153,7 @@ def _record(path: Path, *keys: str) -> dict[str, Any]:
             f"{path} has format version {record['format_version']}, and this stablerep reads up to "
             f"{FORMAT_VERSION}. Upgrade stablerep."
         )
-    if missing := [key for key in keys if key not in record]:
-        raise InputError(f"{path} has no '{missing[0]}'. Run its stage again.")
-    return record
+    return validate(Record, record, f"{path}: ")
 
 
 def _rows(path: Path, name: str) -> Rows:
@@ -148,4 +162,10 @@ def _rows(path: Path, name: str) -> Rows:
         column: cells if column in TEXT else table.numbers(column, gaps=True).tolist()
         for column, cells in table.columns.items()
     }
-    return Rows([dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True)])
+    rows: dict[tuple[Any, ...], Row] = {}
+    for line, cells in zip(table.lines, zip(*values.values(), strict=True), strict=True):
+        row = dict(zip(values, cells, strict=True))
+        if rows.setdefault(tuple(row[key] for key in KEYS if key in row), row) is not row:
+            raise InputError(f"{path}, line {line} repeats an earlier observation. Remove it.")
+    methods = {method: place for place, method in enumerate(dict.fromkeys(values["method"]))}
+    return Rows([rows[key] for key in sorted(rows, key=lambda key: (methods[key[0]], key))])

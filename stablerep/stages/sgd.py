@@ -10,7 +10,7 @@ from stablerep.analysis.diagnosis import verdicts
 from stablerep.analysis.modelled import summarise, whiten
 from stablerep.arrays import Matrix
 from stablerep.faults import NotDefinedError
-from stablerep.learning.learners import learn, require_learnable, usable
+from stablerep.learning.learners import learn, require_learnable, scorable
 from stablerep.learning.recipes import Recipe
 from stablerep.learning.training import Budget
 from stablerep.problems.problem import Problem
@@ -39,6 +39,8 @@ def compute(problem: Problem, spec: SgdSpec, context: Context) -> Result:
     entries = len(spec.methods) * spec.seeds * problem.size * budget.d
     limits.require("entries of sgd.npz", entries, limits.ARRAY_ENTRIES, "Lower seeds or d.")
     recipes = context.sift({m: _usable(problem, m, spec.recipes[m], budget) for m in spec.methods})
+    if problem.log is not None:
+        context.tell("every recipe replays the log itself, so log_size is unused.")
     together = int(np.clip(ENTRIES_TOGETHER // (problem.size * budget.d), 1, SEEDS_TOGETHER))
     works = [
         Work(train_seeds, (method, recipe, budget), range(spec.seeds), together)
@@ -77,9 +79,9 @@ def _usable(problem: Problem, method: str, recipe: Recipe, budget: Budget) -> Re
     return recipe
 
 
-def _score(problem: Problem, features: Matrix) -> Row:
+def _score(problem: Problem, learned: Matrix) -> Row:
     """Judge the features as `check` would, under ξ whatever the replay distribution was."""
-    if not usable(problem, features):
+    if (features := scorable(problem, learned)) is None:
         return {
             "verdict": "undecided",
             "whitened_verdict": "undecided",

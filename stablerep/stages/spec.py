@@ -31,7 +31,8 @@ Seeds = Annotated[Whole, Field(ge=1, le=1_000)]
 Steps = Annotated[Whole, Field(ge=1, le=100_000_000)]
 Draws = Annotated[Whole, Field(ge=1, le=10**15)]
 # Safe as a file name, as a CSV cell and in a figure.
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+RecipeName = Annotated[Name, AnyCase]
 
 
 class StageSpec(Block):
@@ -61,8 +62,8 @@ class SamplesSpec(StageSpec):
 
 
 class SgdSpec(StageSpec):
-    recipes: dict[Name, Recipe] = Field(default_factory=lambda: dict(RECIPES))
-    methods: Annotated[list[Name], Field(min_length=1), OneOrMore, Distinct] = Field(
+    recipes: dict[RecipeName, Recipe] = Field(default_factory=lambda: dict(RECIPES))
+    methods: Annotated[list[RecipeName], Field(min_length=1), OneOrMore, Distinct] = Field(
         default_factory=lambda: list(PAPER_RECIPES)
     )
     d: Positive = Budget.d
@@ -79,6 +80,7 @@ class SgdSpec(StageSpec):
             return given
         recipes: dict[str, Any] = {name: recipe.model_dump() for name, recipe in RECIPES.items()}
         for name, keys in given.items():
+            name = name.lower() if isinstance(name, str) else name
             if isinstance(keys, dict):
                 keys = dict(keys)
                 base = _known(str(keys.pop("base")), RECIPES) if "base" in keys else name

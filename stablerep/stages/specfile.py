@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,8 +42,8 @@ def read_spec(
     overrides |= {key: value for key, value in flags.items() if value is not None}
     for key, value in overrides.items():
         values = _with(values, key, value)
-        if isinstance(values.get("sweep"), dict):  # a flag beats a swept value too
-            values["sweep"] = {k: v for k, v in values["sweep"].items() if k != key}
+        if isinstance(values.get("sweep"), dict):
+            values["sweep"] = dict(_overridden(values["sweep"], key, value))
     return validate(schema, values)
 
 
@@ -63,6 +63,18 @@ def expand(spec: S) -> list[tuple[dict[str, Any], S]]:
     return points
 
 
+def _overridden(sweep: dict[Any, Any], key: str, value: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield the entries of a sweep once a flag has set `key`, which beats a swept value too."""
+    if isinstance(value, dict):
+        for inner, part in value.items():
+            sweep = dict(_overridden(sweep, f"{key}.{inner}", part))
+    for swept, options in sweep.items():
+        if key.startswith(f"{swept}.") and isinstance(options, list):
+            yield swept, [_with(option, key.removeprefix(f"{swept}."), value) for option in options]
+        elif swept != key or isinstance(value, dict):
+            yield swept, options
+
+
 def _parse(text: str, origin: str) -> Any:
     try:
         return yaml.load(text, _Loader)
@@ -78,9 +90,9 @@ def _read(path: Path) -> dict[str, Any]:
     values = _parse(read_text(path, limits.SPEC_BYTES), str(path))
     if not isinstance(values, dict | None):
         raise InputError(f"{path} is not a spec. It must hold `key: value` lines.")
-    # A block whose lines are all commented out reads as null.
-    blocks = ("problem", "recipes", "sweep", "sampled", "example")
-    values = {k: v for k, v in (values or {}).items() if v is not None or k not in blocks}
+    values = _without_empty_blocks(values or {})
+    if isinstance(values.get("problem"), dict):
+        values["problem"] = _without_empty_blocks(values["problem"])
     if isinstance(sweep := values.get("sweep"), dict):
         values["sweep"] = {
             key: [_anchor(str(key), v, path.parent) for v in swept]
@@ -91,6 +103,12 @@ def _read(path: Path) -> dict[str, Any]:
     if "problem" in values:
         values["problem"] = _anchor("problem", values["problem"], path.parent)
     return values
+
+
+def _without_empty_blocks(values: dict[str, Any]) -> dict[str, Any]:
+    """A block whose lines are all commented out reads as null."""
+    blocks = ("problem", "target", "data", "recipes", "sweep", "sampled", "example")
+    return {key: value for key, value in values.items() if value is not None or key not in blocks}
 
 
 def _anchor(key: str, value: Any, folder: Path) -> Any:

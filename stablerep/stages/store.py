@@ -6,6 +6,7 @@ import json
 import math
 import os
 import platform
+import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib.metadata import PackageNotFoundError, version
@@ -49,7 +50,15 @@ def as_csv(columns: Sequence[str], rows: Sequence[Row]) -> Writer:
 
 
 def as_npz(arrays: Mapping[str, Array]) -> Writer:
-    return lambda stream: np.savez(stream, allow_pickle=False, **arrays)
+    """As `numpy.savez`, which cannot take an array named `file`."""
+
+    def write(stream: IO[bytes]) -> None:
+        with zipfile.ZipFile(stream, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array, allow_pickle=False)
+
+    return write
 
 
 def as_json(values: Mapping[str, Any]) -> Writer:
