@@ -34,7 +34,7 @@ def figure2(exact: Saved) -> Figure:
         _errors(right, rows, "td_error", "Error of the TD fixed point")
     else:  # and Q = 0 leaves no value to get wrong
         _errors(right, rows, "invariance_error", "Distance from invariance")
-    legend_below(figure, [right, left], 7)
+    legend_below(figure, [right, left], 8)
     return figure
 
 

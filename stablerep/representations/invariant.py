@@ -31,6 +31,8 @@ POWERS = (0.2, 0.1, 0.05, 0.0)
 WIDEST_SCALING = 1e12
 SURELY_NONZERO = 0.1  # rounding moves a defective zero eigenvalue far, so this is generous
 
+LEAKY = "not invariant to working precision"
+
 ITERATIONS = 2_000
 ITERATION_WORK = 1e11  # caps iterations · n · d² on large problems
 
@@ -42,7 +44,8 @@ def schur(problem: Problem, request: Request) -> Basis:
         found = partial_schur(problem.chain.dot, states, request.size + 1, request.rng)
         basis = _lift(problem, found, np.ones(states), request.size)
         doubt = "invariant as measured, but an iterative solver cannot promise the leading span"
-        return _with_caveats(basis, dict.fromkeys(range(1, request.size + 1), doubt))
+        doubts = dict.fromkeys(range(1, request.size + 1), doubt)
+        return _with_caveats(basis, doubts | _leaks(problem, basis.columns, LEAKY))
 
     chain = problem.chain.toarray()
     logs = log_stationary(chain)
@@ -56,9 +59,7 @@ def schur(problem: Problem, request: Request) -> Basis:
         if _total_leak(problem, basis) <= INVARIANCE:
             break
     else:
-        basis = _with_caveats(
-            basis, _leaks(problem, basis.columns, "not invariant to working precision")
-        )
+        basis = _with_caveats(basis, _leaks(problem, basis.columns, LEAKY))
     if not request.audit:
         return basis
     # Rounding is a small change of the matrix, so make another one and see what moves.
