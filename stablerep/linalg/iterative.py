@@ -18,7 +18,7 @@ PRODUCTS = 30_000
 # A product and its orthogonalisation cost about `size` · `width`. This caps their total.
 WORK = 2e11
 PATIENCE = 100
-REMEDY = "Ask for fewer features, or set solver to dense."
+REMEDY = "Ask for fewer features, or on a small problem set solver to dense."
 
 
 def _budget(size: int, width: int) -> int:

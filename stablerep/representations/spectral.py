@@ -151,9 +151,17 @@ def _compress(left: Sparse, right: Sparse) -> tuple[Matrix | None, Matrix]:
     size, states = left.shape
     if 2 * states >= size:
         return None, (left @ right.T).toarray()
-    both = scipy.sparse.hstack([right, left]).toarray()
-    frame, triangle = scipy.linalg.qr(both, mode="economic", check_finite=False)
-    return frame, triangle[:, states:] @ triangle[:, :states].T
+    # One reflection per state turns its column of R onto its first action. The other actions'
+    # rows are then the complement of R, so only L's part there needs a QR factorisation.
+    actions = size // states
+    mirrors = right.sum(axis=1).reshape(states, actions, 1) + np.eye(actions, 1)
+    reflections = np.eye(actions) - mirrors * mirrors.mT / mirrors[:, :1]
+    turned = reflections @ left.toarray().reshape(states, actions, states)
+    q, triangle = scipy.linalg.qr(turned[:, 1:].reshape(-1, states), mode="economic")
+    beside = reflections[:, :, 1:] @ q.reshape(states, actions - 1, states)
+    core = np.zeros((2 * states, 2 * states))
+    core[:states, :states], core[states:, :states] = -turned[:, 0], triangle
+    return np.hstack([right.toarray(), beside.reshape(size, states)]), core
 
 
 def _top(

@@ -19,7 +19,7 @@ from stablerep.representations import TABLE_1
 from tests.maps import four_rooms
 
 SIDES = 17, 51, 161, 501
-# Iterating on a spectrum this clustered takes longer than the solvers' budget at 10⁶ pairs.
+# These iterate on a tightly clustered spectrum, and are measured up to 10⁵ pairs.
 LARGEST = dict.fromkeys(("laplacian", "safe-laplacian", "schur"), 161)
 
 
