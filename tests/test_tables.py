@@ -152,3 +152,18 @@ def test_one_column_with_decimal_commas_is_ambiguous(tmp_path):
     (tmp_path / "phi.csv").write_text("1,05\n2,5\n")
     with pytest.raises(InputError, match="line 1: 1,05 reads as one number and as two"):
         read_features(tmp_path / "phi.csv", load_problem("kolter"), print)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("action,f\nright,1.5\nleft,2.5\n", "both a state and an action, or neither"),
+        ("state,f\na,1.5\na,2.5\n", "both a state and an action, or neither"),
+        ("state,action,f\n", "no row of numbers"),
+    ],
+)
+def test_an_incomplete_feature_table_is_refused(tmp_path, from_log, text, message):
+    problem = from_log("state,action,reward,next_state\na,left,1,a\na,right,0,a\n")
+    (tmp_path / "phi.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        read_features(tmp_path / "phi.csv", problem, print)

@@ -45,7 +45,7 @@ def read_features(path: Path, problem: Problem, tell: Callable[[str], None]) -> 
             arrays = {name: named[name].read() for name in ("phi", *LABELS) if name in named}
     else:
         raise InputError(f"cannot read features from {path}. Give a .npy, .npz or .csv file.")
-    if "state" in arrays:
+    if any(name in arrays for name in LABELS):
         return _by_label(path, arrays, problem)
     if problem.log is not None:  # whose labels are sorted, and not in the order of its rows
         first = "; ".join(problem.describe(pair) for pair in range(min(3, problem.size)))
@@ -93,8 +93,10 @@ def _read_csv(path: Path, problem: Problem, tell: Callable[[str], None]) -> dict
         len(problem.actions) * (0 if problem.kept is None else problem.kept.size),
     }
     header = [f"column {k + 1}" for k in range(width)]
-    while len(rows) > 1 and _is_heading(rows[0][1], spare=len(rows) - 1 in sizes):
+    while _is_heading(rows[0][1], spare=len(rows) - 1 in sizes and len(rows) > 1):
         _, cells = rows.pop(0)
+        if not rows:
+            raise InputError(f"{path} has no row of numbers. Give it one row of features per pair.")
         if len(cells) == 1 and width == 2 and all(_SPLIT.fullmatch(",".join(c)) for _, c in rows):
             raise InputError(
                 f"{path} has one heading over two whole numbers, which may be one decimal. "
