@@ -33,8 +33,6 @@ Assignments = Annotated[
 Discount = Annotated[
     float | None, Option("--discount", metavar="γ", help="The discount, in [0, 1).")
 ]
-DMax = Annotated[int | None, Option("--d-max", metavar="N", help="The most features (default 40).")]
-Seeds = Annotated[int | None, Option("--seeds", metavar="N", help="How many seeds.")]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of anything random.")]
 Jobs = Annotated[
     int | None, Option("--jobs", metavar="N", min=1, help="Processes to use (default: all cores).")

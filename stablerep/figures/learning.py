@@ -39,9 +39,8 @@ def figure4(sgd: Saved) -> Figure:
                     level, color=colour, linestyle=":" if basis == "random" else "--", label=label
                 )
         last = rows.where(step=sgd.spec["steps"])
-        diverged = sum(last["note"] != "")
-        ending = f"{len(last.where(whitened_verdict='stable'))} of {len(last)} end stable"
-        top.set_title(f"{method}: {ending}" + (f", {diverged} diverged" if diverged else ""))
+        stable, diverged = _tally(last)
+        top.set_title(f"{method}: {stable} of {len(last)} end stable{diverged}")
         bottom.axhspan(-1e9, 0, color="#D55E00", alpha=0.07, linewidth=0, label="unstable")
         bottom.set_xlabel("training step")
         bottom.xaxis.set_major_formatter(FuncFormatter(lambda step, _: f"{step:,.0f}"))

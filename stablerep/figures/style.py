@@ -120,9 +120,9 @@ def power_of_ten(value: float, _: object = None) -> str:
     return {"1": "", "-1": "−"}.get(mantissa, f"{mantissa}×") + power
 
 
-def count_axis(axes: Axes, label: str = "number of features d") -> None:
+def count_axis(axes: Axes) -> None:
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins="auto", steps=[1, 2, 5, 10]))
-    axes.set_xlabel(label)
+    axes.set_xlabel("number of features d")
 
 
 def legend_below(figure: Figure, panels: Sequence[Axes], columns: int = 4) -> None:

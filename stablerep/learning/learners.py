@@ -11,7 +11,7 @@ from stablerep.arrays import Matrix
 from stablerep.faults import NoConvergenceError, NotDefinedError
 from stablerep.learning import objectives
 from stablerep.learning.recipes import Recipe
-from stablerep.learning.training import Budget, Snapshot, train
+from stablerep.learning.training import Budget, Snapshot, Training
 from stablerep.problems.problem import Log, Problem
 from stablerep.problems.sampling import draw, outcomes
 from stablerep.seeds import generator
@@ -28,8 +28,9 @@ def learn_off_policy(
     rngs: Sequence[np.random.Generator],
 ) -> Iterator[Snapshot]:
     """Learn from logs of (s, a, r, s′) and the target policy (S, A), and from nothing else."""
-    targets = {"schur": objectives.next_features, "bootstrapped-krylov": objectives.next_heads}
-    return train(logs, policy.size, targets[recipe.objective](policy), recipe, budget, rngs)
+    kinds = {"schur": objectives.next_features, "bootstrapped-krylov": objectives.next_heads}
+    targets = kinds[recipe.objective](policy)
+    return Training(logs, policy.size, targets, recipe, budget, rngs).snapshots()
 
 
 def learn(
@@ -42,10 +43,9 @@ def learn(
     rngs = [generator(seed, "sgd", recipe.objective) for seed in seeds]
     if recipe.objective != "krylov":
         return learn_off_policy(logs, problem.policy, recipe, budget, rngs)
-    targets = {"expected": objectives.expected_rewards, "rollouts": objectives.rollout_rewards}
-    return train(
-        logs, problem.size, targets[recipe.targets](problem, budget.d), recipe, budget, rngs
-    )
+    kinds = {"expected": objectives.expected_rewards, "rollouts": objectives.rollout_rewards}
+    targets = kinds[recipe.targets](problem, budget.d)
+    return Training(logs, problem.size, targets, recipe, budget, rngs).snapshots()
 
 
 def require_learnable(problem: Problem, name: str, recipe: Recipe, budget: Budget) -> None:

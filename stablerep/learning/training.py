@@ -36,35 +36,6 @@ class Snapshot:
     loss: Vector  # per seed: the mean minibatch loss since the last snapshot; NaN at step 0
 
 
-def train(
-    logs: Sequence[Log],
-    size: int,
-    targets: Targets,
-    recipe: Recipe,
-    budget: Budget,
-    rngs: Sequence[np.random.Generator],
-) -> Iterator[Snapshot]:
-    """Train one network on `size` pairs for each log and generator, yielding snapshots."""
-    run = _Run(logs, size, targets, recipe, budget, rngs)
-    yield Snapshot(0, run.network.features.copy(), np.full(len(logs), np.nan))
-    period = recipe.target_period or max(SHORTEST_PERIOD, -(-2 * size // budget.batch))
-    step, longest = 0, max(1, DRAWN_TOGETHER // budget.batch)
-    for mark in sorted(
-        {-(-budget.steps * k // budget.records) for k in range(1, budget.records + 1)}
-    ):
-        total, since = np.zeros(len(logs)), step
-        with np.errstate(all="ignore"):  # divergence is a result, which the snapshots show
-            while step < mark:
-                count = min(longest, period - step % period, mark - step)
-                total += run.advance(step, count)
-                step += count
-                if step % period == 0:
-                    run.refresh()
-        # Under an identity head, features between target updates are a patchwork of Φ and PΦ.
-        shown = run.frozen if recipe.head == "identity" and step >= period else run.network
-        yield Snapshot(step, shown.features.copy(), total / (step - since))
-
-
 def initial_parameters(replay: Replay, recipe: Recipe, d: int, rng: np.random.Generator) -> Matrix:
     """Draw normal features, of unit norm for Schur and else N(0, 1/n), and a N(0, 1/d) head."""
     size = len(replay.weights)
@@ -75,7 +46,9 @@ def initial_parameters(replay: Replay, recipe: Recipe, d: int, rng: np.random.Ge
     return np.vstack([features, head if recipe.head == "learned" else np.eye(d)])
 
 
-class _Run:
+class Training:
+    """One network on `size` pairs for each log and generator."""
+
     def __init__(
         self,
         logs: Sequence[Log],
@@ -109,7 +82,27 @@ class _Run:
             case "adam":
                 self.optimiser = Adam(self.table)
 
-    def advance(self, step: int, count: int) -> Vector:
+    def snapshots(self) -> Iterator[Snapshot]:
+        """Train to the end of the budget, yielding the features at the start and at each record."""
+        recipe, budget, (seeds, size, _) = self.recipe, self.budget, self.network.features.shape
+        yield Snapshot(0, self.network.features.copy(), np.full(seeds, np.nan))
+        period = recipe.target_period or max(SHORTEST_PERIOD, -(-2 * size // budget.batch))
+        step, longest = 0, max(1, DRAWN_TOGETHER // budget.batch)
+        marks = {-(-budget.steps * k // budget.records) for k in range(1, budget.records + 1)}
+        for mark in sorted(marks):
+            total, since = np.zeros(seeds), step
+            with np.errstate(all="ignore"):  # divergence is a result, which the snapshots show
+                while step < mark:
+                    count = min(longest, period - step % period, mark - step)
+                    total += self._advance(step, count)
+                    step += count
+                    if step % period == 0:
+                        self._refresh()
+            # Under an identity head, features between target updates are a patchwork of Φ and PΦ.
+            shown = self.frozen if recipe.head == "identity" and step >= period else self.network
+            yield Snapshot(step, shown.features.copy(), total / (step - since))
+
+    def _advance(self, step: int, count: int) -> Vector:
         """Take `count` steps against the present target network; return each seed's summed loss."""
         recipe, batch, d = self.recipe, self.budget.batch, self.budget.d
         seeds, height, _ = self.network.parameters.shape
@@ -148,7 +141,7 @@ class _Run:
         sizes: Matrix = self.recipe.step_size * (1 + np.cos(np.pi * progress)) / 2
         return sizes
 
-    def refresh(self) -> None:
+    def _refresh(self) -> None:
         """Renormalise the features, and update the target network."""
         if self.recipe.orthogonality in ("norms", "qr"):
             network = self.network

@@ -64,11 +64,8 @@ def _by_label(path: Path, arrays: dict[str, Array], problem: Problem) -> Array:
     if any(name not in arrays or arrays[name].shape != phi.shape[:1] for name in LABELS):
         raise InputError(f"{path}: give each row of phi both a state and an action, or neither.")
     rows: dict[tuple[str, ...], int] = {}
-    for row, key in enumerate(
-        zip(
-            *([plain_label(x) for x in arrays[n].astype(str).tolist()] for n in LABELS), strict=True
-        )
-    ):
+    given = (map(plain_label, arrays[name].astype(str).tolist()) for name in LABELS)
+    for row, key in enumerate(zip(*given, strict=True)):
         if rows.setdefault(key, row) != row:
             raise InputError(f"{path} has two rows for state {key[0]}, action {key[1]}. Keep one.")
     wanted = zip(*(labels.astype(str).tolist() for labels in problem.pair_labels()), strict=True)

@@ -84,7 +84,7 @@ def run_stage(
         result = compute(problem, settings, context)
         place = folder / (f"{stage}-{number}" if point else "")
         files |= {place / name: write for name, write in result.files.items()}
-        files[place / f"{stage}.json"] = as_json(_record(problem, settings) | result.facts)
+        files[place / f"{stage}.json"] = as_json(_record(problem, settings))
         title = ", ".join(f"{key}={value}" for key, value in point.items()) or problem.name
         summaries.append(
             f"{title}: {problem.size:,} pairs, discount {problem.discount}\n{result.summary}"

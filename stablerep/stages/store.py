@@ -8,7 +8,7 @@ import os
 import platform
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -31,7 +31,6 @@ class Result:
 
     files: dict[str, Writer]  # by file name
     summary: str  # a short table, for a person
-    facts: dict[str, Any] = field(default_factory=dict)  # for STAGE.json
 
 
 def as_csv(columns: Sequence[str], rows: Sequence[Row]) -> Writer:

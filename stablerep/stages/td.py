@@ -49,11 +49,10 @@ def curve_name(row: Row) -> str:
 
 def compute(problem: Problem, spec: TdSpec, context: Context) -> Result:
     size = context.cap(problem, "d_max", spec.d_max)
+    custom = spec.bases != TdSpec().bases
     # A textbook example is about its own features, so those are what is sampled on it.
-    choices = [] if problem.example and spec.bases == TdSpec().bases else spec.bases
-    if spec.bases != TdSpec().bases and any(
-        c.method not in spec.methods or c.d > size for c in choices
-    ):
+    choices = [] if problem.example and not custom else spec.bases
+    if custom and any(c.method not in spec.methods or c.d > size for c in choices):
         context.tell("bases are sampled only for the methods that run, and up to d_max.")
     works = []
     for method in spec.methods:
