@@ -17,16 +17,16 @@ from stablerep.analysis.monitor import check_data, checked_discount
 from stablerep.analysis.repair import repair_model
 from stablerep.analysis.theory import invariance_bounds as invariance_bounds
 from stablerep.arrays import Array, Matrix
-from stablerep.faults import InputError as InputError
-from stablerep.faults import NoConvergenceError as NoConvergenceError
-from stablerep.faults import NoRepairError as NoRepairError
-from stablerep.faults import NotDefinedError, suggest
+from stablerep.exceptions import InputError as InputError
+from stablerep.exceptions import NoConvergenceError as NoConvergenceError
+from stablerep.exceptions import NoRepairError as NoRepairError
+from stablerep.exceptions import NotDefinedError, suggest
 from stablerep.learning.learners import learned_basis
 from stablerep.learning.recipes import RECIPES
 from stablerep.learning.training import Budget
 from stablerep.linalg.inertia import Verdict as Verdict
-from stablerep.problems.load import load_problem as load_problem
 from stablerep.problems.problem import Problem as Problem
+from stablerep.readers.load import load_problem as load_problem
 from stablerep.representations import METHODS, decompose
 
 

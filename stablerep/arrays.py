@@ -1,4 +1,4 @@
-"""Array types, and the notation used throughout.
+"""Array types and their checks, and the notation used throughout.
 
 S states and A actions make n = S·A pairs, in row order s·A + a. P (n × n) moves from pair to pair
 under the target policy π, ξ is the data distribution over pairs and Ξ = diag(ξ). Features Φ are
@@ -12,6 +12,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from stablerep.exceptions import InputError
+
 Vector: TypeAlias = NDArray[np.float64]
 Matrix: TypeAlias = NDArray[np.float64]
 Stack: TypeAlias = NDArray[np.float64]  # one matrix per seed, along the first axis
@@ -21,3 +23,22 @@ Mask: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = Any  # a SciPy sparse array; SciPy ships no types
 Operator: TypeAlias = Callable[[Matrix], Matrix]
+
+
+def numbers(values: object, name: str) -> Array:
+    """Return `values` as an array of real numbers, in its own precision."""
+    try:
+        array = np.asarray(values)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{name} is not an array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} holds {array.dtype} values. It must hold real numbers.")
+    return array
+
+
+def require_finite(array: Array, name: str, first_row: int = 0) -> None:
+    """Refuse NaN and infinity, naming the place."""
+    if not np.isfinite(array).all():
+        place = np.argwhere(~np.isfinite(array))[0]
+        where = f"row {place[0] + first_row}" + (f", column {place[1]}" if len(place) > 1 else "")
+        raise InputError(f"{name} is {array[tuple(place)]} at {where}. Every value must be finite.")

@@ -1,6 +1,6 @@
 """Size limits. Each is checked before the memory that it guards is allocated."""
 
-from stablerep.faults import InputError
+from stablerep.exceptions import InputError
 
 PAIRS = 5_000_000
 DENSE_PAIRS = 12_000

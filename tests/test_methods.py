@@ -9,11 +9,11 @@ import scipy.linalg
 from flint import fmpq, fmpq_mat
 
 from stablerep import InputError, Problem, features, load_problem
+from stablerep.experiments.exact import score
 from stablerep.problems.grids import grid_model
-from stablerep.problems.load import _settle
 from stablerep.problems.settings import ProblemSettings
+from stablerep.readers.load import _settle
 from stablerep.representations import METHODS, decompose
-from stablerep.stages.exact import score
 from tests import cases, maps
 
 D = 8

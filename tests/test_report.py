@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from stablerep.stages.claims import transitions_needed
-from stablerep.stages.saved import Rows
+from stablerep.experiments.claims import transitions_needed
+from stablerep.pipeline.saved import Rows
 from tests.reproduction import faults, statuses
 
 COMMITTED = Path(__file__).parents[1] / "outputs"

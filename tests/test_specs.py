@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from stablerep.stages.spec import SCHEMAS, PlotSpec
-from stablerep.stages.specfile import expand, read_spec
+from stablerep.pipeline.spec import SCHEMAS, PlotSpec
+from stablerep.pipeline.specfile import expand, read_spec
 
 PIPELINES = Path(__file__).parents[1] / "pipelines"
 EXTRAS = {"full": "exact", "sensitivity": "exact", "baird": "td"}

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from stablerep import InputError, load_problem
-from stablerep.problems.feature_files import read_features
+from stablerep.readers.feature_files import read_features
 
 LOG = """state,action,reward,next_state,terminated,truncated
 0,left,0.5,5,false,false

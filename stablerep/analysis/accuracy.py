@@ -31,14 +31,14 @@ def span_errors(problem: Problem, basis: Matrix) -> Errors:
 
 def nested_errors(problem: Problem, basis: Matrix, ranks: Iterable[int]) -> dict[int, Errors]:
     """Score the first k columns of a Ξ-orthonormal basis for each k, sharing the work."""
-    weights, values, ranks = problem.weights, problem.values, list(ranks)
+    xi, values, ranks = problem.xi, problem.values, list(ranks)
     image = problem.step(basis)
-    induced = inner(weights, basis, image)
-    invariance = invariance_errors(weights, basis, image, ranks)
+    induced = inner(xi, basis, image)
+    invariance = invariance_errors(xi, basis, image, ranks)
     del image
     matrix = np.eye(len(induced)) - problem.discount * induced
-    target, projection = inner(weights, basis, problem.reward), inner(weights, basis, values)
-    outside, scale = norm(weights, reject(weights, basis, values)), norm(weights, values)
+    target, projection = inner(xi, basis, problem.reward), inner(xi, basis, values)
+    outside, scale = norm(xi, reject(xi, basis, values)), norm(xi, values)
     truth, peak = greedy_actions(values.reshape(problem.policy.shape)), np.abs(values).max()
 
     scores = {}

@@ -9,9 +9,8 @@ from numpy.typing import ArrayLike
 
 from stablerep import limits
 from stablerep.analysis.rowspace import precision_of
-from stablerep.arrays import Array, Matrix, Vector
-from stablerep.faults import InputError
-from stablerep.problems.files import numbers, require_finite
+from stablerep.arrays import Array, Matrix, Vector, numbers, require_finite
+from stablerep.exceptions import InputError
 
 # Entries per chunk: enough rows for BLAS to run at full speed, and few enough to stay in cache.
 CHUNK_ENTRIES = 1 << 19

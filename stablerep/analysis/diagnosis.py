@@ -9,7 +9,7 @@ from stablerep.analysis.accuracy import fixed_point
 from stablerep.analysis.discount import critical_discount
 from stablerep.analysis.rowspace import Reduced, Summary
 from stablerep.arrays import Complex, Matrix, Vector
-from stablerep.faults import InputError
+from stablerep.exceptions import InputError
 from stablerep.linalg.inertia import Verdict, judge_contraction
 from stablerep.tolerances import rank_cut
 

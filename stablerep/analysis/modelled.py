@@ -9,11 +9,10 @@ from stablerep import limits
 from stablerep.analysis.accuracy import Errors, span_errors
 from stablerep.analysis.diagnosis import Check, checked_rank_tol, diagnose, with_coverage
 from stablerep.analysis.rowspace import Reduced, Summary, precision_of, summarise_rows
-from stablerep.arrays import Array, Matrix
-from stablerep.faults import InputError
+from stablerep.arrays import Array, Matrix, numbers, require_finite
+from stablerep.exceptions import InputError
 from stablerep.linalg.geometry import inner, weighted_qr
 from stablerep.linalg.inertia import Verdict, judge
-from stablerep.problems.files import numbers, require_finite
 from stablerep.problems.problem import Problem
 
 PAIRS_NAMED = 3
@@ -48,9 +47,7 @@ def fit_rows(problem: Problem, phi: ArrayLike) -> Array:
 def summarise(problem: Problem, features: Array) -> Summary:
     exact = features.astype(np.float64, copy=False)
     following, precision = problem.step(exact), precision_of(features.dtype)
-    return summarise_rows(
-        problem.weights, exact, following, problem.reward, problem.size, precision
-    )
+    return summarise_rows(problem.xi, exact, following, problem.reward, problem.size, precision)
 
 
 def reduce(problem: Problem, features: Array, rank_tol: float | None = None) -> Reduced:
@@ -61,7 +58,7 @@ def reduce(problem: Problem, features: Array, rank_tol: float | None = None) -> 
 
 def whiten(problem: Problem, features: Array, system: Reduced) -> Matrix:
     """Return a Ξ-orthonormal basis of the span. The QR removes what rounding left in ΦM."""
-    return weighted_qr(problem.weights, features @ system.transform)
+    return weighted_qr(problem.xi, features @ system.transform)
 
 
 def errors(problem: Problem, phi: ArrayLike, *, rank_tol: float | None = None) -> Errors:
@@ -74,12 +71,12 @@ def check_model(problem: Problem, phi: ArrayLike, rank_tol: float | None = None)
     """Judge TD(0) on features (n, d) under the problem's own P and ξ."""
     features = fit_rows(problem, phi)
     check, system = diagnose(summarise(problem, features), problem.discount, rank_tol)
-    whitened, visited = features @ system.transform, problem.weights > 0
-    share = float(problem.weights @ problem.step(np.where(visited, 0.0, 1.0)))
+    whitened, visited = features @ system.transform, problem.xi > 0
+    share = float(problem.xi @ problem.step(np.where(visited, 0.0, 1.0)))
     to_blame = False
     if share and check.cause == "span":
         # Coverage is the cause if the span is stable once nothing bootstraps from unvisited pairs.
-        covered = inner(problem.weights, whitened, problem.step(visited[:, None] * whitened))
+        covered = inner(problem.xi, whitened, problem.step(visited[:, None] * whitened))
         matrix = np.eye(system.rank) - problem.discount * covered
         to_blame = judge(matrix, system.error).verdict is Verdict.STABLE
     return replace(
@@ -99,7 +96,7 @@ def _diverging_pairs(problem: Problem, whitened: Matrix, system: Reduced) -> tup
     values, vectors = np.linalg.eig(system.matrix(problem.discount))
     function = whitened @ (system.triangle.T @ vectors[:, np.argmin(values.real)])
     change = problem.discount * problem.step(function) - function
-    push = np.maximum(problem.weights * (function.conj() * change).real, 0.0)
+    push = np.maximum(problem.xi * (function.conj() * change).real, 0.0)
     strongest = np.argsort(-push, kind="stable")[:PAIRS_NAMED]
     return tuple(
         f"{problem.describe(int(pair))} ({push[pair] / push.sum():.0%})"

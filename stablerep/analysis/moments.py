@@ -13,7 +13,7 @@ from scipy.linalg.lapack import dtpqrt
 from stablerep.analysis.batches import Chunk, Tally
 from stablerep.analysis.rowspace import Summary, summarise_moments, summarise_rows
 from stablerep.arrays import Matrix
-from stablerep.faults import InputError
+from stablerep.exceptions import InputError
 
 QR_BLOCK = 32
 

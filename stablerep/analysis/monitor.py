@@ -14,7 +14,7 @@ from stablerep.analysis.diagnosis import Check, checked_rank_tol, diagnose, with
 from stablerep.analysis.moments import Factor, Sums
 from stablerep.analysis.rowspace import Summary
 from stablerep.arrays import Indices
-from stablerep.faults import InputError
+from stablerep.exceptions import InputError
 from stablerep.linalg.inertia import Verdict
 from stablerep.seeds import generator
 

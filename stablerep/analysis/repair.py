@@ -11,7 +11,7 @@ from stablerep.analysis.diagnosis import Check
 from stablerep.analysis.modelled import check_model, fit_rows
 from stablerep.analysis.stability import iteration_matrix, stability
 from stablerep.arrays import Array, Matrix
-from stablerep.faults import NoRepairError
+from stablerep.exceptions import NoRepairError
 from stablerep.linalg.geometry import norm, reject, weighted_qr
 from stablerep.linalg.inertia import Verdict
 from stablerep.problems.problem import Problem
@@ -35,7 +35,7 @@ def repair_model(problem: Problem, phi: ArrayLike, rank_tol: float | None = None
         return Repair("unchanged", features, features, before, before)
     if before.cause == "coverage":
         raise NoRepairError(_needs_data(before))
-    basis = weighted_qr(problem.weights, features @ before.transform)
+    basis = weighted_qr(problem.xi, features @ before.transform)
     repaired = extend(problem, basis)
     after = check_model(problem, repaired)
     if after.verdict is not Verdict.STABLE:
@@ -73,7 +73,7 @@ def extend(problem: Problem, basis: Matrix) -> Matrix:
     while the span is unstable some of Pv lies outside it, and that part is appended. With ξ > 0
     this ends, at the latest with the whole space. Dropping v instead is stable but loses the value.
     """
-    weights = problem.weights
+    weights = problem.xi
     most = min(limits.COLUMNS, limits.ARRAY_ENTRIES // problem.size) - 1
     while stability(problem, basis).verdict is not Verdict.STABLE and basis.shape[1] < most:
         values, vectors = np.linalg.eig(iteration_matrix(problem, basis))

@@ -14,7 +14,7 @@ import numpy as np
 import scipy.linalg
 
 from stablerep.arrays import Mask, Matrix, Vector
-from stablerep.faults import InputError
+from stablerep.exceptions import InputError
 from stablerep.linalg.geometry import inner
 from stablerep.linalg.inertia import Stability, Verdict, judge, positive_definite
 from stablerep.tolerances import EPS, NEARBY_CUT, rank_cut, rounding

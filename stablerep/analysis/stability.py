@@ -16,7 +16,7 @@ def iteration_matrix(problem: Problem, features: Matrix) -> Matrix:
     differences = problem.step(features)
     differences *= -problem.discount
     differences += features
-    differences *= problem.weights[:, None]
+    differences *= problem.xi[:, None]
     return features.T @ differences
 
 
@@ -26,7 +26,7 @@ def iteration_error(problem: Problem, features: Matrix) -> Matrix:
     terms = problem.step(sizes)
     terms *= problem.discount
     terms += sizes
-    return rounding(problem.size) * inner(problem.weights, sizes, terms)
+    return rounding(problem.size) * inner(problem.xi, sizes, terms)
 
 
 def stability(problem: Problem, features: Matrix) -> Stability:

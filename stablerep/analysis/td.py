@@ -78,7 +78,7 @@ def sampled_td(
 
     A batch is drawn as counts of the distinct transitions, so its size costs nothing.
     """
-    weights, size = problem.weights, problem.size
+    weights, size = problem.xi, problem.size
     table = outcomes(problem, problem.transitions @ problem.choices)
     matrix, target = iteration_matrix(problem, features), inner(weights, features, problem.reward)
     solution = features @ np.linalg.lstsq(matrix, target)[0]

@@ -11,7 +11,7 @@ import scipy.linalg
 
 from stablerep import limits
 from stablerep.arrays import Complex, Matrix, Vector
-from stablerep.faults import NotDefinedError
+from stablerep.exceptions import NotDefinedError
 from stablerep.linalg.geometry import inner, norm, orthonormalise, reject
 from stablerep.problems.problem import Problem
 from stablerep.tolerances import EPS
@@ -41,7 +41,7 @@ def safe_step_size(iteration_matrix: Matrix) -> float:
 
 def induced_spectrum(problem: Problem, basis: Matrix) -> Complex:
     """Return Spec(ΠPΠ) on the span of a Ξ-orthonormal basis (Theorem 4.1)."""
-    induced = inner(problem.weights, basis, problem.step(basis))
+    induced = inner(problem.xi, basis, problem.step(basis))
     return np.linalg.eigvals(induced).astype(np.complex128)
 
 
@@ -82,7 +82,7 @@ def invariance_bounds(problem: Problem) -> InvarianceBounds:
     """Return (1 − γ)/γ times 1/κ_Ξ (Theorem 4.2), and times √(min ξ) (proved in docs/theory.md)."""
     if problem.discount == 0:
         return InvarianceBounds(np.inf, np.inf)
-    room, least = (1 - problem.discount) / problem.discount, float(problem.weights.min())
+    room, least = (1 - problem.discount) / problem.discount, float(problem.xi.min())
     if least == 0:
         return InvarianceBounds(0.0, 0.0)
     eigenbasis = None
@@ -95,7 +95,7 @@ def invariance_bounds(problem: Problem) -> InvarianceBounds:
 
 def krylov_invariance(problem: Problem, d: int) -> float:
     """Proposition 4.2: ε = ‖(I − Π)Pv‖ / ‖v‖, for v = (I − Π_{d−1}) P^(d−1) r."""
-    weights, matrix = problem.weights, transition_matrix(problem)
+    weights, matrix = problem.xi, transition_matrix(problem)
     powers = np.column_stack([np.linalg.matrix_power(matrix, i) @ problem.reward for i in range(d)])
     basis = orthonormalise(weights, powers)
     newest = reject(weights, basis[:, :-1], powers[:, -1])
@@ -104,8 +104,8 @@ def krylov_invariance(problem: Problem, d: int) -> float:
 
 def growth_range(problem: Problem, features: Matrix) -> tuple[float, float]:
     """Return the least and greatest γ⟨v, Pv⟩_Ξ / ‖v‖²_Ξ over the span (Definition 4.4)."""
-    basis = orthonormalise(problem.weights, features)
-    induced = inner(problem.weights, basis, problem.step(basis))
+    basis = orthonormalise(problem.xi, features)
+    induced = inner(problem.xi, basis, problem.step(basis))
     values = problem.discount * np.linalg.eigvalsh((induced + induced.T) / 2)
     return float(values[0]), float(values[-1])
 
@@ -122,9 +122,9 @@ def unsafe_count(problem: Problem) -> int:
 
 
 def _whitened(problem: Problem) -> Matrix:
-    if not problem.weights.all():
+    if not problem.xi.all():
         raise NotDefinedError("the paper's statements need ξ > 0. Set problem.data.uniform_mix.")
-    root = np.sqrt(problem.weights)
+    root = np.sqrt(problem.xi)
     return root[:, None] * transition_matrix(problem) / root
 
 

@@ -5,8 +5,8 @@ import sys
 
 import typer
 
-from stablerep.cli import answers, stages
-from stablerep.faults import InputError, NoConvergenceError, NoRepairError
+from stablerep.cli import stages, verdicts
+from stablerep.exceptions import InputError, NoConvergenceError, NoRepairError
 
 app = typer.Typer(
     help="Will off-policy TD(0) diverge on these features? After Ghosh and Bellemare (ICML 2020).",
@@ -23,9 +23,9 @@ for command in (
     stages.td,
     stages.plot,
     stages.report,
-    answers.check,
-    answers.features,
-    answers.repair,
+    verdicts.check,
+    verdicts.features,
+    verdicts.repair,
 ):
     app.command()(command)
 

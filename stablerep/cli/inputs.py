@@ -9,16 +9,16 @@ from stablerep.analysis.batches import COLUMNS
 from stablerep.analysis.diagnosis import Check
 from stablerep.analysis.monitor import check_data
 from stablerep.arrays import Array
-from stablerep.faults import InputError
-from stablerep.problems.feature_files import read_features
-from stablerep.problems.files import open_arrays
-from stablerep.problems.load import build
+from stablerep.exceptions import InputError
+from stablerep.pipeline.spec import ProblemOnly
+from stablerep.pipeline.specfile import read_spec
+from stablerep.pipeline.store import as_npz, save
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import ProblemSettings
-from stablerep.problems.tables import column_name, refuse_vague_endings
-from stablerep.stages.spec import ProblemOnly
-from stablerep.stages.specfile import read_spec
-from stablerep.stages.store import as_npz, save
+from stablerep.readers.feature_files import read_features
+from stablerep.readers.files import open_arrays
+from stablerep.readers.load import build
+from stablerep.readers.tables import column_name, refuse_vague_endings
 
 P = TypeVar("P", bound=ProblemOnly)
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from stablerep.cli import options as o
-from stablerep.faults import InputError
+from stablerep.exceptions import InputError
 
 # Each stage has one flag of its own, for the spec key that sets how much it computes.
 EXTENTS = {
@@ -30,17 +30,17 @@ def _command(stage: str, extent_key: str, purpose: str) -> Callable[..., None]:
         quiet: o.Quiet = False,
     ) -> None:
         o.use_one_blas_thread()
-        from stablerep.stages.pipeline import Context, run_stage
-        from stablerep.stages.runner import Runner
-        from stablerep.stages.spec import SCHEMAS
-        from stablerep.stages.specfile import read_spec
+        from stablerep.pipeline.runner import Runner
+        from stablerep.pipeline.spec import SCHEMAS
+        from stablerep.pipeline.specfile import read_spec
+        from stablerep.pipeline.stage import Context, run_stage
 
         flags = {extent_key: extent, "problem.source": problem, "methods": method or None}
         settings = read_spec(SCHEMAS[stage], spec, assignments or [], flags)
         if any(place.exists() and not place.is_dir() for place in (out, *out.parents)):
             raise InputError(f"--out {out}: a file is in the way. Name a folder.")
         runner = Runner(out / ".cache", jobs, scheduler, force, not quiet, o.teller(quiet))
-        compute = import_module(f"stablerep.stages.{stage}").compute
+        compute = import_module(f"stablerep.experiments.{stage}").compute
         context = Context(runner, strict=bool(method))
         summary, paths = run_stage(stage, compute, settings, out, context)
         typer.echo(summary)
@@ -63,9 +63,9 @@ def plot(
     quiet: o.Quiet = False,
 ) -> None:
     """Draw the figures from saved artifacts."""
-    from stablerep.figures.gallery import draw_all
-    from stablerep.stages.spec import PlotSpec
-    from stablerep.stages.specfile import read_spec
+    from stablerep.experiments.figures.gallery import draw_all
+    from stablerep.pipeline.spec import PlotSpec
+    from stablerep.pipeline.specfile import read_spec
 
     settings = read_spec(PlotSpec, spec, assignments or [], {})
     drawn = draw_all(out, settings, o.teller(quiet))
@@ -76,7 +76,7 @@ def plot(
 
 def report(out: o.Out = o.OUTPUTS, quiet: o.Quiet = False) -> None:
     """Judge the paper's claims from saved artifacts."""
-    from stablerep.stages.report import write_report
+    from stablerep.experiments.report import write_report
 
     summary, path = write_report(out, o.teller(quiet))
     typer.echo(summary)

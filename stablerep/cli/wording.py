@@ -5,8 +5,8 @@ import math
 from stablerep.analysis.diagnosis import Check
 from stablerep.analysis.modelled import errors
 from stablerep.analysis.repair import Repair
+from stablerep.pipeline.text import aligned, number, share
 from stablerep.problems.problem import Problem
-from stablerep.stages.text import aligned, number, share
 
 SCOPE = "expected updates on fixed features; not Adam, max-backups or a moving network."
 CAUSES = {

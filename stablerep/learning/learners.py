@@ -8,7 +8,7 @@ import numpy as np
 from stablerep import limits
 from stablerep.analysis.modelled import reduce, whiten
 from stablerep.arrays import Matrix
-from stablerep.faults import NoConvergenceError, NotDefinedError
+from stablerep.exceptions import NoConvergenceError, NotDefinedError
 from stablerep.learning import objectives
 from stablerep.learning.recipes import Recipe
 from stablerep.learning.training import Budget, Snapshot, Training
@@ -76,7 +76,7 @@ def learned_basis(problem: Problem, name: str, recipe: Recipe, budget: Budget, s
 
 def scorable(problem: Problem, features: Matrix) -> Matrix | None:
     """Return the features with their vanished columns set to zero, or None if training diverged."""
-    sizes = np.abs(features[problem.weights > 0]).max(axis=0)
+    sizes = np.abs(features[problem.xi > 0]).max(axis=0)
     if not 1 / RUNAWAY < sizes.max() < RUNAWAY:
         return None
     return np.where(sizes > 1 / RUNAWAY, features, 0.0)

@@ -52,12 +52,12 @@ def orthogonality_penalty(features: Stack) -> tuple[Vector, Stack]:
     return value + width, (4 / pairs) * (products @ features) - (4 / batch) * features
 
 
-def normalise(features: Matrix, weights: Vector, orthogonality: str) -> tuple[Matrix, Matrix]:
+def normalise(features: Matrix, distribution: Vector, orthogonality: str) -> tuple[Matrix, Matrix]:
     """Return Q and R with Φ = QR, where Q has unit columns (`norms`) or is orthonormal (`qr`)."""
     if orthogonality == "norms":
-        norms = np.sqrt(weights @ features**2)
+        norms = np.sqrt(distribution @ features**2)
         return features / norms, np.diag(norms)
-    root = np.sqrt(weights)[:, None]
+    root = np.sqrt(distribution)[:, None]
     q, r = np.linalg.qr(root * features)
     signs = np.where(np.diag(r) < 0, -1.0, 1.0)  # so that Q stays near Φ
     return np.divide(q * signs, root, out=np.zeros_like(q), where=root > 0), signs[:, None] * r

@@ -40,7 +40,7 @@ class Replay:
         self._guide = np.searchsorted(self._edges, corners, side="right")
         self._seen, self._queue = np.count_nonzero(visits), np.empty(0, dtype=np.intp)
         self.noisy = bool(len(log.pairs) > self._seen)  # some pair has more than one outcome
-        self.weights: Vector = (visits > 0) / self._seen if balanced else visits / visits.sum()
+        self.distribution: Vector = (visits > 0) / self._seen if balanced else visits / visits.sum()
 
     def draw(self, count: int) -> Transitions:
         points = self._rng.random(count)

@@ -38,11 +38,11 @@ class Snapshot:
 
 def initial_parameters(replay: Replay, recipe: Recipe, d: int, rng: np.random.Generator) -> Matrix:
     """Draw normal features, of unit norm for Schur and else N(0, 1/n), and a N(0, 1/d) head."""
-    size = len(replay.weights)
+    size = len(replay.distribution)
     features, head = rng.standard_normal((size, d)), rng.standard_normal((d, d)) / np.sqrt(d)
     # A pair that is never replayed gets no gradient, and its noise would pass for signal.
-    features[replay.weights == 0] = 0.0
-    features /= np.sqrt(replay.weights @ features**2 if recipe.objective == "schur" else size)
+    features[replay.distribution == 0] = 0.0
+    features /= np.sqrt(replay.distribution @ features**2 if recipe.objective == "schur" else size)
     return np.vstack([features, head if recipe.head == "learned" else np.eye(d)])
 
 
@@ -148,7 +148,9 @@ class Training:
             for features, head, replay in zip(
                 network.features, network.head, self.replays, strict=True
             ):
-                features[:], factor = normalise(features, replay.weights, self.recipe.orthogonality)
+                features[:], factor = normalise(
+                    features, replay.distribution, self.recipe.orthogonality
+                )
                 if self.recipe.head == "learned":
                     head[:] = factor @ head  # so that f is unchanged
         self.frozen.parameters[:] = self.network.parameters

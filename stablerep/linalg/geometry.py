@@ -9,20 +9,20 @@ from stablerep.arrays import Matrix, Vector
 from stablerep.tolerances import INVISIBLE
 
 
-def norm(weights: Vector, vector: Vector) -> float:
+def norm(xi: Vector, vector: Vector) -> float:
     """Return ‖v‖_Ξ."""
-    return float(scipy.linalg.norm(np.sqrt(weights) * vector, check_finite=False))
+    return float(scipy.linalg.norm(np.sqrt(xi) * vector, check_finite=False))
 
 
-def inner(weights: Vector, left: Matrix, right: Matrix) -> Matrix:
+def inner(xi: Vector, left: Matrix, right: Matrix) -> Matrix:
     """Return Lᵀ Ξ R, for R a vector or a matrix."""
-    return left.T @ (weights * right.T).T
+    return left.T @ (xi * right.T).T
 
 
-def reject(weights: Vector, basis: Matrix, vector: Vector) -> Vector:
+def reject(xi: Vector, basis: Matrix, vector: Vector) -> Vector:
     """Return (I − Π)v for a Ξ-orthonormal basis. The second pass removes the first's rounding."""
     for _ in range(2):
-        vector = vector - basis @ inner(weights, basis, vector)
+        vector = vector - basis @ inner(xi, basis, vector)
     return vector
 
 
@@ -40,24 +40,24 @@ def graded_qr(columns: Matrix) -> tuple[Matrix, Matrix]:
     return unsorted, signs[:, None] * r
 
 
-def orthonormalise(weights: Vector, columns: Matrix) -> Matrix:
+def orthonormalise(xi: Vector, columns: Matrix) -> Matrix:
     """Return Q with QᵀΞQ = I whose first k columns span the first k of `columns`, for every k.
 
     The columns must be independent. Where ξ has zeros they may not be so on the visited rows;
     Q then stops before the first column that the data cannot tell from the earlier ones.
     """
-    visited = weights > 0
+    visited = xi > 0
     if not visited.all():
         columns = graded_qr(columns)[0]
         visible = np.diag(graded_qr(columns[visited])[1]) > INVISIBLE
         columns = columns[:, : int(np.cumprod(visible).sum())]
-    return weighted_qr(weights, columns)
+    return weighted_qr(xi, columns)
 
 
-def weighted_qr(weights: Vector, columns: Matrix) -> Matrix:
+def weighted_qr(xi: Vector, columns: Matrix) -> Matrix:
     """Return Q of Φ = QR with QᵀΞQ = I, for columns known to be independent on the visited rows."""
-    visited = weights > 0
-    root = np.sqrt(weights[visited])[:, None]
+    visited = xi > 0
+    root = np.sqrt(xi[visited])[:, None]
     if visited.all():
         return graded_qr(root * columns)[0] / root
     q, r = graded_qr(root * columns[visited])
@@ -74,29 +74,27 @@ def complement(columns: Matrix, count: int) -> Matrix:
     return np.linalg.qr(padded)[0][:, columns.shape[1] :]
 
 
-def subspace_distance(weights: Vector, first: Matrix, second: Matrix) -> float:
+def subspace_distance(xi: Vector, first: Matrix, second: Matrix) -> float:
     """Return ‖Ξ^½ (Π₁ − Π₂) Ξ^−½‖_F (Appendix C.3) for two Ξ-orthonormal bases of any widths.
 
     Its square is ‖(I − Π₁)Φ₂‖² + ‖(I − Π₂)Φ₁‖². The shorter d₁ + d₂ − 2‖Φ₁ᵀΞΦ₂‖² would lose half
     the digits to cancellation.
     """
-    overlap = inner(weights, first, second)
+    overlap = inner(xi, first, second)
     outside = np.hstack([second - first @ overlap, first - second @ overlap.T])
-    return float(np.sqrt((weights @ outside**2).sum()))
+    return float(np.sqrt((xi @ outside**2).sum()))
 
 
-def invariance_errors(
-    weights: Vector, basis: Matrix, image: Matrix, ranks: Iterable[int]
-) -> Vector:
+def invariance_errors(xi: Vector, basis: Matrix, image: Matrix, ranks: Iterable[int]) -> Vector:
     """Return ε = ‖(I − Π)PΠ‖_Ξ (Definition 4.3) of the first k columns, for each k in `ranks`.
 
     `basis` is Ξ-orthonormal and `image` is P·basis. What leaves the first k columns is what leaves
     all d, plus what lands on the later ones, and these two parts are orthogonal.
     """
-    induced = inner(weights, basis, image)
+    induced = inner(xi, basis, image)
     outside = basis @ induced
     outside -= image
-    outside *= np.sqrt(weights)[:, None]
+    outside *= np.sqrt(xi)[:, None]
     leak = outside.T @ outside
     squares = [
         np.linalg.eigvalsh(leak[:k, :k] + induced[k:, :k].T @ induced[k:, :k])[-1] for k in ranks

@@ -10,7 +10,7 @@ from scipy.linalg.lapack import dtrexc
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
 from stablerep.arrays import Matrix, Operator, Vector
-from stablerep.faults import NoConvergenceError
+from stablerep.exceptions import NoConvergenceError
 from stablerep.linalg.schur import SchurForm, ordered_schur
 from stablerep.tolerances import BREAKDOWN, INVARIANCE, RESIDUAL, SETTLED, TIE
 

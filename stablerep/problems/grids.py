@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse
 
-from stablerep.faults import InputError
+from stablerep.exceptions import InputError
 from stablerep.problems.model import Model
 from stablerep.problems.problem import Layout
 

@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 
 from stablerep.arrays import Mask, Matrix, Sparse, Vector
-from stablerep.faults import NoConvergenceError
+from stablerep.exceptions import NoConvergenceError
 from stablerep.problems.problem import action_values, choice_matrix
 from stablerep.tolerances import TIE, rounding
 

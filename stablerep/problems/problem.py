@@ -79,7 +79,7 @@ class Problem:
         P is (S, A, S), (A, S, S), or (n, n) for a chain. It may also be a SciPy sparse array of
         shape (S·A, S).
         """
-        from stablerep.problems.load import from_arrays  # which builds on this module
+        from stablerep.readers.load import from_arrays  # which builds on this module
 
         given = {"P": P, "r": r, "pi": pi, "xi": xi, "gamma": gamma, "start": start}
         given["termination"] = termination
@@ -97,6 +97,11 @@ class Problem:
     def size(self) -> int:
         """n, the number of pairs."""
         return self.policy.size
+
+    @property
+    def xi(self) -> Vector:
+        """ξ, the data distribution: `weights`, under a name that cannot mean θ."""
+        return self.weights
 
     @cached_property
     def choices(self) -> Sparse:

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse
 
 from stablerep.arrays import Sparse
-from stablerep.problems.logs import empirical_model
 from stablerep.problems.problem import Log, Problem
+from stablerep.readers.logs import empirical_model
 from stablerep.tolerances import rounding
 
 
@@ -20,7 +20,7 @@ def outcomes(problem: Problem, successors: Sparse | None = None) -> Log:
     ending = 1 - successors.sum(axis=1)
     ending[ending <= rounding(successors.shape[1])] = 0.0
     table = scipy.sparse.hstack([successors, scipy.sparse.csr_array(ending[:, None])]).tocoo()
-    chances = problem.weights[table.row] * table.data
+    chances = problem.xi[table.row] * table.data
     pairs, following = (index[chances > 0].astype(np.intp) for index in table.coords)
     return Log(pairs, problem.reward[pairs], following, chances[chances > 0] / chances.sum())
 
@@ -55,6 +55,4 @@ def empirical(problem: Problem, size: int, known_policy: bool, rng: np.random.Ge
     chain = scipy.sparse.csr_array(counted + prior)
     chain.eliminate_zeros()
     policy = np.ones((problem.size, 1))
-    return Problem(
-        chain, policy, problem.reward, problem.weights, problem.discount, pairs, one_action
-    )
+    return Problem(chain, policy, problem.reward, problem.xi, problem.discount, pairs, one_action)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from stablerep.faults import InputError, suggest
+from stablerep.exceptions import InputError, suggest
 
 
 def _number(value: Any) -> Any:

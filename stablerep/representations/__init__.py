@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from stablerep import limits
-from stablerep.faults import InputError, NotDefinedError, suggest
+from stablerep.exceptions import InputError, NotDefinedError, suggest
 from stablerep.problems.problem import Problem
 from stablerep.representations import control, invariant, krylov, spectral
 from stablerep.representations.basis import Basis, Request

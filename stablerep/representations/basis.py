@@ -55,9 +55,9 @@ def ties(values: Vector, kind: str, scale: Vector | float) -> dict[int, str]:
     return dict.fromkeys(tied.tolist(), f"{kind} tie at the cut, so the span is not unique")
 
 
-def drift(weights: Vector, columns: Matrix, others: Matrix) -> dict[int, str]:
+def drift(xi: Vector, columns: Matrix, others: Matrix) -> dict[int, str]:
     """Return a caveat for each rank at which two computations of the nested spans disagree."""
-    shared = np.diag((inner(weights, columns, others) ** 2).cumsum(axis=0).cumsum(axis=1))
+    shared = np.diag((inner(xi, columns, others) ** 2).cumsum(axis=0).cumsum(axis=1))
     ranks = np.arange(1, len(shared) + 1)
     moved = ranks[2 * (ranks - shared) > SPAN_ACCURACY**2]
     caveat = "the span is ill-conditioned, so only its invariance error and verdict are reliable"

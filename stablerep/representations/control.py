@@ -8,4 +8,4 @@ from stablerep.representations.basis import UNSEEN, Basis, Request
 def random(problem: Problem, request: Request) -> Basis:
     """Gaussian features, Ξ-orthonormalised. A column does not depend on how many follow it."""
     columns = request.rng.standard_normal((request.size, problem.size)).T
-    return Basis(orthonormalise(problem.weights, columns), UNSEEN)
+    return Basis(orthonormalise(problem.xi, columns), UNSEEN)

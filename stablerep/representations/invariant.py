@@ -66,7 +66,7 @@ def schur(problem: Problem, request: Request) -> Basis:
     noise = request.rng.standard_normal(chain.shape) * (chain != 0)
     nudged = ordered_schur(balanced * (1 + 4 * EPS * noise), request.size + 1)
     other = _lift(problem, nudged, scale, request.size)
-    return _with_caveats(basis, drift(problem.weights, basis.columns, other.columns))
+    return _with_caveats(basis, drift(problem.xi, basis.columns, other.columns))
 
 
 def orthogonal_iteration(problem: Problem, request: Request) -> Basis:
@@ -82,7 +82,7 @@ def iterate(problem: Problem, start: Matrix, steps: int) -> Matrix:
     """Return Φ_steps, for Φ_k = Orthog(P Φ_{k−1}). Only the last needs to be Ξ-orthonormal."""
     for _ in range(steps):
         start = np.linalg.qr(problem.step(start))[0]
-    return orthonormalise(problem.weights, start)
+    return orthonormalise(problem.xi, start)
 
 
 def _lift(problem: Problem, found: SchurForm, scale: Vector, size: int) -> Basis:
@@ -102,7 +102,7 @@ def _lift(problem: Problem, found: SchurForm, scale: Vector, size: int) -> Basis
         extra = max(min(size, problem.size) - len(sources), 0)
         vectors = np.hstack([vectors, complement(vectors, extra)]) if extra else vectors
         moduli = np.r_[moduli, np.zeros(min(extra + 1, problem.size - len(moduli)))]
-    columns = orthonormalise(problem.weights, vectors[:, :size])
+    columns = orthonormalise(problem.xi, vectors[:, :size])
     return Basis(columns, UNSEEN, split, ties(moduli, "eigenvalue moduli", 1.0))
 
 
@@ -125,7 +125,7 @@ def _independent(columns: Matrix) -> tuple[Matrix, list[int]]:
 def _leaks(problem: Problem, columns: Matrix, caveat: str) -> dict[int, str]:
     """Return the caveat for each rank whose span is not invariant."""
     ranks = np.arange(1, columns.shape[1] + 1)
-    errors = invariance_errors(problem.weights, columns, problem.step(columns), ranks)
+    errors = invariance_errors(problem.xi, columns, problem.step(columns), ranks)
     return dict.fromkeys(ranks[errors > INVARIANCE].tolist(), caveat)
 
 
@@ -133,10 +133,10 @@ def _total_leak(problem: Problem, basis: Basis) -> float:
     """Bound the invariance error of every span on offer, by the Frobenius norm."""
     columns = basis.columns[:, : basis.rank(basis.columns.shape[1])]
     image = problem.step(columns)
-    induced = np.triu(inner(problem.weights, columns, image), -1)
+    induced = np.triu(inner(problem.xi, columns, image), -1)
     whole = [k for k in range(1, columns.shape[1]) if k not in basis.split_pairs]
     induced[whole, [k - 1 for k in whole]] = 0.0
-    return float(np.sqrt((problem.weights @ (image - columns @ induced) ** 2).sum()))
+    return float(np.sqrt((problem.xi @ (image - columns @ induced) ** 2).sum()))
 
 
 def _with_caveats(basis: Basis, more: dict[int, str]) -> Basis:

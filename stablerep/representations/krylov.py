@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stablerep.arrays import Matrix
-from stablerep.faults import NotDefinedError
+from stablerep.exceptions import NotDefinedError
 from stablerep.linalg.arnoldi import arnoldi
 from stablerep.linalg.geometry import inner, norm, reject
 from stablerep.problems.problem import Problem
@@ -21,16 +21,14 @@ def orthogonal_krylov(problem: Problem, request: Request) -> Basis:
     which columns are made of that.
     """
     _require_reward(problem)
-    weights, jitter = problem.weights, 1 + 4 * EPS * request.rng.standard_normal(problem.size)
-    columns, lengths = arnoldi(problem.step, weights, problem.reward, request.size)
-    others, echoes = arnoldi(
-        lambda v: jitter * problem.step(v), weights, problem.reward, len(lengths)
-    )
+    xi, jitter = problem.xi, 1 + 4 * EPS * request.rng.standard_normal(problem.size)
+    columns, lengths = arnoldi(problem.step, xi, problem.reward, request.size)
+    others, echoes = arnoldi(lambda v: jitter * problem.step(v), xi, problem.reward, len(lengths))
     agree = np.abs(echoes / lengths[: len(echoes)] - 1) < NOISE_SHARE
     columns = columns[:, : int(np.cumprod(agree).sum())]
-    where = "" if weights.all() else " on the visited pairs"
+    where = "" if xi.all() else " on the visited pairs"
     exhausted = f"the Krylov space stops growing{where}, to working precision"
-    return Basis(columns, exhausted, caveats=drift(weights, columns, others))
+    return Basis(columns, exhausted, caveats=drift(xi, columns, others))
 
 
 def krylov(problem: Problem, request: Request) -> Basis:
@@ -45,18 +43,18 @@ def krylov(problem: Problem, request: Request) -> Basis:
 def bebf(problem: Problem, request: Request) -> Basis:
     """Bellman error basis functions: each is the Bellman error of the TD fixed point so far."""
     space = orthogonal_krylov(problem, request)  # which knows how far the span is real
-    weights, reward = problem.weights, problem.reward
+    xi, reward = problem.xi, problem.reward
     columns = np.empty_like(space.columns)
     differences = np.empty_like(columns)  # (I − γP)Φ
     for k in range(columns.shape[1]):
         known, moved = columns[:, :k], differences[:, :k]
         try:
-            theta = np.linalg.solve(inner(weights, known, moved), inner(weights, known, reward))
+            theta = np.linalg.solve(inner(xi, known, moved), inner(xi, known, reward))
         except np.linalg.LinAlgError:
             return Basis(known, "these features have no TD fixed point to take the error of")
-        error = reject(weights, known, reward - moved @ theta)
-        length = norm(weights, error)
-        if length <= BREAKDOWN * (norm(weights, reward) + np.linalg.norm(theta)):
+        error = reject(xi, known, reward - moved @ theta)
+        length = norm(xi, error)
+        if length <= BREAKDOWN * (norm(xi, reward) + np.linalg.norm(theta)):
             return Basis(known, "the Bellman error has vanished")
         columns[:, k] = error / length
         differences[:, k] = columns[:, k] - problem.discount * problem.step(columns[:, k])
@@ -75,7 +73,7 @@ def reward_powers(problem: Problem, count: int) -> Matrix:
 def _require_reward(problem: Problem) -> None:
     if not problem.reward.any():
         raise NotDefinedError("starts from the reward, but the reward is zero everywhere.")
-    if not problem.reward[problem.weights > 0].any():
+    if not problem.reward[problem.xi > 0].any():
         raise NotDefinedError(
             "starts from the reward, but the reward is zero on every visited pair. "
             "Raise problem.data.horizon, or set problem.data.uniform_mix."

@@ -11,7 +11,7 @@ import scipy.sparse
 from scipy.sparse.linalg import splu
 
 from stablerep.arrays import Matrix, Operator, Sparse, Vector
-from stablerep.faults import NotDefinedError
+from stablerep.exceptions import NotDefinedError
 from stablerep.linalg.geometry import complement, graded_qr
 from stablerep.linalg.iterative import leading_eigenpairs
 from stablerep.problems.problem import Problem, resolvent
@@ -25,7 +25,7 @@ REFINE_ABOVE = 100.0
 
 def pvf(problem: Problem, request: Request) -> Basis:
     """Proto-value functions: the top eigenvectors of a P that is self-adjoint under Ξ."""
-    flow = scipy.sparse.diags_array(problem.weights) @ problem.transitions @ problem.choices
+    flow = scipy.sparse.diags_array(problem.xi) @ problem.transitions @ problem.choices
     if (abs(flow - flow.T) - TIE * (flow + flow.T)).max() > 0:
         raise NotDefinedError(
             "needs a reversible chain with on-policy data, but here ΞP is not symmetric. "
@@ -85,7 +85,7 @@ def successor_svd(problem: Problem, request: Request) -> Basis:
 
 def _successor(problem: Problem) -> tuple[Operator, Operator]:
     """Return Ψ̃ and its transpose. Ψ = I + γ T (I − γC)⁻¹ Π needs only the state chain's factors."""
-    factors, root = resolvent(problem.chain, problem.discount), np.sqrt(problem.weights)
+    factors, root = resolvent(problem.chain, problem.discount), np.sqrt(problem.xi)
     lift = scipy.sparse.diags_array(problem.discount * root) @ problem.transitions
     lower = problem.choices @ scipy.sparse.diags_array(1 / root)
     return (
@@ -133,14 +133,14 @@ def _shifted_eigenpairs(
 
 def _factors(problem: Problem) -> tuple[Sparse, Sparse]:
     """Return sparse L and R with P̃ = L Rᵀ and RᵀR = I."""
-    unvisited = np.flatnonzero(problem.weights == 0)
+    unvisited = np.flatnonzero(problem.xi == 0)
     if len(unvisited):
         raise NotDefinedError(
             f"needs data on every pair, but {len(unvisited):,} of {problem.size:,} have none "
             f"(first: {problem.describe(int(unvisited[0]))}). "
             "Collect more, or set problem.data.uniform_mix."
         )
-    diagonal, root = scipy.sparse.diags_array, np.sqrt(problem.weights)
+    diagonal, root = scipy.sparse.diags_array, np.sqrt(problem.xi)
     right = diagonal(1 / root) @ problem.choices.T  # its columns share no row
     lengths = np.sqrt(right.power(2).sum(axis=0))
     return diagonal(root) @ problem.transitions @ diagonal(lengths), right @ diagonal(1 / lengths)
@@ -187,5 +187,5 @@ def _basis(
     kind: str,
     exhausted: str = "",
 ) -> Basis:
-    columns = vectors[:, : request.size] / np.sqrt(problem.weights)[:, None]
+    columns = vectors[:, : request.size] / np.sqrt(problem.xi)[:, None]
     return Basis(columns, exhausted, caveats=ties(values, kind, np.maximum(np.abs(values[:-1]), 1)))

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.linalg
 
 from stablerep import load_problem
+from stablerep.experiments.exact import score_methods
 from stablerep.representations import TABLE_1
-from stablerep.stages.exact import score_methods
 from tests.benchmarks.peers import race, row
 from tests.cases import dense
 

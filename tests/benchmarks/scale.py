@@ -14,7 +14,7 @@ from subprocess import DEVNULL
 
 import psutil
 
-from stablerep.figures.style import canvas, house_style, legend_below, log_scale, look
+from stablerep.pipeline.style import canvas, house_style, legend_below, log_scale, look
 from stablerep.representations import TABLE_1
 from tests.maps import four_rooms
 

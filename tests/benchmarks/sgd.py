@@ -12,14 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from stablerep import errors, load_problem
+from stablerep.experiments.sgd import SEEDS_TOGETHER, train_seeds
 from stablerep.learning.recipes import RECIPES
 from stablerep.learning.replay import Replay
 from stablerep.learning.training import DRAWN_TOGETHER, Budget, initial_parameters
+from stablerep.pipeline.runner import Runner, Work
 from stablerep.problems.sampling import outcomes
 from stablerep.representations.krylov import reward_powers
 from stablerep.seeds import generator
-from stablerep.stages.runner import Runner, Work
-from stablerep.stages.sgd import SEEDS_TOGETHER, train_seeds
 from tests.benchmarks.peers import race, row
 
 jax.config.update("jax_enable_x64", True)

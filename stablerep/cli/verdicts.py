@@ -1,0 +1,145 @@
+"""The commands for a user's own features: check, features and repair."""
+
+import json
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from stablerep.cli import options as o
+from stablerep.exceptions import InputError
+
+EXIT_CODES = {"stable": 0, "unstable": 3, "undecided": 4}
+
+
+class Algorithm(StrEnum):
+    TD = "td"
+    FQE = "fqe"
+
+
+def check(
+    features: Annotated[
+        Path | None,
+        Argument(
+            metavar="[FEATURES]",
+            help="With --problem: an (n, d) .npy, .csv, or .npz with phi. Without: an .npz or a "
+            "folder of .npy files with phi and next_phi.",
+        ),
+    ] = None,
+    problem: o.Source = None,
+    discount: o.Discount = None,
+    assignments: o.Assignments = None,
+    algorithm: Annotated[
+        Algorithm, Option(case_sensitive=False, help="Whose verdict sets the exit code.")
+    ] = Algorithm.TD,
+    rank_tol: o.RankTol = None,
+    bootstrap: Annotated[
+        int, Option(metavar="N", min=0, help="From data: also judge N resamples of the episodes.")
+    ] = 0,
+    seed: o.Seed = 0,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE", help="Draw the spectrum to a .png, .pdf or .svg.")
+    ] = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Will TD(0) diverge on these features? Exit code 0 is stable, 3 unstable, 4 undecided."""
+    from stablerep.analysis.modelled import check_model
+    from stablerep.cli import inputs, wording
+
+    tell = o.teller(quiet)
+    if plot:
+        inputs.require_output(plot, (".png", ".pdf", ".svg"))
+    if model := inputs.problem_from_flags(problem, assignments, discount, tell):
+        if bootstrap:
+            raise InputError("--bootstrap resamples data. With --problem there is none: drop one.")
+        result = check_model(model, inputs.model_features(features, model, tell), rank_tol)
+    else:
+        result = inputs.check_file(features, discount, rank_tol, bootstrap, seed)
+    for note in result.notes:
+        tell(note)
+    if as_json:
+        typer.echo(json.dumps(result.to_dict()))
+    else:
+        typer.echo(wording.explain(result, algorithm, has_model=model is not None))
+    if plot:
+        from stablerep.cli.spectrum import save_spectrum
+
+        save_spectrum(result, plot)
+        tell(f"drew the spectrum to {plot}.")
+    raise typer.Exit(EXIT_CODES[result.fqe_verdict if algorithm == "fqe" else result.verdict])
+
+
+def features(
+    file: Annotated[Path, Argument(metavar="FILE", help="The .npz to write.")],
+    method: Annotated[
+        str, Option(metavar="NAME", help="A method of `exact`, or a recipe of `sgd`.")
+    ],
+    d: Annotated[int, Option("-d", metavar="N", min=1, help="How many features.")],
+    problem: o.Source = None,
+    discount: o.Discount = None,
+    assignments: o.Assignments = None,
+    learned: Annotated[
+        bool, Option("--learned", help="For schur and krylov: train the paper's recipe.")
+    ] = False,
+    seed: o.Seed = 0,
+    quiet: o.Quiet = False,
+) -> None:
+    """Export a basis as `phi` in an NPZ, with each row's state and action."""
+    o.use_one_blas_thread()
+    from stablerep.analysis.modelled import check_model
+    from stablerep.api import noted_features
+    from stablerep.cli import inputs, wording
+    from stablerep.pipeline.spec import FeaturesSpec
+
+    tell = o.teller(quiet)
+    spec = inputs.spec_from_flags(FeaturesSpec, problem, assignments, discount)
+    inputs.require_output(file, (".npz",), Path(spec.problem.source))
+    model = inputs.build_telling(spec.problem, tell)
+    phi, note = noted_features(model, method.lower(), d, spec.solver, seed, learned, spec.steps)
+    if note:
+        tell(note)
+    inputs.save_features(file, model, phi)
+    typer.echo(f"{method} on {model.name}: {wording.headline(check_model(model, phi))}")
+    o.echo_written([file])
+
+
+def repair(
+    paths: Annotated[
+        list[Path],
+        Argument(
+            metavar="FEATURES FILE", help="The features, as for check, and the .npz to write."
+        ),
+    ],
+    problem: o.Source = None,
+    discount: o.Discount = None,
+    assignments: o.Assignments = None,
+    rank_tol: o.RankTol = None,
+    quiet: o.Quiet = False,
+) -> None:
+    """Make features stable: whiten them, or extend their span. Exit code 3 if nothing will do."""
+    from stablerep.analysis.repair import repair_model, repair_transform
+    from stablerep.cli import inputs, wording
+    from stablerep.pipeline.store import as_npz, save
+
+    tell = o.teller(quiet)
+    model = inputs.problem_from_flags(problem, assignments, discount, tell)
+    if len(paths) != 2 and not (len(paths) == 1 and model and model.example):
+        raise InputError("repair takes two paths: the features, and the .npz file to write.")
+    *sources, file = paths
+    inputs.require_output(file, (".npz",), *sources, Path(problem or ""))
+    source = sources[0] if sources else None
+    if model:
+        repaired = repair_model(model, inputs.model_features(source, model, tell), rank_tol)
+        notes, text = repaired.before.notes, wording.repaired(model, repaired, rank_tol)
+        inputs.save_features(file, model, repaired.features)
+    else:
+        result = inputs.check_file(source, discount, rank_tol)
+        notes, text = result.notes, wording.transformed(result)
+        save({file: as_npz({"transform": repair_transform(result)})})
+    for note in notes:
+        tell(note)
+    typer.echo(text)
+    o.echo_written([file])

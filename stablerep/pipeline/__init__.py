@@ -1,0 +1,1 @@
+"""What the stages share: spec files, the runner, the store and the figure style."""

@@ -1,0 +1,143 @@
+"""Reading a spec: flags beat the YAML file, and the file beats the defaults."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+
+from stablerep import limits
+from stablerep.exceptions import InputError
+from stablerep.pipeline.spec import StageSpec
+from stablerep.problems.settings import Block, validate
+from stablerep.readers.files import read_text
+from stablerep.readers.load import is_file
+
+B = TypeVar("B", bound=Block)
+S = TypeVar("S", bound=StageSpec)
+
+
+class _Loader(yaml.SafeLoader):
+    """PyYAML lets the last of two equal keys win silently."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    problem = f"the key '{key.value}' is repeated. Keep one"
+                    raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def read_spec(
+    schema: type[B], path: Path | None, assignments: Sequence[str], flags: Mapping[str, Any]
+) -> B:
+    """Return the validated spec. `flags` maps dotted keys to values, with None for "not given"."""
+    values = _read(path) if path else {}
+    overrides = dict(map(_assignment, assignments))
+    overrides |= {key: value for key, value in flags.items() if value is not None}
+    for key, value in overrides.items():
+        values = _with(values, key, value)
+        if isinstance(values.get("sweep"), dict):
+            values["sweep"] = dict(_overridden(values["sweep"], key, value))
+    return validate(schema, values)
+
+
+def expand(spec: S) -> list[tuple[dict[str, Any], S]]:
+    """Return each combination of a sweep's values, with the ordinary spec that it stands for."""
+    runs = math.prod(map(len, spec.sweep.values()))
+    limits.require("runs of the sweep", runs, limits.SWEEP_RUNS, "Sweep fewer values.")
+    if own := {"folder", "sweep"} & {key.partition(".")[0] for key in spec.sweep}:
+        raise InputError(f"sweep: '{own.pop()}' cannot be swept. Remove it.")
+    points = []
+    for combination in itertools.product(*spec.sweep.values()):
+        point = dict(zip(spec.sweep, combination, strict=True))
+        values = spec.model_dump(exclude={"sweep"})
+        for key, value in point.items():
+            values = _with(values, key, value)
+        points.append((point, validate(type(spec), values)))
+    return points
+
+
+def _overridden(sweep: dict[Any, Any], key: str, value: Any) -> Iterator[tuple[Any, Any]]:
+    """Yield the entries of a sweep once a flag has set `key`, which beats a swept value too."""
+    if isinstance(value, dict):
+        for inner, part in value.items():
+            sweep = dict(_overridden(sweep, f"{key}.{inner}", part))
+    for swept, options in sweep.items():
+        if key.startswith(f"{swept}.") and isinstance(options, list):
+            yield swept, [_with(option, key.removeprefix(f"{swept}."), value) for option in options]
+        elif swept != key or isinstance(value, dict):
+            yield swept, options
+
+
+def _parse(text: str, origin: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
+        raise InputError(f"{origin}{place}: {error.problem}.") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise InputError(f"{origin} is not valid YAML: {error}") from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    values = _parse(read_text(path, limits.SPEC_BYTES), str(path))
+    if not isinstance(values, dict | None):
+        raise InputError(f"{path} is not a spec. It must hold `key: value` lines.")
+    values = _without_empty_blocks(values or {})
+    if isinstance(values.get("problem"), dict):
+        values["problem"] = _without_empty_blocks(values["problem"])
+    if isinstance(sweep := values.get("sweep"), dict):
+        values["sweep"] = {
+            key: [_anchor(str(key), v, path.parent) for v in swept]
+            if isinstance(swept, list)
+            else swept
+            for key, swept in sweep.items()
+        }
+    if "problem" in values:
+        values["problem"] = _anchor("problem", values["problem"], path.parent)
+    return values
+
+
+def _without_empty_blocks(values: dict[str, Any]) -> dict[str, Any]:
+    """A block whose lines are all commented out reads as null."""
+    blocks = ("problem", "target", "data", "recipes", "sweep", "sampled", "example")
+    return {key: value for key, value in values.items() if value is not None or key not in blocks}
+
+
+def _anchor(key: str, value: Any, folder: Path) -> Any:
+    """Make the paths under a dotted key relative to the spec's folder."""
+    if key in ("problem", "problem.target") and isinstance(value, dict):
+        return {k: _anchor(f"{key}.{k}", v, folder) for k, v in value.items()}
+    if isinstance(value, str) and (
+        key == "problem.target.file"
+        or (key == "problem.source" and is_file(value) and Path(value).suffix)
+    ):
+        return str(folder / value)
+    return value
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not key or not equals:
+        raise InputError(f"--set {text}: write it as dotted.key=value.")
+    return key, _parse(value, f"--set {key}")
+
+
+def _with(values: Any, key: str, value: Any) -> dict[str, Any]:
+    """Return a copy with a dotted key set. A mapping is merged into the one that is there."""
+    head, dot, rest = key.partition(".")
+    copy: dict[str, Any] = dict(values) if isinstance(values, dict) else {}
+    if dot:
+        copy[head] = _with(copy.get(head), rest, value)
+    elif isinstance(value, dict) and isinstance(copy.get(head), dict):
+        copy[head] = copy[head] | value
+    else:
+        copy[head] = value
+    return copy

@@ -1,0 +1,136 @@
+"""One look for every figure, and one colour and marker for each method."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+
+from stablerep.arrays import Array
+from stablerep.pipeline.saved import Rows
+from stablerep.pipeline.store import Writer
+
+# The colour-blind-safe palette of Okabe and Ito, and four more from Paul Tol's muted one.
+LOOKS = {
+    "pvf": ("#999933", "p"),
+    "laplacian": ("#E69F00", "v"),
+    "safe-laplacian": ("#56B4E9", "^"),
+    "svd": ("#CC79A7", "D"),
+    "successor-svd": ("#D55E00", "s"),
+    "schur": ("#0072B2", "o"),
+    "krylov": ("#000000", "x"),
+    "orthogonal-krylov": ("#009E73", ">"),
+    "bebf": ("#882255", "+"),
+    "orthogonal-iteration": ("#332288", "1"),
+    "random": ("#888888", "."),
+    "bootstrapped-krylov": ("#117733", "P"),
+    "orthogonal-schur": ("#AA4499", "h"),
+    "example": ("#D55E00", "X"),
+    "example-whitened": ("#0072B2", "d"),
+}
+GREY = "#888888"
+QUARTILES = (0.25, 0.5, 0.75)
+BAND = "median and interquartile range"
+SETTINGS: dict[Any, Any] = {
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "lines.linewidth": 1.3,
+    "lines.markersize": 4,
+    "pdf.fonttype": 42,
+    "svg.hashsalt": "stablerep",
+    "text.parse_math": False,  # a user's label such as $x_1 stays text
+}
+NO_DATE = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
+
+
+@contextmanager
+def house_style() -> Iterator[None]:
+    """Draw and save within this, so that no matplotlibrc changes a figure."""
+    with mpl.rc_context():
+        mpl.rcdefaults()
+        mpl.rcParams.update(SETTINGS)
+        yield
+
+
+def canvas(title: str, width: float, height: float) -> Figure:
+    figure = Figure(figsize=(width, height), layout="constrained")
+    figure.suptitle(title)
+    return figure
+
+
+def writer(figure: Figure, path: Path, dpi: int) -> Writer:
+    suffix = path.suffix.lower()
+    return lambda stream: figure.savefig(
+        stream, format=suffix[1:], dpi=dpi, metadata=NO_DATE.get(suffix)
+    )
+
+
+def look(method: str) -> dict[str, Any]:
+    """Return a method's colour and marker. A user's own recipe gets one from its name."""
+    choices, number = list(LOOKS.values()), zlib.crc32(method.encode())
+    own = choices[number % len(choices)][0], choices[number // 97 % len(choices)][1]
+    colour, marker = LOOKS.get(method, own)
+    return {"color": colour, "marker": marker}
+
+
+def curve(axes: Axes, x: Array, y: Array, method: str, shares_span: bool = True) -> None:
+    """Draw a method. The raw Krylov basis is dashed and on top, if it shares another's span."""
+    style = look(method)
+    # Staggered markers keep curves that coincide apart.
+    spacing, earlier = max(1, len(x) // 8), len(axes.get_legend_handles_labels()[1])
+    style |= {"markevery": (earlier % spacing, spacing), "label": method}
+    if method == "krylov" and shares_span:
+        style |= {"linestyle": (0, (2, 3)), "linewidth": 0.9, "zorder": 3}
+    axes.plot(x, y, **style)
+
+
+def band(axes: Axes, rows: Rows, by: str, column: str, method: str) -> None:
+    """Draw the median over seeds, and shade from the first to the third quartile."""
+    x, (low, median, high) = rows.quantiles(column, by, QUARTILES)
+    curve(axes, x, median, method, shares_span=by != "step")
+    axes.fill_between(x, low, high, color=look(method)["color"], alpha=0.15, linewidth=0)
+
+
+def log_scale(axes: Axes, which: str) -> None:
+    """Make an axis logarithmic if it has anything positive to show."""
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    if not np.max(axis.get_data_interval()) > 0:
+        return
+    (axes.set_xscale if which == "x" else axes.set_yscale)("log")
+    axis.set_major_formatter(FuncFormatter(power_of_ten))
+    low, high = axis.get_view_interval()
+    axis.set_minor_formatter(FuncFormatter(power_of_ten) if high < 12 * low else NullFormatter())
+
+
+def power_of_ten(value: float, _: object = None) -> str:
+    """Write a tick without mathtext, which is switched off."""
+    if value == 0 or 1e-2 <= abs(value) <= 1e3:
+        return f"{value:.4g}".replace("-", "−")
+    mantissa, exponent = f"{value:.0e}".split("e")
+    power = "10" + str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+    return {"1": "", "-1": "−"}.get(mantissa, f"{mantissa}×") + power
+
+
+def count_axis(axes: Axes) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins="auto", steps=[1, 2, 5, 10]))
+    axes.set_xlabel("number of features d")
+
+
+def legend_below(figure: Figure, panels: Sequence[Axes], columns: int = 4) -> None:
+    """Put one legend under all panels, where it covers no data."""
+    entries = {
+        label: handle
+        for axes in panels
+        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    if entries:
+        figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)

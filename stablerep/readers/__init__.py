@@ -1,0 +1,1 @@
+"""Files and environments in; problems, batches and features out."""

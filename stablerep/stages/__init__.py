@@ -1,1 +1,0 @@
-"""The pipeline: specs in, artifacts out."""
