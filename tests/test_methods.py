@@ -12,7 +12,6 @@ from stablerep import InputError, Problem, features, load_problem
 from stablerep.experiments.exact import score
 from stablerep.problems.grids import grid_model
 from stablerep.problems.settings import ProblemSettings
-from stablerep.readers.load import _settle
 from stablerep.representations import METHODS, decompose
 from tests import cases, maps
 
@@ -33,7 +32,7 @@ def problem_named(name):
         return cases.random_problem(name, states=12, actions=name + 1, episodic=name == 1)
     text, keys = GRIDS[name]
     settings = ProblemSettings(**keys)
-    return _settle(grid_model(text, name, settings.goal, settings.slip), settings)
+    return Problem.from_model(grid_model(text, settings), settings, name)
 
 
 @pytest.fixture(params=NAMES)

@@ -18,7 +18,8 @@ from stablerep.problems.settings import ProblemSettings
 from stablerep.readers.feature_files import read_features
 from stablerep.readers.files import open_arrays
 from stablerep.readers.load import build
-from stablerep.readers.tables import column_name, refuse_vague_endings
+from stablerep.readers.logs import refuse_vague_endings
+from stablerep.tables import column_name
 
 P = TypeVar("P", bound=ProblemOnly)
 

@@ -13,8 +13,7 @@ from stablerep.pipeline.saved import Rows, Saved, load, load_sweep
 from stablerep.pipeline.spec import SgdSpec
 from stablerep.pipeline.store import Row, as_text, save
 from stablerep.pipeline.text import aligned
-from stablerep.problems.settings import ProblemSettings
-from stablerep.readers.load import DISCOUNT
+from stablerep.problems.settings import DISCOUNT, ProblemSettings
 
 CAPTIONS = {  # each with the stage and folder that it shows
     "figure1": ("exact", "", "Figure 1. The problem and its data distribution."),

@@ -17,7 +17,8 @@ from stablerep.pipeline.spec import Sampled, TdSpec
 from stablerep.pipeline.stage import Context, Failure, attempt
 from stablerep.pipeline.store import Result, Row, as_csv, as_npz
 from stablerep.pipeline.text import aligned
-from stablerep.problems.problem import Example, Problem
+from stablerep.problems.model import Example
+from stablerep.problems.problem import Problem
 from stablerep.seeds import generator
 
 PREDICTED = {"stable": Outcome.CONVERGED, "unstable": Outcome.DIVERGED}

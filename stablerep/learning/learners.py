@@ -12,7 +12,8 @@ from stablerep.exceptions import NoConvergenceError, NotDefinedError
 from stablerep.learning import objectives
 from stablerep.learning.recipes import Recipe
 from stablerep.learning.training import Budget, Snapshot, Training
-from stablerep.problems.problem import Log, Problem
+from stablerep.problems.model import Log
+from stablerep.problems.problem import Problem
 from stablerep.problems.sampling import draw, outcomes
 from stablerep.seeds import generator
 

@@ -11,7 +11,8 @@ import numpy as np
 
 from stablerep.arrays import Indices, Matrix, Sparse
 from stablerep.learning.replay import Transitions
-from stablerep.problems.problem import Problem, choice_matrix
+from stablerep.problems.planning import choice_matrix
+from stablerep.problems.problem import Problem
 from stablerep.representations.krylov import reward_powers
 
 Targets: TypeAlias = Callable[[Matrix, Matrix, Transitions, np.random.Generator], Matrix]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stablerep.arrays import Indices, Vector
-from stablerep.problems.problem import Log
+from stablerep.problems.model import Log
 
 SLOTS_PER_ROW, MOST_SLOTS = 16, 1 << 21
 

@@ -15,7 +15,7 @@ from stablerep.learning.objectives import Targets
 from stablerep.learning.optimisers import Adam, Rowwise, Sgd
 from stablerep.learning.recipes import Recipe
 from stablerep.learning.replay import Replay
-from stablerep.problems.problem import Log
+from stablerep.problems.model import Log
 
 SHORTEST_PERIOD = 100
 DRAWN_TOGETHER = 3_200  # transitions per seed whose targets are looked up in one go

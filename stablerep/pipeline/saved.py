@@ -16,8 +16,8 @@ from stablerep.exceptions import InputError
 from stablerep.pipeline.spec import SCHEMAS, Name
 from stablerep.pipeline.store import FORMAT_VERSION, Row
 from stablerep.problems.settings import validate
-from stablerep.readers.files import open_arrays, read_text
-from stablerep.readers.tables import read_table
+from stablerep.readers.files import open_arrays
+from stablerep.tables import read_table, read_text
 
 # The columns of each table, in order.
 COLUMNS = {

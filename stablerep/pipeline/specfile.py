@@ -12,8 +12,8 @@ from stablerep import limits
 from stablerep.exceptions import InputError
 from stablerep.pipeline.spec import StageSpec
 from stablerep.problems.settings import Block, validate
-from stablerep.readers.files import read_text
 from stablerep.readers.load import is_file
+from stablerep.tables import read_text
 
 B = TypeVar("B", bound=Block)
 S = TypeVar("S", bound=StageSpec)

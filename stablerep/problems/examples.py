@@ -4,8 +4,7 @@ import numpy as np
 import scipy.sparse
 
 from stablerep.arrays import Matrix, Vector
-from stablerep.problems.model import Model
-from stablerep.problems.problem import Example
+from stablerep.problems.model import Example, Model
 
 
 def baird() -> Model:
@@ -29,12 +28,6 @@ def kolter(discount: float, p: float) -> Model:
     return _chain(chain, values - discount * chain @ values, np.array([p, 1 - p]), example)
 
 
-def _chain(chain: Matrix, reward: Vector, weights: Vector, example: Example) -> Model:
-    return Model(
-        scipy.sparse.csr_array(chain),
-        reward,
-        states=np.arange(len(chain)),
-        actions=np.arange(1),
-        weights=weights,
-        example=example,
-    )
+def _chain(chain: Matrix, reward: Vector, xi: Vector, example: Example) -> Model:
+    labels = np.arange(len(chain)), np.arange(1)
+    return Model(scipy.sparse.csr_array(chain), reward, *labels, xi=xi, example=example)

@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse
 
+from stablerep import limits
 from stablerep.exceptions import InputError
-from stablerep.problems.model import Model
-from stablerep.problems.problem import Layout
+from stablerep.problems.model import Grid, Model
+from stablerep.problems.settings import ProblemSettings
 
 MOVES = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}
 
@@ -29,13 +30,17 @@ FOUR_ROOMS = """\
 """
 
 
-def grid_model(text: str, name: str, goal: str = "continue", slip: float = 0.0) -> Model:
+def grid_model(text: str, settings: ProblemSettings) -> Model:
     """Return the process on a map's free cells. Any action taken in a goal pays 1."""
+    name, slip, actions = settings.source, settings.slip, len(MOVES)
+    limits.require(
+        f"{name}, pairs", actions * sum(map(text.count, ".SGsg ")), limits.PAIRS, "Shrink it."
+    )
     rows, lines, indent = _parse(text, name)
     marks = np.array([list(row) for row in rows])
     cells = np.argwhere(marks != "#")
     starts, goals = (marks[marks != "#"] == mark for mark in "SG")
-    size, actions = len(cells), len(MOVES)
+    size = len(cells)
 
     # The padding makes the edge of a map without an outer wall act as one.
     index = np.full((marks.shape[0] + 2, marks.shape[1] + 2), -1)
@@ -48,21 +53,17 @@ def grid_model(text: str, name: str, goal: str = "continue", slip: float = 0.0) 
         transitions = scipy.sparse.kron(scipy.sparse.eye_array(size), mixing) @ transitions
 
     start, reward = starts / starts.sum(), np.repeat(goals, actions).astype(np.float64)
-    if goal != "continue":
-        transitions = scipy.sparse.diags_array(1 - reward) @ transitions
-    if goal == "absorb":
-        stay = scipy.sparse.diags_array(goals.astype(np.float64))
-        transitions = transitions + scipy.sparse.kron(stay, np.ones((actions, 1)), format="csr")
-    if goal == "restart":
-        jump = scipy.sparse.csr_array(reward[:, None]) @ scipy.sparse.csr_array(start[None])
-        transitions = transitions + jump
+    if settings.goal != "continue":  # a goal's rows are replaced, by nothing if it terminates
+        transitions = transitions.multiply(1 - reward[:, None])
+        if settings.goal == "absorb":
+            transitions += scipy.sparse.kron(scipy.sparse.diags_array(1.0 * goals), [[1]] * actions)
+        if settings.goal == "restart":
+            transitions += scipy.sparse.kron(reward[:, None], start[None])
     transitions = scipy.sparse.csr_array(transitions)
     transitions.eliminate_zeros()
 
     labels = np.array([f"({row}, {column})" for row, column in cells.tolist()])
-    model = Model(
-        transitions, reward, labels, np.array(list(MOVES)), start, layout=Layout(rows, cells)
-    )
+    model = Model(transitions, reward, labels, np.array(list(MOVES)), start, grid=Grid(rows, cells))
     if not (model.reachable() & goals).any():
         row, column = cells[goals][0]
         raise InputError(
@@ -74,14 +75,14 @@ def grid_model(text: str, name: str, goal: str = "continue", slip: float = 0.0) 
 
 def random_walk() -> Model:
     """Return the lazy walk on the four-room states. It is symmetric, so uniform ξ is on-policy."""
-    rooms = grid_model(FOUR_ROOMS, "four-rooms")
+    rooms = grid_model(FOUR_ROOMS, ProblemSettings())
     size = len(rooms.states)
     return replace(
         rooms,
         transitions=(scipy.sparse.eye_array(size, format="csr") + rooms.uniform_chain()) / 2,
         reward=rooms.reward[:: len(MOVES)].copy(),
         actions=np.array(["walk"]),
-        weights=np.full(size, 1 / size),
+        xi=np.full(size, 1 / size),
     )
 
 

@@ -6,13 +6,50 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import dijkstra
 
-from stablerep.arrays import Array, Mask, Matrix, Sparse, Vector
-from stablerep.problems.problem import Example, Layout, Log, choice_matrix
+from stablerep.arrays import Array, Indices, Mask, Matrix, Sparse, Vector
+from stablerep.problems.planning import choice_matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """Distinct transitions (s, a, r, s′), each with how often it occurs."""
+
+    pairs: Indices  # s·A + a
+    rewards: Vector
+    next_states: Indices  # S, one past the last state, where the episode ended
+    counts: Vector
+
+    def model(self, states: Array, actions: Array) -> "Model":
+        """Return the model of these frequencies. An unlogged pair stays put with reward 0."""
+        size = len(states) * len(actions)
+        visits = np.bincount(self.pairs, self.counts, size)
+        shares, unlogged = self.counts / visits[self.pairs], np.flatnonzero(visits == 0)
+        places = np.r_[self.pairs, unlogged], np.r_[self.next_states, unlogged // len(actions)]
+        chances = np.r_[shares, np.ones(len(unlogged))]
+        moves = scipy.sparse.csr_array((chances, places), shape=(size, len(states) + 1))[:, :-1]
+        reward = np.bincount(self.pairs, shares * self.rewards, size).astype(np.float64)
+        return Model(moves, reward, states, actions, xi=visits / float(visits.sum()), log=self)
+
+
+@dataclass(frozen=True, eq=False)
+class Grid:
+    """Where the states of a grid world lie."""
+
+    rows: tuple[str, ...]  # the map, as '#', '.', 'S' and 'G'
+    cells: Indices  # (S, 2): each state's row and column
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    """The features that a textbook example comes with, and the θ that it starts from."""
+
+    features: Matrix
+    start: Vector
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Fields mean what they do in `Problem`. What is None comes from the spec."""
+    """Fields mean what they do in `Problem`. What is None comes from the settings."""
 
     transitions: Sparse
     reward: Vector
@@ -20,17 +57,16 @@ class Model:
     actions: Array
     start: Vector | None = None
     policy: Matrix | None = None
-    weights: Vector | None = None
+    xi: Vector | None = None
     discount: float | None = None
     notes: tuple[str, ...] = ()
-    layout: Layout | None = None
+    grid: Grid | None = None
     example: Example | None = None
     log: Log | None = None
 
     @property
     def start_distribution(self) -> Vector:
-        size = len(self.states)
-        return np.full(size, 1 / size) if self.start is None else self.start
+        return np.full(len(self.states), 1 / len(self.states)) if self.start is None else self.start
 
     def uniform_chain(self) -> Sparse:
         """Return the S × S chain of the uniform policy."""
@@ -41,9 +77,7 @@ class Model:
         """Return which states some policy can reach from the start."""
         chain = scipy.sparse.csr_matrix(self.uniform_chain())
         sources = np.flatnonzero(self.start_distribution)
-        steps = dijkstra(chain, indices=sources, unweighted=True, min_only=True)
-        reached: Mask = np.isfinite(steps)
-        return reached
+        return np.asarray(dijkstra(chain, indices=sources, unweighted=True, min_only=True) < np.inf)
 
     def visits(self, horizon: int) -> Vector:
         """Return ξ for `horizon` steps of the uniform policy from the start (Appendix C.1)."""
@@ -64,5 +98,5 @@ class Model:
             states=self.states[kept],
             start=self.start_distribution[kept],
             policy=None if self.policy is None else self.policy[kept],
-            layout=self.layout and replace(self.layout, cells=self.layout.cells[kept]),
+            grid=self.grid and replace(self.grid, cells=self.grid.cells[kept]),
         )

@@ -1,18 +1,46 @@
-"""The ε-greedy optimal policy that is the default target (Appendix C.1)."""
+"""Values of a policy, and the ε-greedy optimal policy that is the default target (Appendix C.1)."""
 
 from functools import reduce
+from typing import Any
 
 import numpy as np
+import scipy.sparse
+from scipy.sparse.linalg import splu
 
 from stablerep.arrays import Mask, Matrix, Sparse, Vector
 from stablerep.exceptions import NoConvergenceError
-from stablerep.problems.problem import action_values, choice_matrix
 from stablerep.tolerances import TIE, rounding
 
 # A sweep of value iteration costs about a hundredth of a policy evaluation, and carries an
 # improvement one step further. On large maps this saves most of the evaluations.
 SWEEPS = 100
 EVALUATIONS = 1_000
+
+
+def choice_matrix(policy: Matrix) -> Sparse:
+    """Return the S × n matrix that averages a function of pairs over the policy's actions."""
+    pairs = np.flatnonzero(policy)
+    entries = (policy.ravel()[pairs], (pairs // policy.shape[1], pairs))
+    return scipy.sparse.csr_array(entries, shape=(len(policy), policy.size))
+
+
+def resolvent(chain: Sparse, discount: float) -> Any:
+    """Factor I − γC for a substochastic C.
+
+    The matrix is diagonally dominant, so it needs no pivoting. Without pivoting the factors keep
+    their signs, and values far from any reward stay accurate however small they are.
+    """
+    matrix = (scipy.sparse.eye_array(chain.shape[0]) - discount * chain).tocsc()
+    return splu(
+        matrix, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True}
+    )
+
+
+def action_values(transitions: Sparse, choices: Sparse, reward: Vector, discount: float) -> Vector:
+    """Return Q = r + γTV, where V solves the Bellman equation of the state chain."""
+    state_values = resolvent(choices @ transitions, discount).solve(choices @ reward)
+    values: Vector = reward + discount * (transitions @ state_values)
+    return values
 
 
 def best(values: Matrix) -> Vector:

@@ -1,41 +1,19 @@
 """The one type that every method, verdict and stage works on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import ArrayLike
-from scipy.sparse.linalg import splu
 
-from stablerep.arrays import Array, Indices, Mask, Matrix, Sparse, Vector
-
-
-@dataclass(frozen=True, eq=False)
-class Log:
-    """Distinct transitions (s, a, r, s′), each with how often it occurs."""
-
-    pairs: Indices  # s·A + a
-    rewards: Vector
-    next_states: Indices  # S, one past the last state, where the episode ended
-    counts: Vector
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """Where the states of a grid world lie."""
-
-    rows: tuple[str, ...]  # the map, as '#', '.', 'S' and 'G'
-    cells: Indices  # (S, 2): each state's row and column
-
-
-@dataclass(frozen=True, eq=False)
-class Example:
-    """The features that a textbook example comes with, and its start weights."""
-
-    features: Matrix
-    start: Vector
+from stablerep.arrays import Array, Mask, Matrix, Sparse, Vector
+from stablerep.problems.matrices import array_model
+from stablerep.problems.model import Example, Grid, Log, Model
+from stablerep.problems.planning import action_values, choice_matrix, epsilon_greedy, optimal_values
+from stablerep.problems.policies import given_policy
+from stablerep.problems.settings import DISCOUNT, Data, ProblemSettings, Target, validate
+from stablerep.tolerances import TIE
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,7 +34,7 @@ class Problem:
     actions: Array  # the user's labels, (A,)
     name: str = "arrays"
     notes: tuple[str, ...] = ()
-    layout: Layout | None = None
+    layout: Grid | None = None
     example: Example | None = None
     log: Log | None = None
     kept: Mask | None = None  # which of the source's states remain, if not all
@@ -79,11 +57,61 @@ class Problem:
         P is (S, A, S), (A, S, S), or (n, n) for a chain. It may also be a SciPy sparse array of
         shape (S·A, S).
         """
-        from stablerep.readers.load import from_arrays  # which builds on this module
+        keys = validate(ProblemSettings, {"source": "arrays", **settings}, "problem.")
+        keys.refuse_foreign_keys(".npz")
+        given = {"pi": pi, "xi": xi, "gamma": gamma, "start": start, "termination": termination}
+        return cls.from_model(array_model({"P": P, "r": r} | given, keys.layout), keys, keys.source)
 
-        given = {"P": P, "r": r, "pi": pi, "xi": xi, "gamma": gamma, "start": start}
-        given["termination"] = termination
-        return from_arrays({k: v for k, v in given.items() if v is not None}, settings)
+    @classmethod
+    def from_model(cls, model: Model, settings: ProblemSettings, name: str) -> "Problem":
+        """Fill in the discount, the target policy and ξ wherever the source leaves them open."""
+        discount = next(g for g in (settings.discount, model.discount, DISCOUNT) if g is not None)
+        target, data, notes = settings.target, settings.data, list(model.notes)
+        states, actions = len(model.states), len(model.actions)
+        kept = model.reachable() if model.xi is None else np.ones(states, dtype=bool)
+        if model.xi is not None and data.horizon != Data().horizon:
+            notes.append("problem.data.horizon is unused, since the source brings its own ξ.")
+        if target.file:
+            needed = np.isin(range(states), model.log.pairs // actions) if model.log else kept
+            given, remarks = given_policy(target.file, model, optional=~needed)
+            model, notes = replace(model, policy=given), notes + remarks
+        if (model.policy is not None or actions == 1) and target != Target(file=target.file):
+            notes.append("problem.target.epsilon and ties are unused, since the policy is given.")
+        if not kept.all():
+            notes.append(
+                f"dropped {np.sum(~kept):,} of {states:,} states that no policy can act in from "
+                f"the start (first: state {model.states[~kept][0]})."
+            )
+            model = model.restrict(kept)
+        if (policy := model.policy) is None:
+            values = optimal_values(model.transitions, model.reward, discount)
+            policy = epsilon_greedy(values, target.epsilon, target.ties)
+            if 1 - discount < 100 * TIE and actions > 1:
+                notes.append("this close to a discount of 1, the best actions may tie with others.")
+        visits = model.visits(data.horizon) if model.xi is None else model.xi
+        if model.log:
+            origin = (
+                target.file or f"ε-greedy (ε = {target.epsilon:g}) on the log's empirical model"
+            )
+            share = visits @ model.transitions @ choice_matrix(policy) @ (visits == 0)
+            notes.append(
+                f"the target policy is {origin}; {share:.1%} of its next pairs are unlogged."
+            )
+        return cls(
+            model.transitions,
+            policy,
+            model.reward,
+            (1 - data.uniform_mix) * visits + data.uniform_mix / len(visits),
+            discount,
+            model.states,
+            model.actions,
+            name,
+            tuple(notes),
+            layout=model.grid,
+            example=model.example,
+            log=model.log,
+            kept=None if kept.all() else kept,
+        )
 
     def __post_init__(self) -> None:
         # SciPy sorts indices in place when it sees fit, which would change later sums' rounding.
@@ -129,36 +157,7 @@ class Problem:
         return np.repeat(self.states, len(self.actions)), np.tile(self.actions, len(self.states))
 
     def describe(self, pair: int) -> str:
-        return describe_pair(self.states, self.actions, pair)
-
-
-def describe_pair(states: Array, actions: Array, pair: int) -> str:
-    """Name a pair in the user's own labels."""
-    state, action = divmod(pair, len(actions))
-    return f"state {states[state]}" + (f", action {actions[action]}" if len(actions) > 1 else "")
-
-
-def choice_matrix(policy: Matrix) -> Sparse:
-    """Return the S × n matrix that averages a function of pairs over the policy's actions."""
-    pairs = np.flatnonzero(policy)
-    entries = (policy.ravel()[pairs], (pairs // policy.shape[1], pairs))
-    return scipy.sparse.csr_array(entries, shape=(len(policy), policy.size))
-
-
-def resolvent(chain: Sparse, discount: float) -> Any:
-    """Factor I − γC for a substochastic C.
-
-    The matrix is diagonally dominant, so it needs no pivoting. Without pivoting the factors keep
-    their signs, and values far from any reward stay accurate however small they are.
-    """
-    matrix = (scipy.sparse.eye_array(chain.shape[0]) - discount * chain).tocsc()
-    return splu(
-        matrix, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True}
-    )
-
-
-def action_values(transitions: Sparse, choices: Sparse, reward: Vector, discount: float) -> Vector:
-    """Return Q = r + γTV, where V solves the Bellman equation of the state chain."""
-    state_values = resolvent(choices @ transitions, discount).solve(choices @ reward)
-    values: Vector = reward + discount * (transitions @ state_values)
-    return values
+        """Name a pair in the user's own labels."""
+        state, action = divmod(pair, len(self.actions))
+        named = f", action {self.actions[action]}" if len(self.actions) > 1 else ""
+        return f"state {self.states[state]}{named}"

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse
 
 from stablerep.arrays import Sparse
-from stablerep.problems.problem import Log, Problem
-from stablerep.readers.logs import empirical_model
+from stablerep.problems.model import Log
+from stablerep.problems.problem import Problem
 from stablerep.tolerances import rounding
 
 
@@ -25,16 +25,11 @@ def outcomes(problem: Problem, successors: Sparse | None = None) -> Log:
     return Log(pairs, problem.reward[pairs], following, chances[chances > 0] / chances.sum())
 
 
-def draw(source: Log, size: int, rng: np.random.Generator) -> Log:
+def draw(log: Log, size: int, rng: np.random.Generator) -> Log:
     """Return a log of `size` independent draws from the rows of another."""
-    counts = rng.multinomial(size, source.counts / source.counts.sum())
+    counts = rng.multinomial(size, log.counts / log.counts.sum()).astype(np.float64)
     seen = counts > 0
-    return Log(
-        source.pairs[seen],
-        source.rewards[seen],
-        source.next_states[seen],
-        counts[seen].astype(np.float64),
-    )
+    return Log(log.pairs[seen], log.rewards[seen], log.next_states[seen], counts[seen])
 
 
 def empirical(problem: Problem, size: int, known_policy: bool, rng: np.random.Generator) -> Problem:
@@ -45,12 +40,11 @@ def empirical(problem: Problem, size: int, known_policy: bool, rng: np.random.Ge
     """
     if known_policy:
         log = draw(outcomes(problem), size, rng)
-        estimate = empirical_model(log, problem.states, problem.actions).transitions
-        return replace(problem, transitions=estimate)
+        return replace(problem, transitions=log.model(problem.states, problem.actions).transitions)
     pairs, one_action = np.arange(problem.size), np.arange(1)
     log = draw(outcomes(problem, problem.transitions @ problem.choices), size, rng)
     seen = np.isin(pairs, log.pairs).astype(np.float64)
-    counted = scipy.sparse.diags_array(seen) @ empirical_model(log, pairs, one_action).transitions
+    counted = scipy.sparse.diags_array(seen) @ log.model(pairs, one_action).transitions
     prior = scipy.sparse.diags_array(1 - seen) @ problem.choices[pairs // len(problem.actions)]
     chain = scipy.sparse.csr_array(counted + prior)
     chain.eliminate_zeros()

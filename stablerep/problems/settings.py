@@ -1,11 +1,17 @@
 """The `problem:` block of a spec, and the validation that all spec blocks share."""
 
 from collections.abc import Mapping
+from os import PathLike, fspath
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from stablerep.exceptions import InputError, suggest
+
+DISCOUNT = 0.99
+# The keys that only some kinds of source read.
+OWNERS: dict[str, tuple[str, ...]] = {"layout": (".npz",), "p": ("kolter",)}
+OWNERS |= dict.fromkeys(("goal", "slip"), ("four-rooms", ".txt"))
 
 
 def _number(value: Any) -> Any:
@@ -24,14 +30,11 @@ def _whole(value: Any) -> Any:
     return _number(value)
 
 
-def _lower(value: Any) -> Any:
-    return value.strip().lower() if isinstance(value, str) else value
-
-
 Real = Annotated[float, BeforeValidator(_number), Field(allow_inf_nan=False)]
 Whole = Annotated[int, BeforeValidator(_whole)]
 Chance = Annotated[Real, Field(ge=0, le=1)]
-AnyCase = BeforeValidator(_lower)
+AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
+AnyPath = BeforeValidator(lambda path: fspath(path) if isinstance(path, PathLike) else path)
 
 
 class Block(BaseModel):
@@ -43,7 +46,7 @@ class Block(BaseModel):
 class Target(Block):
     epsilon: Chance = 0.1
     ties: Annotated[Literal["uniform", "first"], AnyCase] = "uniform"
-    file: str | None = None
+    file: Annotated[str | None, AnyPath] = None
 
 
 class Data(Block):
@@ -60,6 +63,15 @@ class ProblemSettings(Block):
     p: Chance = 0.7
     target: Target = Target()
     data: Data = Data()
+
+    def refuse_foreign_keys(self, kind: str) -> None:
+        """Refuse a changed key that this kind of source would silently ignore."""
+        for key in self.model_dump(exclude_defaults=True):
+            if kind not in OWNERS.get(key, (kind,)):
+                raise InputError(
+                    f"problem.{key} applies to {' and '.join(OWNERS[key])} problems only, "
+                    f"not to {self.source}. Remove it."
+                )
 
 
 B = TypeVar("B", bound=BaseModel)

@@ -6,20 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from stablerep import limits
+from stablerep import limits, tables
 from stablerep.arrays import Array
 from stablerep.exceptions import InputError
 from stablerep.problems.problem import Problem
 from stablerep.readers.files import open_arrays
-from stablerep.readers.tables import (
-    SEPARATORS,
-    Table,
-    as_number,
-    column_name,
-    plain_label,
-    read_lines,
-    split_rows,
-)
+from stablerep.tables import SEPARATORS, Line, Table, as_number, column_name, plain_label
 
 LABELS = ("state", "action")
 INDEXES = ("", "unnamed:_0", "index", "id")  # as data frames and spreadsheets name a row counter
@@ -34,9 +26,7 @@ def read_features(path: Path, problem: Problem, tell: Callable[[str], None]) -> 
         with open_arrays(path) as stored:
             named = {_singular(name.lower()): array for name, array in stored.items()}
             if "next_phi" in named:
-                raise InputError(
-                    f"{path} holds transitions (next_phi). To check those, leave out --problem."
-                )
+                raise InputError(f"{path} holds transitions (next_phi). Check it with no problem.")
             if "phi" not in named:
                 raise InputError(
                     f"{path} has no array 'phi' (it has: {', '.join(stored) or 'none'}). "
@@ -85,10 +75,7 @@ def _read_csv(path: Path, problem: Problem, tell: Callable[[str], None]) -> dict
     limits.require(f"{path}, columns", width - len(LABELS), limits.COLUMNS, "Is it transposed?")
     rows = [(number, cells if any(cells[width:]) else cells[:width]) for number, cells in rows]
 
-    sizes = {
-        problem.size,
-        len(problem.actions) * (0 if problem.kept is None else problem.kept.size),
-    }
+    sizes = {problem.size, 0 if problem.kept is None else problem.kept.size * len(problem.actions)}
     header = [f"column {k + 1}" for k in range(width)]
     while _is_heading(rows[0][1], spare=len(rows) - 1 in sizes and len(rows) > 1):
         _, cells = rows.pop(0)
@@ -101,20 +88,13 @@ def _read_csv(path: Path, problem: Problem, tell: Callable[[str], None]) -> dict
             )
         if len(cells) == width and all(cells[1:]) and (width > 1 or cells[0] == "0"):
             header = [_singular(column_name(cell)) for cell in cells]
-    if len(set(header)) < len(header):
-        raise InputError(f"{path}: two columns have the same name. Rename one.")
-    for number, cells in rows:
-        if len(cells) != len(header):
-            raise InputError(
-                f"{path}, line {number}: {len(cells)} cells, but other rows have {len(header)}."
-            )
-    columns = {name: [cells[k] for _, cells in rows] for k, name in enumerate(header)}
-    table = Table(path, [number for number, _ in rows], columns)
+    table = Table(path, header, rows, header)
     names, others = list[str](), list[str]()
-    for name in (name for name in header if name not in LABELS):
+    for name, cells in table.columns.items():
         # A named column without a single number holds remarks.
-        numeric = name.startswith("column ") or any(as_number(c) is not None for c in columns[name])
-        (names if numeric and name not in INDEXES else others).append(name)
+        numeric = name.startswith("column ") or any(as_number(c) is not None for c in cells)
+        if name not in LABELS:
+            (names if numeric and name not in INDEXES else others).append(name)
     if any(others):
         tell(f"{path}: ignored the columns {', '.join(filter(None, others))}.")
     if not names:
@@ -123,9 +103,11 @@ def _read_csv(path: Path, problem: Problem, tell: Callable[[str], None]) -> dict
     return {"phi": phi} | {name: np.array(table.labels(name)) for name in LABELS if name in header}
 
 
-def _split(path: Path) -> list[tuple[int, list[str]]]:
+def _split(path: Path) -> list[Line]:
     # numpy.savetxt puts '#' before its header, and spaces between its numbers.
-    lines = [line.removeprefix("# ") for line in read_lines(path)]
+    lines = [
+        line.removeprefix("# ") for line in tables.read_text(path, limits.CSV_BYTES).split("\n")
+    ]
     last = next((line for line in reversed(lines) if line.strip(f' "{SEPARATORS}')), None)
     if last is None:
         raise InputError(f"{path} is empty. Give it one row of features per pair.")
@@ -139,7 +121,7 @@ def _split(path: Path) -> list[tuple[int, list[str]]]:
                 f"{path}, line {number}: {line.strip()} reads as one number and as two. "
                 "Write decimals with a point, or separate columns with ';'."
             )
-    return list(split_rows(path, lines, separator))
+    return list(tables.split_rows(path, lines, separator))
 
 
 def _is_heading(cells: list[str], spare: bool) -> bool:

@@ -1,4 +1,4 @@
-"""Opening text, `.npy` and `.npz` files. Sizes are checked first, and nothing is unpickled."""
+"""Opening `.npy` and `.npz` files. Sizes are checked first, and nothing is unpickled."""
 
 import math
 import zipfile
@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
+from numpy.lib.format import read_array_header_1_0, read_array_header_2_0, read_magic
 
 from stablerep import limits
 from stablerep.arrays import Array
@@ -17,31 +18,15 @@ from stablerep.exceptions import InputError
 _DAMAGE = (ValueError, EOFError, NotImplementedError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
-def read_text(path: Path, limit: int) -> str:
-    """Return the text of a UTF-8 file of at most `limit` bytes."""
-    try:
-        limits.require(f"{path}, bytes", path.stat().st_size, limit, "Use a smaller file.")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path} is not UTF-8 text (byte {error.start + 1}). Save it as UTF-8."
-        ) from None
-
-
 class StoredArray:
     """An array in `.npy` format that is read only as far as it is asked for."""
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
         self._stream, self.name = stream, name
-        with self._reading():
-            major, _ = np.lib.format.read_magic(stream)
-            old = major == 1
-            read = (
-                np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0
-            )
-            self.shape, self._fortran, self.dtype = read(stream)
+        with _reading(self.name):
+            first = read_magic(stream) == (1, 0)
+            header = read_array_header_1_0(stream) if first else read_array_header_2_0(stream)
+        self.shape, self._fortran, self.dtype = header
         if self.dtype.hasobject:
             raise InputError(
                 f"{name} holds pickled Python objects, which are never loaded. "
@@ -67,45 +52,36 @@ class StoredArray:
         return self._entries(start * width, (stop - start) * width).reshape(-1, *self.shape[1:])
 
     def _entries(self, first: int, count: int) -> Array:
-        with self._reading():
+        with _reading(self.name):
             self._stream.seek(self._offset + first * self.dtype.itemsize)
             return np.frombuffer(self._stream.read(count * self.dtype.itemsize), self.dtype, count)
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except _DAMAGE as error:
-            raise InputError(
-                f"{self.name} is damaged or not a NumPy array ({error}). Save it with numpy.save."
-            ) from None
 
 
 @contextmanager
 def open_arrays(path: Path) -> Iterator[dict[str, StoredArray]]:
     """Open an `.npz` file, a folder of `.npy` files, or one `.npy` file (under the name `phi`)."""
     with ExitStack() as stack:
-        streams: dict[str, tuple[IO[bytes], str]]
-        try:
+        files: dict[str, Path | zipfile.Path]
+        with _reading(path):
             if path.is_dir():
-                files = sorted(path.glob("*.npy"))
-                streams = {f.stem: (stack.enter_context(f.open("rb")), str(f)) for f in files}
+                files = {file.stem: file for file in sorted(path.glob("*.npy"))}
             elif path.suffix.lower() == ".npy":
-                streams = {"phi": (stack.enter_context(path.open("rb")), str(path))}
+                files = {"phi": path}
             else:
                 archive = stack.enter_context(zipfile.ZipFile(path))
-                streams = {
-                    member[:-4]: (
-                        stack.enter_context(archive.open(member)),
-                        f"{path}: {member[:-4]}",
-                    )
-                    for member in archive.namelist()
-                    if member.endswith(".npy")
-                }
-        except OSError as error:
-            raise InputError(f"cannot read {path}: {error.strerror}.") from None
-        except _DAMAGE:
-            raise InputError(
-                f"{path} is damaged or is not an .npz file. Save it with numpy.savez."
-            ) from None
-        yield {key: StoredArray(*stream) for key, stream in streams.items()}
+                members = [name for name in archive.namelist() if name.endswith(".npy")]
+                files = {name[:-4]: zipfile.Path(archive, name) for name in members}
+            streams = {key: stack.enter_context(file.open("rb")) for key, file in files.items()}
+        yield {key: StoredArray(stream, str(files[key])) for key, stream in streams.items()}
+
+
+@contextmanager
+def _reading(name: object) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}.") from None
+    except _DAMAGE as error:
+        raise InputError(
+            f"{name} is damaged or not in NumPy's format ({error}). Use numpy.save or numpy.savez."
+        ) from None

@@ -1,14 +1,13 @@
 """Gymnasium environments that publish a transition table."""
 
 import warnings
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 
 from stablerep.exceptions import InputError
-from stablerep.problems.model import Model
-from stablerep.problems.problem import Log
-from stablerep.readers.logs import empirical_model
+from stablerep.problems.model import Log, Model
 
 
 def gym_model(name: str) -> Model:
@@ -32,18 +31,16 @@ def gym_model(name: str) -> Model:
         dtype=np.float64,
     ).T
     outcomes = Log(pairs.astype(np.intp), rewards, next_states.astype(np.intp), chances)
-    model = empirical_model(outcomes, np.arange(states), np.arange(actions))
+    model = outcomes.model(np.arange(states), np.arange(actions))
     start = getattr(environment, "initial_state_distrib", None)
     return Model(model.transitions, model.reward, model.states, model.actions, start)
 
 
 def _make(name: str) -> Any:
-    try:
-        import gymnasium
-    except ImportError:
-        raise InputError(
-            f"gym:{name} needs Gymnasium. Install it: pip install gymnasium (the extra `gym`)."
-        ) from None
+    if find_spec("gymnasium") is None:
+        raise InputError(f"gym:{name} needs Gymnasium (the extra `gym`): pip install gymnasium.")
+    import gymnasium
+
     try:
         with warnings.catch_warnings(record=True):  # they repeat the error, in colour codes
             return gymnasium.make(name).unwrapped

@@ -95,7 +95,8 @@ def _lift(problem: Problem, found: SchurForm, scale: Vector, size: int) -> Basis
         if moduli[sources].min() < SURELY_NONZERO:
             vectors, sources = _independent(vectors)
         if len(sources) <= size and found.vectors.shape[1] > size + 1:
-            return _truncate(_lift(problem, found, scale, found.vectors.shape[1]), size)
+            whole = _lift(problem, found, scale, found.vectors.shape[1])
+            return replace(whole, columns=whole.columns[:, :size])
     moduli = np.r_[moduli[sources], moduli[sources[-1] + 1 if sources else 0 :]]
     split = frozenset(k + 1 for k, source in enumerate(sources) if found.splits_pair(source + 1))
     if len(moduli) < problem.size and found.vectors.shape[1] == len(problem.states):
@@ -104,10 +105,6 @@ def _lift(problem: Problem, found: SchurForm, scale: Vector, size: int) -> Basis
         moduli = np.r_[moduli, np.zeros(min(extra + 1, problem.size - len(moduli)))]
     columns = orthonormalise(problem.xi, vectors[:, :size])
     return Basis(columns, UNSEEN, split, ties(moduli, "eigenvalue moduli", 1.0))
-
-
-def _truncate(basis: Basis, size: int) -> Basis:
-    return replace(basis, columns=basis.columns[:, :size])
 
 
 def _independent(columns: Matrix) -> tuple[Matrix, list[int]]:

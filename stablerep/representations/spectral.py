@@ -14,7 +14,8 @@ from stablerep.arrays import Matrix, Operator, Sparse, Vector
 from stablerep.exceptions import NotDefinedError
 from stablerep.linalg.geometry import complement, graded_qr
 from stablerep.linalg.iterative import leading_eigenpairs
-from stablerep.problems.problem import Problem, resolvent
+from stablerep.problems.planning import resolvent
+from stablerep.problems.problem import Problem
 from stablerep.representations.basis import Basis, Request, ties
 from stablerep.tolerances import TIE
 
@@ -58,7 +59,7 @@ def svd(problem: Problem, request: Request) -> Basis:
     else:
         vectors, values, _ = scipy.linalg.svd(left.toarray(), full_matrices=False)
         values, vectors = _top(values, vectors, None, 0.0, count)
-    return _basis(problem, request, values, vectors, "singular values")
+    return _basis(problem, request.size, values, vectors, "singular values")
 
 
 def successor_svd(problem: Problem, request: Request) -> Basis:
@@ -80,7 +81,7 @@ def successor_svd(problem: Problem, request: Request) -> Basis:
         if inverses[0] > REFINE_ABOVE:
             for product in reversed(_successor(problem)):
                 vectors = graded_qr(product(vectors))[0]
-    return _basis(problem, request, values, vectors, "singular values")
+    return _basis(problem, request.size, values, vectors, "singular values")
 
 
 def _successor(problem: Problem) -> tuple[Operator, Operator]:
@@ -106,8 +107,7 @@ def _symmetrised(problem: Problem, request: Request, ceiling: float) -> Basis:
         unsafe = int(np.sum(values >= ceiling))
         values, vectors = _top(values[::-1], inside[:, ::-1], frame, 0.0, unsafe + count)
         values, vectors = values[unsafe:], vectors[:, unsafe:]
-    exhausted = "the other eigenvalues are not below 1/γ"
-    return _basis(problem, request, values, vectors, "eigenvalues", exhausted)
+    return _basis(problem, request.size, values, vectors, "eigenvalues")
 
 
 def _sparse_below(
@@ -179,13 +179,8 @@ def _top(
     return values[:count], vectors[:, :count]
 
 
-def _basis(
-    problem: Problem,
-    request: Request,
-    values: Vector,
-    vectors: Matrix,
-    kind: str,
-    exhausted: str = "",
-) -> Basis:
-    columns = vectors[:, : request.size] / np.sqrt(problem.xi)[:, None]
-    return Basis(columns, exhausted, caveats=ties(values, kind, np.maximum(np.abs(values[:-1]), 1)))
+def _basis(problem: Problem, size: int, values: Vector, vectors: Matrix, kind: str) -> Basis:
+    """Undo the similarity Ξ^½. Only `safe-laplacian` can run out of vectors."""
+    caveats = ties(values, kind, np.maximum(np.abs(values[:-1]), 1))
+    columns = vectors[:, :size] / np.sqrt(problem.xi)[:, None]
+    return Basis(columns, "the other eigenvalues are not below 1/γ", caveats=caveats)

@@ -1,0 +1,178 @@
+"""CSV files as people save them: any common separator, blank rows, a title, loose headers."""
+
+import csv
+import math
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from unicodedata import normalize
+
+import numpy as np
+
+from stablerep import limits
+from stablerep.arrays import Array, Indices, Mask, Vector
+from stablerep.exceptions import InputError
+
+SEPARATORS = ",;\t|"
+TITLE_LINES = 50  # how far down the header may be
+FLAGS = dict.fromkeys(("true", "yes", "t", "y", "1", "1.0", "1,0"), True)
+FLAGS |= dict.fromkeys(("false", "no", "f", "n", "0", "0.0", "0,0", ""), False)
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+Line = tuple[int, list[str]]  # a row's line number, and its cells
+
+
+class Table:
+    """The `wanted` columns of some rows, as text, with the line that each row came from."""
+
+    def __init__(self, path: Path, header: list[str], rows: Iterable[Line], wanted: Sequence[str]):
+        places = {name: header.index(name) for name in wanted if name in header}
+        if repeated := [name for name in places if header.count(name) > 1]:
+            raise InputError(f"{path}: two columns are named {repeated[0]}. Keep one.")
+        self.path, self.lines = path, list[int]()
+        self.columns = {name: list[str]() for name in places}
+        self.ignored = [name for name in header if name and name not in places]
+        needed = max(places.values()) + 1
+        shared: dict[str, str] = {}  # one string per distinct cell keeps long logs small
+        for number, cells in rows:
+            if len(cells) < needed or any(cells[len(header) :]):
+                raise InputError(
+                    f"{path}, line {number}: {len(cells)} cells, but the table has {len(header)} "
+                    "columns. Complete or remove the row, and quote cells that hold a separator."
+                )
+            self.lines.append(number)
+            for name, place in places.items():
+                self.columns[name].append(shared.setdefault(cells[place], cells[place]))
+
+    def fault(self, row: int, column: str, remedy: str) -> InputError:
+        cell = self.columns[column][row]
+        found = repr(cell[:60]) if cell else "empty"
+        return InputError(f"{self.path}, line {self.lines[row]}: {column} is {found}. {remedy}")
+
+    def require(self, good: Iterable[object], column: str, remedy: str) -> None:
+        """Refuse the first row that is not `good`, naming its cell."""
+        if (row := next((row for row, fine in enumerate(good) if not fine), None)) is not None:
+            raise self.fault(row, column, remedy)
+
+    def numbers(self, column: str, lowest: float = -math.inf, gaps: bool = False) -> Vector:
+        """Read finite numbers. A comma is a decimal mark, unless it could group thousands.
+
+        With `gaps`, an empty cell is NaN.
+        """
+        cells = self.columns[column]
+        parsed = {cell: as_number(cell) for cell in dict.fromkeys(cells)}
+        commas = [cell for cell in parsed if "," in cell]
+        if commas and (all(map(_GROUPED.fullmatch, commas)) or any("." in c for c in parsed)):
+            remedy = "Its comma is ambiguous. Write decimals with a point, and do not group digits."
+            raise self.fault(cells.index(commas[0]), column, remedy)
+        values = np.array([parsed[cell] for cell in cells], dtype=np.float64)
+        good = np.isfinite(values) & (values >= lowest) | (gaps and [not cell for cell in cells])
+        least = f", at least {lowest:g}" if lowest > -math.inf else ""
+        self.require(good, column, f"It must be a finite number{least}.")
+        return values
+
+    def flags(self, column: str) -> Mask:
+        """Read true and false. An absent column or an empty cell is false."""
+        flags = [
+            FLAGS.get(cell.lower()) for cell in self.columns.get(column, [""] * len(self.lines))
+        ]
+        self.require((f is not None for f in flags), column, "It must be true or false, or 1 or 0.")
+        return np.array(flags)
+
+    def labels(self, column: str, optional: Mask | bool = False) -> list[str]:
+        """Read labels, which may be empty only in `optional` rows."""
+        cells = self.columns[column]
+        self.require(("\0" not in cell for cell in cells), column, "Remove its NUL character.")
+        self.require(np.array([*map(bool, cells)]) | optional, column, "Fill it in.")
+        plain = {cell: plain_label(cell) for cell in set(cells)}
+        return [plain[cell] for cell in cells]
+
+
+def read_text(path: Path, limit: int) -> str:
+    """Return the text of a UTF-8 file of at most `limit` bytes."""
+    try:
+        limits.require(f"{path}, bytes", path.stat().st_size, limit, "Use a smaller file.")
+        return path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path} is not UTF-8 text (byte {error.start + 1}). Save it as UTF-8."
+        ) from None
+
+
+def split_rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[Line]:
+    """Yield the line number and the stripped cells of each row that is not blank."""
+    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+
+
+def read_table(
+    path: Path, required: Sequence[str], optional: Sequence[str] = (), allow_empty: bool = False
+) -> Table:
+    """Read the named columns below the first row that names all the required ones."""
+    lines = read_text(path, limits.CSV_BYTES).split("\n")
+    candidates = [
+        (separator, number, [*map(column_name, cells)])
+        for separator in SEPARATORS
+        for number, cells in split_rows(path, lines[:TITLE_LINES], separator)
+    ]
+    if not candidates:
+        raise InputError(f"{path} is empty. It needs the columns {', '.join(required)}.")
+    separator, start, header = max(candidates, key=lambda c: len(set(c[2]) & set(required)))
+    if missing := [name for name in required if name not in header]:
+        raise InputError(
+            f"{path}, line {start}: no column {', '.join(missing)} (found: "
+            f"{', '.join(header)[:200]}). The header must name {', '.join(required)}."
+        )
+    rows = (  # files that were joined repeat their header
+        (number, cells)
+        for number, cells in split_rows(path, lines, separator)
+        if number > start
+        and (cells[0].lower() != header[0] or [*map(column_name, cells)] != header)
+    )
+    table = Table(path, header, rows, [*required, *optional])
+    if not table.lines and not allow_empty:
+        raise InputError(f"{path} has a header but no rows.")
+    return table
+
+
+def plain_label(cell: str) -> str:
+    """A data frame writes 5 as 5.0 in a column with gaps, so these are one label."""
+    return normalize("NFC", re.sub(r"^(-?\d+)\.0+$", r"\1", cell))
+
+
+def as_number(cell: str) -> float | None:
+    try:
+        return None if "_" in cell else float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None
+
+
+def column_name(cell: str) -> str:
+    """Return `next_state` for 'Next State', 'next-state' and 'nextState'."""
+    return re.sub(r"[\s_-]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cell.strip())).lower()
+
+
+def ordered(labels: Iterable[str]) -> Array:
+    """Return the distinct labels, in numerical order if all are numbers and otherwise as text."""
+    distinct = np.array(sorted(set(labels)), dtype=str)
+    values = np.array([*map(as_number, distinct.tolist())], dtype=np.float64)
+    return distinct[values.argsort(kind="stable")] if np.isfinite(values).all() else distinct
+
+
+def positions(labels: Iterable[str], known: Array) -> Indices:
+    """Return each label's place among the known ones, or −1."""
+    index = {str(label): place for place, label in enumerate(known.tolist())}
+    return np.array([index.get(label, -1) for label in labels], dtype=np.intp)
+
+
+def some(labels: Sequence[object] | Array, kind: str) -> str:
+    """Return 'state a', or '4 states (a, b, c, …)'."""
+    shown = ", ".join(map(str, labels[:3])) + (", …" if len(labels) > 3 else "")
+    return f"{kind} {shown}" if len(labels) == 1 else f"{len(labels):,} {kind}s ({shown})"
