@@ -66,7 +66,7 @@ class Table:
             remedy = "Its comma is ambiguous. Write decimals with a point, and do not group digits."
             raise self.fault(cells.index(commas[0]), column, remedy)
         values = np.array([parsed[cell] for cell in cells], dtype=np.float64)
-        good = np.isfinite(values) & (values >= lowest) | (gaps and [not cell for cell in cells])
+        good = np.isfinite(values) & (values >= lowest) | (gaps and np.array(cells, str) == "")
         least = f", at least {lowest:g}" if lowest > -math.inf else ""
         self.require(good, column, f"It must be a finite number{least}.")
         return values

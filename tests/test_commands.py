@@ -68,11 +68,11 @@ def test_a_failed_write_leaves_the_earlier_artifacts_whole(cli, monkeypatch):
     cli("exact", "--d-max", 2)
     before = {path: path.read_bytes() for path in Path("outputs").glob("*.*") if path.is_file()}
 
-    def full_disk(stream, array, **options):
+    def full_disk(stream, **arrays):
         stream.write(b"half")
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(np.lib.format, "write_array", full_disk)
+    monkeypatch.setattr(np, "savez", full_disk)
     assert "No space" in cli("exact", "--d-max", 3, code=2).err
     assert {
         path: path.read_bytes() for path in Path("outputs").glob("*.*") if path.is_file()

@@ -1,6 +1,6 @@
 """Gradients, optimisers, replay, and what the recipes learn."""
 
-import inspect
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,9 +8,9 @@ import scipy.sparse
 
 from stablerep import Problem, check, errors, features, load_problem
 from stablerep.learning import objectives
-from stablerep.learning.learners import learn, learn_off_policy
+from stablerep.learning.learners import learn
 from stablerep.learning.network import normalise, orthogonality_penalty, regression
-from stablerep.learning.optimisers import Adam, Rowwise, Sgd
+from stablerep.learning.optimisers import Adam, Sgd
 from stablerep.learning.recipes import RECIPES
 from stablerep.learning.replay import Replay
 from stablerep.learning.training import Budget
@@ -20,12 +20,10 @@ from tests import cases
 
 D, BATCH = 3, 16
 PROBLEM = cases.random_problem(0, states=4, episodic=True)
-TARGETS = {
-    "schur": objectives.next_features(PROBLEM.policy),
-    "bootstrapped-krylov": objectives.next_heads(PROBLEM.policy),
-    "krylov": objectives.expected_rewards(PROBLEM, D),
-    "rollouts": objectives.rollout_rewards(PROBLEM, D),
-}
+ROLLOUTS = RECIPES["krylov"].model_copy(update={"targets": "rollouts"})
+TARGETS = {n: objectives.targets(PROBLEM, RECIPES[n], D) for n in ("schur", "bootstrapped-krylov")}
+TARGETS["krylov"] = objectives.targets(PROBLEM, RECIPES["krylov"], D)
+TARGETS["rollouts"] = objectives.targets(PROBLEM, ROLLOUTS, D)
 
 
 def draw(count, balanced=False):
@@ -37,7 +35,7 @@ def draw(count, balanced=False):
 def test_gradients_match_finite_differences(objective, penalty):
     rng, batch, size = np.random.default_rng(1), draw(BATCH), PROBLEM.size
     table, frozen = rng.normal(size=(2, size + D, D))
-    wanted = TARGETS[objective](frozen[:size], frozen[size:], batch, rng)
+    wanted = TARGETS[objective](frozen, batch, rng)
 
     def loss(parameters):
         phi = np.eye(size)[batch.pairs] @ parameters[:size]
@@ -65,7 +63,7 @@ def test_targets_have_the_right_expectation(objective):
         "schur": PROBLEM.step(phi),
         "bootstrapped-krylov": np.column_stack([PROBLEM.reward, PROBLEM.step(phi @ head)[:, :-1]]),
     }.get(objective, reward_powers(PROBLEM, D))
-    wanted = TARGETS[objective](phi, head, batch, rng)
+    wanted = TARGETS[objective](np.vstack([phi, head]), batch, rng)
     for pair in range(PROBLEM.size):
         own = wanted[batch.pairs == pair]
         assert len(own) == 20_000
@@ -100,7 +98,7 @@ def test_a_rowwise_step_of_one_lands_on_the_mean_target():
         np.empty((1, 4, 1)),
     )
     regression(table[rows], np.array([[[1.0], [2.0], [3.0]]]), 0.25, gradient)
-    Rowwise(table, 2 * 0.25).step(rows, gradient, np.ones(1))
+    Sgd(table, 2 * 0.25).step(rows, gradient, np.ones(1))
     assert table[:2, 0] == pytest.approx([1.5, 3])
 
 
@@ -123,14 +121,20 @@ def test_a_seed_gives_the_same_bits_in_any_company(rooms, name):
     assert not np.array_equal(together.features[1], alone.features[0])
 
 
-def test_the_off_policy_learner_is_given_no_model():
-    assert list(inspect.signature(learn_off_policy).parameters) == [
-        "logs",
-        "policy",
-        "recipe",
-        "budget",
-        "rngs",
-    ]
+@pytest.mark.parametrize("name", RECIPES)
+def test_only_the_papers_krylov_recipe_learns_from_more_than_the_log(name):
+    other = cases.random_problem(1, states=4, episodic=True)
+    logged = replace(PROBLEM, log=outcomes(PROBLEM))
+    swapped = replace(logged, transitions=other.transitions, reward=other.reward)
+    relogged = replace(logged, log=outcomes(other))
+    recipe = RECIPES[name].model_copy(update={"step_size": 0.01})
+    own, with_other_model, with_other_log = (
+        [*learn(problem, name, recipe, Budget(D, BATCH, 300, 1), [0])][-1].features
+        for problem in (logged, swapped, relogged)
+    )
+    assert np.isfinite(own).all()
+    assert np.array_equal(own, with_other_model) == (name != "krylov")
+    assert not np.array_equal(own, with_other_log)
 
 
 @pytest.mark.parametrize(

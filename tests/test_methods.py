@@ -9,7 +9,7 @@ import scipy.linalg
 from flint import fmpq, fmpq_mat
 
 from stablerep import InputError, Problem, features, load_problem
-from stablerep.experiments.exact import score
+from stablerep.experiments.exact.compute import score
 from stablerep.problems.grids import grid_model
 from stablerep.problems.settings import ProblemSettings
 from stablerep.representations import METHODS, decompose

@@ -6,8 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from stablerep.experiments.claims import transitions_needed
-from stablerep.pipeline.saved import Rows
+from stablerep.experiments.samples import COLUMNS, transitions_needed
 from tests.reproduction import faults, statuses
 
 COMMITTED = Path(__file__).parents[1] / "outputs"
@@ -138,7 +137,9 @@ def test_the_reproduction_check_can_fail(outputs, file, where, values):
 
 
 def test_the_data_needed_is_interpolated_on_log_scales():
-    rows = Rows([{"transitions": t, "subspace_error": 100 / t**0.5} for t in (1e3, 1e5, 1e7)])
+    rows = COLUMNS.frame(
+        [{"transitions": t, "subspace_error": 100 / t**0.5} for t in (1e3, 1e5, 1e7)]
+    )
     assert transitions_needed(rows, 0.1) == pytest.approx((1e6, 1e6))
     assert transitions_needed(rows, 0.001) == (1e7, float("inf"))
     assert transitions_needed(rows, 10) == (1, 1e3)

@@ -9,6 +9,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from stablerep.pipeline.frames import Columns
+from stablerep.pipeline.runner import Runner, Work
+from stablerep.pipeline.spec import StageSpec
+from stablerep.pipeline.stage import Result, Stage
 from tests import maps
 
 SAMPLES = [
@@ -83,3 +87,23 @@ def test_a_two_worker_dask_cluster_gives_the_same_bytes(cli):
     for stage in stages:
         cli(*stage, "--out", "local")
     assert artifacts("cluster") == artifacts("local")
+
+
+class CoinSpec(StageSpec):
+    seeds: int = 2
+
+
+def toss(seed):
+    return {"seed": seed, "side": "heads" if seed % 2 else "tails"}
+
+
+def test_a_stage_needs_no_problem(tmp_path):
+    def compute(problem, spec, runner):
+        return Result("done", {"coin": runner.run([Work(toss, (), range(spec.seeds))])[0]})
+
+    stage = Stage("coin", CoinSpec, compute, {"coin": Columns("seed side", "seed", "side")})
+    stage.run(CoinSpec(sweep={"seeds": [1, 2]}), tmp_path, Runner())
+    assert [(saved.point, saved.table.tolist()) for saved in stage.load_sweep(tmp_path)] == [
+        ({"seeds": 1}, [(0, "tails")]),
+        ({"seeds": 2}, [(0, "tails"), (1, "heads")]),
+    ]

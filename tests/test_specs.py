@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from stablerep.pipeline.spec import SCHEMAS, PlotSpec
+from stablerep.experiments import STAGES
+from stablerep.pipeline.spec import PlotSpec
 from stablerep.pipeline.specfile import expand, read_spec
 
+SCHEMAS = {name: load().spec for name, (load, _) in STAGES.items()}
 PIPELINES = Path(__file__).parents[1] / "pipelines"
 EXTRAS = {"full": "exact", "sensitivity": "exact", "baird": "td"}
 EXTRAS |= dict.fromkeys(["recipes", "ablation", "transfer", "wider"], "sgd")

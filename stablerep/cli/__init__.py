@@ -7,6 +7,7 @@ import typer
 
 from stablerep.cli import stages, verdicts
 from stablerep.exceptions import InputError, NoConvergenceError, NoRepairError
+from stablerep.experiments import STAGES
 
 app = typer.Typer(
     help="Will off-policy TD(0) diverge on these features? After Ghosh and Bellemare (ICML 2020).",
@@ -16,17 +17,9 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    stages.exact,
-    stages.samples,
-    stages.sgd,
-    stages.td,
-    stages.plot,
-    stages.report,
-    verdicts.check,
-    verdicts.features,
-    verdicts.repair,
-):
+for name in STAGES:
+    app.command(name)(stages.stage_command(name))
+for command in (stages.plot, stages.report, verdicts.check, verdicts.features, verdicts.repair):
     app.command()(command)
 
 EXIT_CODES = {InputError: 2, NoRepairError: 3, NoConvergenceError: 1, OSError: 1}

@@ -72,6 +72,5 @@ def echo_written(paths: Iterable[Path]) -> None:
 
 def use_one_blas_thread() -> None:
     """Round as a worker process does, whatever --jobs is. This must precede importing NumPy."""
-    for library in ("OMP", "OPENBLAS", "MKL", "BLIS"):
-        os.environ[f"{library}_NUM_THREADS"] = "1"
-    os.environ["VECLIB_MAXIMUM_THREADS"] = "1"
+    for prefix in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "BLIS_NUM", "VECLIB_MAXIMUM"):
+        os.environ[f"{prefix}_THREADS"] = "1"

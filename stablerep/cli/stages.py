@@ -1,25 +1,29 @@
 """The commands of the pipeline."""
 
 from collections.abc import Callable
-from importlib import import_module
+from inspect import signature
 from typing import Annotated
 
 import typer
+from typer import Option
 
 from stablerep.cli import options as o
 from stablerep.exceptions import InputError
+from stablerep.experiments import STAGES
 
-# Each stage has one flag of its own, for the spec key that sets how much it computes.
-EXTENTS = {
-    "d_max": typer.Option("--d-max", metavar="N", help="The most features (default 40)."),
-    "seeds": typer.Option("--seeds", metavar="N", help="How many seeds."),
-}
+# The flags that a stage may have, and the spec key that each sets.
+KEYS = {"d_max": "d_max", "seeds": "seeds", "problem": "problem.source", "method": "methods"}
+DMax = Annotated[int | None, Option("--d-max", metavar="N", help="The most features (default 40).")]
+Seeds = Annotated[int | None, Option("--seeds", metavar="N", help="How many seeds.")]
 
 
-def _command(stage: str, extent_key: str, purpose: str) -> Callable[..., None]:
+def stage_command(name: str) -> Callable[..., None]:
+    load, own = STAGES[name]
+
     def command(
         spec: o.Spec = None,
-        extent: Annotated[int | None, EXTENTS[extent_key]] = None,
+        d_max: DMax = None,
+        seeds: Seeds = None,
         problem: o.Source = None,
         method: o.Methods = None,
         assignments: o.Assignments = None,
@@ -31,29 +35,23 @@ def _command(stage: str, extent_key: str, purpose: str) -> Callable[..., None]:
     ) -> None:
         o.use_one_blas_thread()
         from stablerep.pipeline.runner import Runner
-        from stablerep.pipeline.spec import SCHEMAS
         from stablerep.pipeline.specfile import read_spec
-        from stablerep.pipeline.stage import Context, run_stage
 
-        flags = {extent_key: extent, "problem.source": problem, "methods": method or None}
-        settings = read_spec(SCHEMAS[stage], spec, assignments or [], flags)
+        flags = dict(zip(KEYS.values(), (d_max, seeds, problem, method or None), strict=True))
+        settings = read_spec((stage := load()).spec, spec, assignments or [], flags)
         if any(place.exists() and not place.is_dir() for place in (out, *out.parents)):
             raise InputError(f"--out {out}: a file is in the way. Name a folder.")
-        runner = Runner(out / ".cache", jobs, scheduler, force, not quiet, o.teller(quiet))
-        compute = import_module(f"stablerep.experiments.{stage}").compute
-        context = Context(runner, strict=bool(method))
-        summary, paths = run_stage(stage, compute, settings, out, context)
+        tell = o.teller(quiet)
+        runner = Runner(out / ".cache", jobs, scheduler, force, bool(method), not quiet, tell)
+        summary, paths = stage.run(settings, out, runner)
         typer.echo(summary)
         o.echo_written(paths)
 
-    command.__name__, command.__doc__ = stage, purpose
+    whole = signature(command)
+    kept = [p for flag, p in whole.parameters.items() if flag not in KEYS or flag in own.split()]
+    vars(command)["__signature__"] = whole.replace(parameters=kept)
+    command.__doc__ = load.__doc__
     return command
-
-
-exact = _command("exact", "d_max", "Stability and error for each method and each d.")
-samples = _command("samples", "seeds", "Subspace error when P is estimated from samples.")
-sgd = _command("sgd", "seeds", "Learn features by gradient descent.")
-td = _command("td", "d_max", "Run TD(0) on the features, to test each verdict.")
 
 
 def plot(
@@ -63,21 +61,19 @@ def plot(
     quiet: o.Quiet = False,
 ) -> None:
     """Draw the figures from saved artifacts."""
-    from stablerep.experiments.figures.gallery import draw_all
+    from stablerep.pipeline.gallery import draw_all
     from stablerep.pipeline.spec import PlotSpec
     from stablerep.pipeline.specfile import read_spec
 
     settings = read_spec(PlotSpec, spec, assignments or [], {})
-    drawn = draw_all(out, settings, o.teller(quiet))
-    typer.echo(
-        f"Wrote {', '.join(drawn)} to {out / 'figures'}, as {' and '.join(settings.formats)}"
-    )
+    drawn = draw_all([load() for load, _ in STAGES.values()], out, settings, o.teller(quiet))
+    formats = " and ".join(settings.formats)
+    typer.echo(f"Wrote {', '.join(drawn)} to {out / 'figures'}, as {formats}")
 
 
 def report(out: o.Out = o.OUTPUTS, quiet: o.Quiet = False) -> None:
     """Judge the paper's claims from saved artifacts."""
-    from stablerep.experiments.report import write_report
+    from stablerep.pipeline.report import write_report
 
-    summary, path = write_report(out, o.teller(quiet))
-    typer.echo(summary)
-    o.echo_written([path])
+    typer.echo(write_report([load() for load, _ in STAGES.values()], out, o.teller(quiet)))
+    o.echo_written([out / "report.md"])

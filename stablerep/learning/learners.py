@@ -21,31 +21,15 @@ COPIES = 8  # of the parameters that Adam and the target network hold
 RUNAWAY = 1e30  # features start near 1, so one this far from it has diverged or vanished
 
 
-def learn_off_policy(
-    logs: Sequence[Log],
-    policy: Matrix,
-    recipe: Recipe,
-    budget: Budget,
-    rngs: Sequence[np.random.Generator],
-) -> Iterator[Snapshot]:
-    """Learn from logs of (s, a, r, s′) and the target policy (S, A), and from nothing else."""
-    kinds = {"schur": objectives.next_features, "bootstrapped-krylov": objectives.next_heads}
-    targets = kinds[recipe.objective](policy)
-    return Training(logs, policy.size, targets, recipe, budget, rngs).snapshots()
-
-
 def learn(
     problem: Problem, name: str, recipe: Recipe, budget: Budget, seeds: Sequence[int]
 ) -> Iterator[Snapshot]:
-    """Give each seed its data, and train. Only the paper's `krylov` objective gets the model."""
+    """Give each seed its data, and train."""
     require_learnable(problem, name, recipe, budget)
     logs = [_log(problem, recipe, seed) for seed in seeds]
     # Named by objective, so that recipes that differ in one ingredient start alike.
     rngs = [generator(seed, "sgd", recipe.objective) for seed in seeds]
-    if recipe.objective != "krylov":
-        return learn_off_policy(logs, problem.policy, recipe, budget, rngs)
-    kinds = {"expected": objectives.expected_rewards, "rollouts": objectives.rollout_rewards}
-    targets = kinds[recipe.targets](problem, budget.d)
+    targets = objectives.targets(problem, recipe, budget.d)
     return Training(logs, problem.size, targets, recipe, budget, rngs).snapshots()
 
 

@@ -5,24 +5,9 @@ output layer W are stored below it. A minibatch then touches some rows of one ar
 optimiser needs to know nothing else.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from stablerep.arrays import Matrix, Stack, Vector
-
-
-@dataclass(frozen=True)
-class Network:
-    parameters: Stack  # (seeds, n + d, d)
-
-    @property
-    def features(self) -> Stack:
-        return self.parameters[:, : -self.parameters.shape[2]]
-
-    @property
-    def head(self) -> Stack:
-        return self.parameters[:, -self.parameters.shape[2] :]
 
 
 def regression(rows: Stack, targets: Stack, weight: float, gradient: Stack) -> Stack:

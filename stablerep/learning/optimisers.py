@@ -13,28 +13,21 @@ from stablerep.arrays import Array, Indices, Matrix, Stack, Vector
 
 
 class Sgd:
-    def __init__(self, table: Matrix) -> None:
-        self._flat = table.reshape(-1)
-        self._entries = np.arange(table.size).reshape(table.shape)
-
-    def step(self, rows: Indices, gradient: Stack, step_sizes: Vector) -> None:
-        change = gradient * -step_sizes[:, None, None]
-        np.add.at(self._flat, self._entries.take(rows, 0).ravel(), change.ravel())
-
-
-class Rowwise(Sgd):
-    """SGD with each row's gradient divided by that row's curvature under an identity head.
+    """SGD. Given a `curvature`, that of a row under an identity head, the steps are rowwise.
 
     A step size of 1 then puts a row on the mean of its targets, whatever the batch size and d.
     """
 
-    def __init__(self, table: Matrix, curvature: float) -> None:
-        super().__init__(table)
-        self._curvature = curvature
+    def __init__(self, table: Matrix, curvature: float | None = None) -> None:
+        self._flat, self._curvature = table.reshape(-1), curvature
+        self._entries = np.arange(table.size).reshape(table.shape)
 
     def step(self, rows: Indices, gradient: Stack, step_sizes: Vector) -> None:
-        repeats = np.bincount(rows.ravel())[rows]
-        super().step(rows, gradient / repeats[..., None], step_sizes / self._curvature)
+        if self._curvature:
+            gradient = gradient / np.bincount(rows.ravel())[rows, None]
+            step_sizes = step_sizes / self._curvature
+        change = gradient * -step_sizes[:, None, None]
+        np.add.at(self._flat, self._entries.take(rows, 0).ravel(), change.ravel())
 
 
 class Adam:

@@ -1,20 +1,11 @@
 """Minibatches from a fixed log."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from stablerep.arrays import Indices, Vector
+from stablerep.arrays import Vector
 from stablerep.problems.model import Log
 
 SLOTS_PER_ROW, MOST_SLOTS = 16, 1 << 21
-
-
-@dataclass(frozen=True)
-class Transitions:
-    pairs: Indices
-    rewards: Vector
-    next_states: Indices
 
 
 class Replay:
@@ -25,7 +16,7 @@ class Replay:
     """
 
     def __init__(self, log: Log, size: int, balanced: bool, rng: np.random.Generator) -> None:
-        self._log, self._balanced, self._rng = log, balanced, rng
+        self._log, self._balanced, self.rng = log, balanced, rng
         self._order = np.argsort(log.pairs, kind="stable")
         visits = np.bincount(log.pairs, log.counts, size)
         chances = log.counts / (visits[log.pairs] if balanced else visits.sum())
@@ -33,26 +24,23 @@ class Replay:
         self._edges = np.append(edges[:-1], np.inf)
         # A guide table: the first row that each of many equal slots can fall in. The number of
         # slots per unit is a power of two, so that finding a point's slot involves no rounding.
-        self._slots = 2.0 ** np.ceil(
-            np.log2(min(SLOTS_PER_ROW * len(edges), MOST_SLOTS) / edges[-1])
-        )
+        slots = min(SLOTS_PER_ROW * len(edges), MOST_SLOTS)
+        self._slots = 2.0 ** np.ceil(np.log2(slots / edges[-1]))
         corners = np.arange(round(edges[-1]) * self._slots + 1) / self._slots
         self._guide = np.searchsorted(self._edges, corners, side="right")
         self._seen, self._queue = np.count_nonzero(visits), np.empty(0, dtype=np.intp)
         self.noisy = bool(len(log.pairs) > self._seen)  # some pair has more than one outcome
         self.distribution: Vector = (visits > 0) / self._seen if balanced else visits / visits.sum()
 
-    def draw(self, count: int) -> Transitions:
-        points = self._rng.random(count)
+    def draw(self, count: int) -> Log:
+        points = self.rng.random(count)
         if self._balanced:  # the k-th seen pair owns the interval from k to k + 1
             passes = -((len(self._queue) - count) // self._seen)
-            fresh = [self._rng.permutation(self._seen) for _ in range(passes)]
+            fresh = [self.rng.permutation(self._seen) for _ in range(passes)]
             ranks, self._queue = np.split(np.concatenate([self._queue, *fresh]), [count])
             points += ranks
         places = self._guide[(points * self._slots).astype(np.intp)]
         further = np.flatnonzero(self._edges[places] <= points)
         places[further] = np.searchsorted(self._edges, points[further], side="right")
-        rows = self._order[places]
-        return Transitions(
-            self._log.pairs[rows], self._log.rewards[rows], self._log.next_states[rows]
-        )
+        rows, log = self._order[places], self._log
+        return Log(log.pairs[rows], log.rewards[rows], log.next_states[rows], np.ones(count))

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from stablerep.arrays import Matrix, Stack, Vector
-from stablerep.learning.network import Network, normalise, orthogonality_penalty, regression
+from stablerep.learning.network import normalise, orthogonality_penalty, regression
 from stablerep.learning.objectives import Targets
-from stablerep.learning.optimisers import Adam, Rowwise, Sgd
+from stablerep.learning.optimisers import Adam, Sgd
 from stablerep.learning.recipes import Recipe
 from stablerep.learning.replay import Replay
 from stablerep.problems.model import Log
@@ -36,9 +36,9 @@ class Snapshot:
     loss: Vector  # per seed: the mean minibatch loss since the last snapshot; NaN at step 0
 
 
-def initial_parameters(replay: Replay, recipe: Recipe, d: int, rng: np.random.Generator) -> Matrix:
+def initial_parameters(replay: Replay, recipe: Recipe, d: int) -> Matrix:
     """Draw normal features, of unit norm for Schur and else N(0, 1/n), and a N(0, 1/d) head."""
-    size = len(replay.distribution)
+    size, rng = len(replay.distribution), replay.rng
     features, head = rng.standard_normal((size, d)), rng.standard_normal((d, d)) / np.sqrt(d)
     # A pair that is never replayed gets no gradient, and its noise would pass for signal.
     features[replay.distribution == 0] = 0.0
@@ -59,33 +59,20 @@ class Training:
         rngs: Sequence[np.random.Generator],
     ) -> None:
         self.targets, self.recipe, self.budget = targets, recipe, budget
-        self.replays = [
-            Replay(log, size, recipe.replay == "balanced", rng)
-            for log, rng in zip(logs, rngs, strict=True)
-        ]
-        self.rngs = rngs
-        tables = [
-            initial_parameters(r, recipe, budget.d, rng)
-            for r, rng in zip(self.replays, rngs, strict=True)
-        ]
-        self.network = Network(np.stack(tables))
-        self.table = self.network.parameters.reshape(-1, budget.d)
-        self.frozen = Network(self.network.parameters.copy())
+        balanced = recipe.replay == "balanced"
+        self.replays = [Replay(log, size, balanced, g) for log, g in zip(logs, rngs, strict=True)]
+        tables = [initial_parameters(replay, recipe, budget.d) for replay in self.replays]
+        self.size, self.network = size, np.stack(tables)  # (seeds, n + d, d): features, then head
+        self.table, self.frozen = self.network.reshape(-1, budget.d), self.network.copy()
         # Summed over features, the Schur loss overflows at the paper's step size of 4.
         self.weight = 1 / (budget.batch * (budget.d if recipe.objective == "schur" else 1))
-        self.optimiser: Sgd | Adam
-        match recipe.optimiser:
-            case "sgd":
-                self.optimiser = Sgd(self.table)
-            case "rowwise":
-                self.optimiser = Rowwise(self.table, 2 * self.weight)
-            case "adam":
-                self.optimiser = Adam(self.table)
+        table, curvature = self.table, 2 * self.weight if recipe.optimiser == "rowwise" else None
+        self.optimiser = Adam(table) if recipe.optimiser == "adam" else Sgd(table, curvature)
 
     def snapshots(self) -> Iterator[Snapshot]:
         """Train to the end of the budget, yielding the features at the start and at each record."""
-        recipe, budget, (seeds, size, _) = self.recipe, self.budget, self.network.features.shape
-        yield Snapshot(0, self.network.features.copy(), np.full(seeds, np.nan))
+        recipe, budget, seeds, size = self.recipe, self.budget, len(self.replays), self.size
+        yield Snapshot(0, self.network[:, :size].copy(), np.full(seeds, np.nan))
         period = recipe.target_period or max(SHORTEST_PERIOD, -(-2 * size // budget.batch))
         step, longest = 0, max(1, DRAWN_TOGETHER // budget.batch)
         marks = {-(-budget.steps * k // budget.records) for k in range(1, budget.records + 1)}
@@ -100,17 +87,17 @@ class Training:
                         self._refresh()
             # Under an identity head, features between target updates are a patchwork of Φ and PΦ.
             shown = self.frozen if recipe.head == "identity" and step >= period else self.network
-            yield Snapshot(step, shown.features.copy(), total / (step - since))
+            yield Snapshot(step, shown[:, :size].copy(), total / (step - since))
 
     def _advance(self, step: int, count: int) -> Vector:
         """Take `count` steps against the present target network; return each seed's summed loss."""
         recipe, batch, d = self.recipe, self.budget.batch, self.budget.d
-        seeds, height, _ = self.network.parameters.shape
+        seeds, height, _ = self.network.shape
         rows = np.empty((count, seeds, batch + d), dtype=np.intp)
         wanted = np.empty((count, seeds, batch, d))
-        for k, (replay, rng) in enumerate(zip(self.replays, self.rngs, strict=True)):
+        for k, replay in enumerate(self.replays):
             drawn = replay.draw(count * batch)
-            values = self.targets(self.frozen.features[k], self.frozen.head[k], drawn, rng)
+            values = self.targets(self.frozen[k], drawn, replay.rng)
             wanted[:, k] = values.reshape(count, batch, d)
             rows[:, k, :batch] = k * height + drawn.pairs.reshape(count, batch)
             rows[:, k, batch:] = (k + 1) * height - d + np.arange(d)
@@ -132,25 +119,18 @@ class Training:
 
     def _step_sizes(self, step: int, count: int) -> Matrix:
         """Return the next `count` step sizes of each seed."""
-        schedule = self.recipe.schedule
-        annealed = [
-            schedule == "cosine" or (schedule == "cosine-if-noisy" and replay.noisy)
-            for replay in self.replays
-        ]
+        cosine, if_noisy = (self.recipe.schedule == s for s in ("cosine", "cosine-if-noisy"))
+        annealed = [cosine or (if_noisy and replay.noisy) for replay in self.replays]
         progress = np.outer(np.arange(step, step + count) / self.budget.steps, annealed)
         sizes: Matrix = self.recipe.step_size * (1 + np.cos(np.pi * progress)) / 2
         return sizes
 
     def _refresh(self) -> None:
         """Renormalise the features, and update the target network."""
-        if self.recipe.orthogonality in ("norms", "qr"):
-            network = self.network
-            for features, head, replay in zip(
-                network.features, network.head, self.replays, strict=True
-            ):
-                features[:], factor = normalise(
-                    features, replay.distribution, self.recipe.orthogonality
-                )
+        if (kind := self.recipe.orthogonality) in ("norms", "qr"):
+            for parameters, replay in zip(self.network, self.replays, strict=True):
+                features, head = parameters[: self.size], parameters[self.size :]
+                features[:], factor = normalise(features, replay.distribution, kind)
                 if self.recipe.head == "learned":
                     head[:] = factor @ head  # so that f is unchanged
-        self.frozen.parameters[:] = self.network.parameters
+        self.frozen[:] = self.network

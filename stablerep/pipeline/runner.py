@@ -1,37 +1,41 @@
 """Run a stage's units of work in parallel, and remember the finished ones. joblib does both."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cache
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, TypeVar
 
 import joblib
+from scipy.sparse import issparse
 from tqdm import tqdm
 
-from stablerep.exceptions import InputError
+from stablerep.exceptions import InputError, NoConvergenceError, NotDefinedError
 from stablerep.pipeline.store import environment
 from stablerep.problems.problem import Problem
 
 R = TypeVar("R")
+# Why a method has no result: it does not exist here, or its solver gave up.
+Failure = NotDefinedError | NoConvergenceError
 
 CACHE_BYTES = 2_000_000_000  # past this, the units that were used longest ago are forgotten
 CONNECT_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Work(Generic[R]):
+class Work:
     """Units that differ in one item, such as the seed.
 
-    `function(problem, *arguments, items)` returns one result per item, whichever others it is with.
+    `function(*arguments, item)` returns an item's result, which is not None. With `together`, it
+    takes a list of up to that many items, and returns a result for each that no other affects.
     """
 
-    function: Callable[..., list[R]]
+    function: Callable[..., Any]
     arguments: tuple[Any, ...]
     items: Sequence[Any]
-    together: int = 1  # the most items in one call
+    together: int | None = None
 
 
 @dataclass(frozen=True)
@@ -40,46 +44,58 @@ class Runner:
     jobs: int | None = 1  # None is all cores
     scheduler: str | None = None
     force: bool = False
+    strict: bool = False  # the user named the methods, so none may be skipped
     progress: bool = False
     tell: Callable[[str], None] = lambda note: None
 
-    def run(self, problem: Problem, works: Sequence[Work[R]]) -> list[list[R]]:
+    def run(self, works: Sequence[Work]) -> list[list[Any]]:
         """Return the results of each work's items, computing only those that are not cached."""
         # Results are stored here and not by the workers, which may share no disk with us.
         memory = joblib.Memory(self.cache, verbose=0)
         stored = memory.cache(_unit, ignore=["result"])
-        common = _code_fingerprint(), _problem_fingerprint(problem)
-        keys: dict[tuple[int, int], str] = {}
-        results: dict[tuple[int, int], R] = {}
-        calls = []
-        for w, work in enumerate(works):
-            prefix = joblib.hash((common, work.function.__qualname__, work.arguments))
-            for i, item in enumerate(work.items):
-                key = keys[w, i] = f"{prefix} {item!r}"
-                known = not self.force and stored.check_call_in_cache(key)
-                if known and (result := stored(key)) is not None:
-                    results[w, i] = result
-            missing = [i for i in range(len(work.items)) if (w, i) not in results]
-            calls += [
-                (w, missing[start : start + work.together])
-                for start in range(0, len(missing), work.together)
-            ]
+        keys, calls, results = [], [], dict[str, Any]()
+        for work in works:
+            name = work.function.__module__, work.function.__qualname__
+            prefix = joblib.hash((_code_fingerprint(), name, [*map(_content, work.arguments)]))
+            keys.append(units := {f"{prefix} {item!r}": item for item in work.items})
+            known = [key for key in units if not self.force and stored.check_call_in_cache(key)]
+            results |= {key: result for key in known if (result := stored(key)) is not None}
+            missing, step = [u for u in units.items() if u[0] not in results], work.together or 1
+            calls += [(work, dict(missing[k : k + step])) for k in range(0, len(missing), step)]
+        total = sum(map(len, keys))
         if results:
-            self.tell(f"reused {len(results)} of {len(keys)} units; --force recomputes them.")
+            self.tell(f"reused {len(results)} of {total} units; --force recomputes them.")
 
         hidden = None if self.progress else True  # None hides the bar unless on a terminal
         with (
             self._parallel(len(calls)) as parallel,
-            tqdm(total=len(keys), initial=len(results), disable=hidden, leave=False) as bar,
+            tqdm(total=total, initial=len(results), disable=hidden, leave=False) as bar,
         ):
-            tasks = (joblib.delayed(_call)(problem, works[w], w, places) for w, places in calls)
-            for w, places, values in parallel(tasks):
-                for i, value in zip(places, values, strict=True):
-                    results[w, i] = value
-                    stored.call(keys[w, i], value)
-                bar.update(len(places))
+            for found in parallel(joblib.delayed(_call)(*call) for call in calls):
+                for key, result in found.items():
+                    stored.call(key, result)
+                results |= found
+                bar.update(len(found))
         memory.reduce_size(bytes_limit=CACHE_BYTES)
-        return [[results[w, i] for i in range(len(work.items))] for w, work in enumerate(works)]
+        return [[results[key] for key in units] for units in keys]
+
+    def cap(self, problem: Problem, key: str, d: int) -> int:
+        if d > problem.size:
+            self.tell(f"{key} is {d}, but the problem has {problem.size} pairs: stopping there.")
+        return min(d, problem.size)
+
+    def sift(self, results: Mapping[str, R | Failure]) -> dict[str, R]:
+        """Return the methods that have a result, and say what became of the others."""
+        found = {name: r for name, r in results.items() if not isinstance(r, Failure)}
+        failures = [result for name, result in results.items() if name not in found]
+        undefined = [failure for failure in failures if isinstance(failure, NotDefinedError)]
+        if undefined and (self.strict or len(undefined) == len(results)):
+            raise InputError("\n".join(map(str, undefined)))
+        if not found:
+            raise NoConvergenceError("\n".join(map(str, failures)))
+        for failure in failures:
+            self.tell(f"{'skipped' if failure in undefined else 'no result'}: {failure}")
+        return found
 
     @contextmanager
     def _parallel(self, calls: int) -> Iterator[Any]:
@@ -93,10 +109,22 @@ class Runner:
                 yield joblib.Parallel(-1, **options)
 
 
-def _call(
-    problem: Problem, work: Work[R], number: int, places: list[int]
-) -> tuple[int, list[int], list[R]]:
-    return number, places, work.function(problem, *work.arguments, [work.items[i] for i in places])
+def attempt(
+    function: Callable[..., R], problem: Problem, method: str, *more: Any, **keys: Any
+) -> R | Failure:
+    """Return `function(problem, method, ...)`, or its failure, so that other results are kept."""
+    try:
+        return function(problem, method, *more, **keys)
+    except NotDefinedError as error:
+        return error
+    except NoConvergenceError as error:
+        return NoConvergenceError(f"{method}: {error}")
+
+
+def _call(work: Work, units: dict[str, Any]) -> dict[str, Any]:
+    if work.together:
+        return dict(zip(units, work.function(*work.arguments, [*units.values()]), strict=True))
+    return {key: work.function(*work.arguments, item) for key, item in units.items()}
 
 
 def _unit(key: str, result: Any = None) -> Any:
@@ -107,15 +135,12 @@ def _unit(key: str, result: Any = None) -> Any:
 def _connect(address: str) -> Any:
     try:
         from distributed import Client
+
+        return Client(address, timeout=CONNECT_SECONDS)  # type: ignore[no-untyped-call]
     except ImportError:
-        raise InputError(
-            "--scheduler needs Dask. Install it: pip install 'dask[distributed]'."
-        ) from None
-    try:
-        client = Client(address, timeout=CONNECT_SECONDS)  # type: ignore[no-untyped-call]
+        raise InputError("a scheduler needs Dask: pip install 'dask[distributed]'.") from None
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
-    return client
 
 
 @cache
@@ -126,16 +151,9 @@ def _code_fingerprint() -> str:
     return digest.hexdigest()
 
 
-def _problem_fingerprint(problem: Problem) -> str:
-    """Hash the numbers and labels themselves, which covers the spec and every input file."""
-    table = problem.transitions
-    parts = (
-        table.data,
-        table.indices,
-        table.indptr,
-        problem.policy,
-        problem.reward,
-        problem.xi,
-    )
-    labels = problem.states, problem.actions
-    return str(joblib.hash((parts, labels, problem.discount, problem.log, problem.example)))
+def _content(argument: Any) -> Any:
+    """A problem counts by its own numbers and labels, and not by what it has computed so far."""
+    if not isinstance(argument, Problem):
+        return argument
+    parts = (getattr(argument, field.name) for field in fields(argument))
+    return [(p.data, p.indices, p.indptr) if issparse(p) else p for p in parts]

@@ -37,7 +37,7 @@ def read_spec(
     schema: type[B], path: Path | None, assignments: Sequence[str], flags: Mapping[str, Any]
 ) -> B:
     """Return the validated spec. `flags` maps dotted keys to values, with None for "not given"."""
-    values = _read(path) if path else {}
+    values = _read(path, schema) if path else {}
     overrides = dict(map(_assignment, assignments))
     overrides |= {key: value for key, value in flags.items() if value is not None}
     for key, value in overrides.items():
@@ -86,35 +86,28 @@ def _parse(text: str, origin: str) -> Any:
         raise InputError(f"{origin} is not valid YAML: {error}") from None
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _read(path: Path, schema: type[Block]) -> dict[str, Any]:
     values = _parse(read_text(path, limits.SPEC_BYTES), str(path))
     if not isinstance(values, dict | None):
         raise InputError(f"{path} is not a spec. It must hold `key: value` lines.")
-    values = _without_empty_blocks(values or {})
-    if isinstance(values.get("problem"), dict):
-        values["problem"] = _without_empty_blocks(values["problem"])
-    if isinstance(sweep := values.get("sweep"), dict):
-        values["sweep"] = {
-            key: [_anchor(str(key), v, path.parent) for v in swept]
-            if isinstance(swept, list)
-            else swept
-            for key, swept in sweep.items()
-        }
-    if "problem" in values:
-        values["problem"] = _anchor("problem", values["problem"], path.parent)
-    return values
+    values = _without_empty_blocks(values or {}, schema().model_dump())
+    return {key: _anchor(str(key), value, path.parent) for key, value in values.items()}
 
 
-def _without_empty_blocks(values: dict[str, Any]) -> dict[str, Any]:
+def _without_empty_blocks(values: Any, defaults: Any) -> Any:
     """A block whose lines are all commented out reads as null."""
-    blocks = ("problem", "target", "data", "recipes", "sweep", "sampled", "example")
-    return {key: value for key, value in values.items() if value is not None or key not in blocks}
+    if not (isinstance(values, dict) and isinstance(defaults, dict)):
+        return values
+    kept = (k for k in values if values[k] is not None or not isinstance(defaults.get(k), dict))
+    return {key: _without_empty_blocks(values[key], defaults.get(key)) for key in kept}
 
 
 def _anchor(key: str, value: Any, folder: Path) -> Any:
-    """Make the paths under a dotted key relative to the spec's folder."""
-    if key in ("problem", "problem.target") and isinstance(value, dict):
+    """Make the paths under a dotted key, swept or not, relative to the spec's folder."""
+    if key in ("sweep", "problem", "problem.target") and isinstance(value, dict):
         return {k: _anchor(f"{key}.{k}", v, folder) for k, v in value.items()}
+    if key.startswith("sweep.") and isinstance(value, list):
+        return [_anchor(key.removeprefix("sweep."), option, folder) for option in value]
     if isinstance(value, str) and (
         key == "problem.target.file"
         or (key == "problem.source" and is_file(value) and Path(value).suffix)

@@ -1,116 +1,109 @@
-"""What every computing stage shares: sweeps, methods that cannot run, and the saved record."""
+"""What a stage is, how one is run into a folder, and how that folder is read back."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
-from stablerep.exceptions import InputError, NoConvergenceError, NotDefinedError
+from stablerep.arrays import Array
+from stablerep.exceptions import InputError
 from stablerep.linalg.geometry import norm
+from stablerep.pipeline.claims import Claim, Runs
+from stablerep.pipeline.frames import Columns, Row
 from stablerep.pipeline.runner import Runner
-from stablerep.pipeline.spec import StageSpec
+from stablerep.pipeline.saved import ProblemFacts, Record, Saved, SweepRun, read_record
+from stablerep.pipeline.spec import ProblemSpec, StageSpec
 from stablerep.pipeline.specfile import expand
-from stablerep.pipeline.store import FORMAT_VERSION, Result, Writer, as_json, environment, save
-from stablerep.problems.problem import Problem
+from stablerep.pipeline.store import Writer, as_npz, environment, save
+from stablerep.problems.settings import validate
 from stablerep.readers.load import build
-from stablerep.representations import decompose
-from stablerep.representations.basis import Basis
 
-S = TypeVar("S", bound=StageSpec)
-R = TypeVar("R")
+
+class Result(NamedTuple):
+    """What one run found. Tables and archives go by their file names, without the suffix."""
+
+    summary: str  # a short table, for a person
+    tables: Mapping[str, Sequence[Row]]
+    archives: Mapping[str, Mapping[str, Array]] = {}
+
+
+class Plot(NamedTuple):
+    draw: Callable[[Any], Any]  # from a run, or a sweep's runs, to a figure or None
+    caption: str = ""  # without one, the report leaves it out
+    folder: str = ""  # the `folder` of the spec in pipelines/ that makes it, and that spec's name
+    swept: bool = False
 
 
 @dataclass(frozen=True)
-class Failure:
-    """Why a method has no result."""
+class Stage:
+    name: str
+    spec: type[StageSpec]
+    compute: Callable[[Any, Any, Runner], Result]  # from the problem (or None) and the spec
+    tables: Mapping[str, Columns]  # the one named after the stage comes first
+    plots: Mapping[str, Plot] = field(default_factory=dict)
+    claims: Sequence[Claim] = ()
+    section: Callable[[Runs], str] = lambda runs: ""  # Markdown for the report
+    # By folder, the settings without which the report leaves a run out, beside the paper's problem.
+    required: Callable[[str], Mapping[str, Any]] = lambda folder: {}
 
-    reason: str
-    defined: bool  # False if the method does not exist here; True if its solver gave up
+    def run(self, spec: StageSpec, out: Path, runner: Runner) -> tuple[str, list[Path]]:
+        """Run a spec, once per point if it is a sweep. Return the summary, and what was written."""
+        folder = out / (spec.folder or "")
+        files: dict[Path, Writer | str] = {}
+        summaries, runs = [], []
+        for number, (point, settings) in enumerate(expand(spec), 1):
+            title = ", ".join(f"{key}={value}" for key, value in point.items())
+            problem, facts, resolved = None, None, settings.model_dump(mode="json")
+            if isinstance(settings, ProblemSpec):
+                problem = build(settings.problem)
+                resolved["problem"]["discount"] = discount = problem.discount
+                title = f"{title or problem.name}: {problem.size:,} pairs, discount {discount}"
+                facts = ProblemFacts(
+                    name=problem.name,
+                    states=len(problem.states),
+                    actions=len(problem.actions),
+                    pairs=problem.size,
+                    value_norm=norm(problem.xi, problem.values),
+                    notes=problem.notes,
+                )
+                for note in problem.notes:
+                    runner.tell(note)
+            summary, tables, archives = self.compute(problem, settings, runner)
+            place = folder / (f"{self.name}-{number}" if point else "")
+            for name, rows in tables.items():
+                files[place / f"{name}.csv"] = self.tables[name].csv(rows)
+            files |= {place / f"{name}.npz": as_npz(arrays) for name, arrays in archives.items()}
+            record = Record(spec=resolved, problem=facts, versions=environment())
+            files[place / f"{self.name}.json"] = record.text()
+            summaries.append(f"{title}\n{summary}".lstrip("\n"))
+            runs += [SweepRun(folder=place.name, values=point)] if point else []
+        if runs:
+            files[folder / f"{self.name}.sweep.json"] = Record(runs=runs).text()
+        save(files)
+        return "\n\n".join(summaries), [folder] if runs else list(files)
 
+    def load(self, folder: Path) -> Saved:
+        """Return what a run left in a folder."""
+        path, main = folder / f"{self.name}.json", folder / f"{self.name}.csv"
+        if not (path.exists() and main.exists()):
+            return self.nothing(folder)
+        record, tables = read_record(path), dict(self.nothing(folder).tables)
+        if record.spec is None or (record.problem is None and issubclass(self.spec, ProblemSpec)):
+            raise InputError(f"{path} is damaged. Run `stablerep {self.name}` again.")
+        for name, columns in self.tables.items():
+            if (file := folder / f"{name}.csv").exists():
+                tables[name] = columns.read(file)
+        if not len(tables[self.name]):
+            raise InputError(f"{main} has no rows. Run `stablerep {self.name}` again.")
+        # Through the schema, so that a key that an older release lacked gets its default.
+        spec = validate(self.spec, record.spec, f"{path}: spec.")
+        return Saved(folder, spec, tables, record.problem)
 
-@dataclass(frozen=True)
-class Context:
-    runner: Runner
-    strict: bool = False  # the methods were named by --method, so none may be skipped
+    def load_sweep(self, folder: Path) -> list[Saved]:
+        index = folder / f"{self.name}.sweep.json"
+        runs = read_record(index).runs if index.exists() else []
+        loaded = (replace(self.load(folder / run.folder), point=run.values) for run in runs)
+        return list(filter(None, loaded))
 
-    def tell(self, note: str) -> None:
-        self.runner.tell(note)
-
-    def cap(self, problem: Problem, key: str, d: int) -> int:
-        if d > problem.size:
-            self.tell(f"{key} is {d}, but the problem has {problem.size} pairs: stopping there.")
-        return min(d, problem.size)
-
-    def sift(self, results: Mapping[str, R | Failure]) -> dict[str, R]:
-        """Return the methods that have a result, and say what became of the others."""
-        failures = [result for result in results.values() if isinstance(result, Failure)]
-        undefined = [failure.reason for failure in failures if not failure.defined]
-        if undefined and (self.strict or len(undefined) == len(results)):
-            raise InputError("\n".join(undefined))
-        if len(failures) == len(results):
-            raise NoConvergenceError("\n".join(failure.reason for failure in failures))
-        for failure in failures:
-            self.tell(f"{'no result' if failure.defined else 'skipped'}: {failure.reason}")
-        return {name: result for name, result in results.items() if not isinstance(result, Failure)}
-
-
-def attempt(
-    problem: Problem, method: str, d: int, solver: str, seed: int, audit: bool = True
-) -> Basis | Failure:
-    """Decompose, with a failure as a value so that the other methods' results are kept."""
-    try:
-        return decompose(problem, method, d, solver, seed, audit)
-    except NotDefinedError as error:
-        return Failure(str(error), defined=False)
-    except NoConvergenceError as error:
-        return Failure(f"{method}: {error}", defined=True)
-
-
-def run_stage(
-    stage: str,
-    compute: Callable[[Problem, S, Context], Result],
-    spec: S,
-    out: Path,
-    context: Context,
-) -> tuple[str, list[Path]]:
-    """Run a spec, once per point if it is a sweep. Return the summary, and where the files went."""
-    folder = out / (spec.folder or "")
-    files: dict[Path, Writer] = {}
-    summaries, runs = [], []
-    for number, (point, settings) in enumerate(expand(spec), 1):
-        problem = build(settings.problem)
-        for note in problem.notes:
-            context.tell(note)
-        result = compute(problem, settings, context)
-        place = folder / (f"{stage}-{number}" if point else "")
-        files |= {place / name: write for name, write in result.files.items()}
-        files[place / f"{stage}.json"] = as_json(_record(problem, settings))
-        title = ", ".join(f"{key}={value}" for key, value in point.items()) or problem.name
-        summaries.append(
-            f"{title}: {problem.size:,} pairs, discount {problem.discount}\n{result.summary}"
-        )
-        runs.append({"folder": place.name, "values": point})
-    if spec.sweep:
-        files[folder / f"{stage}.sweep.json"] = as_json(
-            {"format_version": FORMAT_VERSION, "runs": runs}
-        )
-    save(files)
-    return "\n\n".join(summaries), [folder] if spec.sweep else list(files)
-
-
-def _record(problem: Problem, spec: StageSpec) -> dict[str, Any]:
-    resolved = spec.model_dump(mode="json")
-    resolved["problem"]["discount"] = problem.discount
-    return {
-        "format_version": FORMAT_VERSION,
-        "spec": resolved,
-        "problem": {
-            "name": problem.name,
-            "states": len(problem.states),
-            "actions": len(problem.actions),
-            "pairs": problem.size,
-            "value_norm": norm(problem.xi, problem.values),
-            "notes": problem.notes,
-        },
-        "versions": environment(),
-    }
+    def nothing(self, folder: Path) -> Saved:
+        return Saved(folder, self.spec(), {name: c.frame([]) for name, c in self.tables.items()})

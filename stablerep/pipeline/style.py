@@ -1,19 +1,19 @@
 """One look for every figure, and one colour and marker for each method."""
 
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-import matplotlib as mpl
+import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from stablerep.arrays import Array
-from stablerep.pipeline.saved import Rows
+from stablerep.pipeline.frames import Frame, quantiles
 from stablerep.pipeline.store import Writer
 
 # The colour-blind-safe palette of Okabe and Ito, and four more from Paul Tol's muted one.
@@ -37,6 +37,12 @@ LOOKS = {
 GREY = "#888888"
 QUARTILES = (0.25, 0.5, 0.75)
 BAND = "median and interquartile range"
+ERROR_LABELS = {
+    "policy_error": "policy error (lower is better)",
+    "projection_error": "‖Q − ΠQ‖ in the Ξ norm (lower is better)",
+    "td_error": "‖Q − Φθ*‖ in the Ξ norm (lower is better)",
+    "invariance_error": "invariance error ε (lower is better)",
+}
 SETTINGS: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -52,13 +58,9 @@ SETTINGS: dict[Any, Any] = {
 NO_DATE = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
 
 
-@contextmanager
-def house_style() -> Iterator[None]:
+def house_style() -> AbstractContextManager[None]:
     """Draw and save within this, so that no matplotlibrc changes a figure."""
-    with mpl.rc_context():
-        mpl.rcdefaults()
-        mpl.rcParams.update(SETTINGS)
-        yield
+    return matplotlib.style.context(["default", SETTINGS])
 
 
 def canvas(title: str, width: float, height: float) -> Figure:
@@ -93,9 +95,9 @@ def curve(axes: Axes, x: Array, y: Array, method: str, shares_span: bool = True)
     axes.plot(x, y, **style)
 
 
-def band(axes: Axes, rows: Rows, by: str, column: str, method: str) -> None:
+def band(axes: Axes, rows: Frame, by: str, column: str, method: str) -> None:
     """Draw the median over seeds, and shade from the first to the third quartile."""
-    x, (low, median, high) = rows.quantiles(column, by, QUARTILES)
+    x, (low, median, high) = quantiles(rows, column, by, QUARTILES)
     curve(axes, x, median, method, shares_span=by != "step")
     axes.fill_between(x, low, high, color=look(method)["color"], alpha=0.15, linewidth=0)
 

@@ -1,6 +1,7 @@
 """Numbers and tables for a person to read."""
 
 import math
+import re
 from collections.abc import Sequence
 
 
@@ -20,3 +21,14 @@ def aligned(rows: Sequence[Sequence[object]]) -> str:
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def markdown(rows: Sequence[Sequence[str]]) -> str:
+    """Lay out a header and rows as a Markdown table."""
+    ruled = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
+    return "".join(f"| {' | '.join(row)} |\n" for row in ruled)
+
+
+def plain(text: str) -> str:
+    """Keep a user's text from being read as Markdown, HTML or maths."""
+    return re.sub(r"[\\`*_\[\]<>|$&~]", r"\\\g<0>", " ".join(text.split()))

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.linalg
 
 from stablerep import load_problem
-from stablerep.experiments.exact import score_methods
+from stablerep.experiments.exact.compute import score_method
 from stablerep.representations import TABLE_1
 from tests.benchmarks.peers import race, row
 from tests.cases import dense
@@ -70,13 +70,15 @@ def plain_sweep(p, xi, r, discount):
     return rows
 
 
+def own_sweep(problem):
+    return [score_method(problem, D, "auto", 0, method) for method in METHODS]
+
+
 def run():
     problem = load_problem()
     arrays = dense(problem), problem.weights, problem.reward, problem.discount
     (ours, scored), (peer, plain) = race(
-        lambda: score_methods(
-            replace(problem), D, "auto", 0, METHODS
-        ),  # a copy, with nothing cached
+        lambda: own_sweep(replace(problem)),  # a copy, with nothing cached
         lambda: plain_sweep(*arrays),
         rounds=15,
     )

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from stablerep import errors, load_problem
-from stablerep.experiments.sgd import SEEDS_TOGETHER, train_seeds
+from stablerep.experiments.sgd.compute import SEEDS_TOGETHER, train_seeds
 from stablerep.learning.recipes import RECIPES
 from stablerep.learning.replay import Replay
 from stablerep.learning.training import DRAWN_TOGETHER, Budget, initial_parameters
@@ -31,7 +31,7 @@ def inputs(problem, name, seed, steps):
     """Repeat the draws that our run of this seed makes."""
     rng = generator(seed, "sgd", name)
     replay = Replay(outcomes(problem), problem.size, False, rng)
-    table = initial_parameters(replay, RECIPES[name], BUDGET.d, rng)
+    table = initial_parameters(replay, RECIPES[name], BUDGET.d)
     draws = [replay.draw(DRAWN_TOGETHER) for _ in range(steps * BUDGET.batch // DRAWN_TOGETHER)]
     batches = [np.concatenate([getattr(d, key) for d in draws]) for key in ("pairs", "next_states")]
     shape = -1, min(steps, RECIPES[name].target_period), BUDGET.batch
@@ -94,14 +94,14 @@ def timings(problem, name, train):
     stacked = jax.tree.map(lambda *parts: jnp.stack(parts), *each)
     single = jax.jit(train).lower(*each[0]).compile()
     mapped = jax.jit(jax.vmap(train)).lower(*stacked).compile()
-    work = Work(train_seeds, (name, RECIPES[name], BUDGET), SEEDS, SEEDS_TOGETHER)
+    work = Work(train_seeds, (problem, name, RECIPES[name], BUDGET), SEEDS, SEEDS_TOGETHER)
 
     def in_threads(count):
         with ThreadPoolExecutor(count) as pool:
             return list(pool.map(lambda one: np.asarray(single(*one)), each))
 
     (ours, runs), (vmapped, theirs) = race(
-        lambda: Runner(jobs=None).run(problem, [work])[0], lambda: np.asarray(mapped(*stacked)), 3
+        lambda: Runner(jobs=None).run([work])[0], lambda: np.asarray(mapped(*stacked)), 3
     )
     (looped, _), (threaded, _) = race(lambda: in_threads(1), lambda: in_threads(os.cpu_count()), 1)
     medians = [

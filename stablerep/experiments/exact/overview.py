@@ -18,10 +18,9 @@ MOST_TICKS, LONGEST_LABEL = 30, 18
 
 
 def figure1(exact: Saved) -> Figure | None:
-    arrays = exact.arrays("exact.problem.npz")
-    if arrays is None:
+    if not (arrays := exact.arrays("exact.problem")):
         return None
-    figure, xi = canvas(f"The problem: {exact.problem['name']}", 8.5, 4), arrays["xi"]
+    figure, xi = canvas(f"The problem: {exact.problem.name}", 8.5, 4), arrays["xi"]
     if "map" not in arrays:
         axes = figure.subplots()
         _heat(axes, xi.T, "share of the data on each pair (white: none)", "auto")

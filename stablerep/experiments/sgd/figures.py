@@ -5,18 +5,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 
-from stablerep.experiments.figures.exact import ERROR_LABELS
-from stablerep.pipeline.saved import Rows, Saved
-from stablerep.pipeline.style import (
-    BAND,
-    GREY,
-    band,
-    canvas,
-    legend_below,
-    log_scale,
-    look,
-    power_of_ten,
-)
+from stablerep.pipeline import style
+from stablerep.pipeline.frames import Frame, count, groups, median, where
+from stablerep.pipeline.saved import Saved
+from stablerep.pipeline.style import ERROR_LABELS, canvas, legend_below, look, power_of_ten
 
 MARGIN = "whitened margin (above 0 is stable)"
 LINEAR_WITHIN = 0.01  # the margin of an invariant span that holds the constant, at γ = 0.99
@@ -24,21 +16,18 @@ FLOOR = 1e-8  # an exact basis has no invariance error, which a log scale cannot
 
 
 def figure4(sgd: Saved) -> Figure:
-    methods, references = sgd.table.distinct("method"), sgd.side_table("reference")
-    title = f"Gradient descent on {_setting(sgd)}: {BAND} of {sgd.spec['seeds']} seeds"
+    methods, references = groups(sgd.table, "method"), sgd.tables["sgd.reference"]
+    title = f"Gradient descent on {_setting(sgd)}: {style.BAND} of {sgd.spec.seeds} seeds"
     figure = canvas(title, max(8, 4.6 * len(methods)), 6.2)
     panels = figure.subplots(2, len(methods), sharex=True, sharey="row", squeeze=False)
-    for (top, bottom), method in zip(panels.T, methods, strict=True):
-        rows, known = sgd.table.where(method=method), references.where(method=method)
+    for (top, bottom), (method, rows) in zip(panels.T, methods.items(), strict=True):
         for axes, column in ((top, "invariance_error"), (bottom, "whitened_margin")):
-            band(axes, rows, "step", column, method)
-            for basis in known.distinct("basis"):
+            style.band(axes, rows, "step", column, method)
+            for basis, known in groups(where(references, method=method), "basis").items():
                 label = "random features" if basis == "random" else f"exact {basis} basis"
-                level, colour = known.where(basis=basis).median(column), look(basis)["color"]
-                axes.axhline(
-                    level, color=colour, linestyle=":" if basis == "random" else "--", label=label
-                )
-        last = rows.where(step=sgd.spec["steps"])
+                line = {"ls": ":" if basis == "random" else "--", "color": look(basis)["color"]}
+                axes.axhline(median(known[column]), label=label, **line)
+        last = where(rows, step=sgd.spec.steps)
         stable, diverged = _tally(last)
         top.set_title(f"{method}: {stable} of {len(last)} end stable{diverged}")
         bottom.axhspan(-1e9, 0, color="#D55E00", alpha=0.07, linewidth=0, label="unstable")
@@ -47,9 +36,8 @@ def figure4(sgd: Saved) -> Figure:
     margins = np.nan_to_num(sgd.table["whitened_margin"])
     panels[1, 0].set_yscale("symlog", linthresh=LINEAR_WITHIN)
     panels[1, 0].yaxis.set_major_formatter(FuncFormatter(power_of_ten))
-    panels[1, 0].set(
-        ylabel=MARGIN, ylim=(min(margins.min(), -LINEAR_WITHIN), max(1.5, margins.max()))
-    )
+    shown = min(margins.min(), -LINEAR_WITHIN), max(1.5, margins.max())
+    panels[1, 0].set(ylabel=MARGIN, ylim=shown)
     panels[0, 0].set_ylabel(ERROR_LABELS["invariance_error"])
     legend_below(figure, list(panels[1]), 6 if len(methods) > 1 else 4)
     return figure
@@ -57,24 +45,21 @@ def figure4(sgd: Saved) -> Figure:
 
 def recipes(sgd: Saved) -> Figure:
     """Final scores, one line per recipe, below them the exact bases and random features."""
-    final, references = sgd.table.where(step=sgd.spec["steps"]), sgd.side_table("reference")
-    entries = []
-    for method in final.distinct("method"):
-        rows = final.where(method=method)
+    final = groups(where(sgd.table, step=sgd.spec.steps), "method")
+    references, entries = groups(sgd.tables["sgd.reference"], "basis"), []
+    for method, rows in final.items():
         # A collapsed span is trivially invariant, so say when that is why.
-        collapsed = (rank := rows.median("rank")) < min(sgd.spec["d"], sgd.problem["pairs"])
+        collapsed = (rank := median(rows["rank"])) < min(sgd.spec.d, sgd.problem.pairs)
         entries.append((f"{method} (rank {rank:g})" if collapsed else method, method, rows))
-    for basis in sorted(references.distinct("basis"), key=lambda name: name == "random"):
-        rows = references.where(basis=basis)
+    for basis, rows in sorted(references.items(), key=lambda item: item[0] == "random"):
         label = "random features" if basis == "random" else f"exact {basis}"
-        entries.append((label, basis, rows.where(method=rows["method"][0])))
-    budget = f"{sgd.spec['steps']:,} steps of batch {sgd.spec['batch']}"
-    title = f"Recipes on {_setting(sgd)}, after {budget}"
-    figure = canvas(
-        f"{title}\none marker per seed, and a bar at the median", 11, 1.7 + 0.32 * len(entries)
-    )
+        entries.append((label, basis, where(rows, method=rows["method"][0])))
+    budget = f"{sgd.spec.steps:,} steps of batch {sgd.spec.batch}"
+    title = f"Recipes on {_setting(sgd)}, after {budget}\n"
+    size = 1.7 + 0.32 * len(entries)
+    figure = canvas(f"{title}one marker per seed, and a bar at the median", 11, size)
     left, middle, right = figure.subplots(1, 3, sharey=True, width_ratios=[1.3, 1.3, 0.8])
-    error = "policy_error" if sgd.problem["actions"] > 1 else "td_error"
+    error = "policy_error" if sgd.problem.actions > 1 else "td_error"
     for height, (_, name, rows) in enumerate(entries):
         # A variant of a recipe is named after it, and keeps its look.
         family = name.partition("_")[0]
@@ -86,13 +71,13 @@ def recipes(sgd: Saved) -> Figure:
     left.set_yticks(range(len(entries)), [label for label, _, _ in entries])
     left.set_ylim(len(entries) - 0.5, -0.5)
     left.set_xlabel(f"{ERROR_LABELS['invariance_error']}, floored at {power_of_ten(FLOOR)}")
-    log_scale(left, "x")
+    style.log_scale(left, "x")
     middle.set_xlabel(ERROR_LABELS[error])
     right.set(xlabel="share of seeds stable once whitened", xlim=(0, 1), xticks=[0, 0.5, 1])
     for axes in (left, middle):
         axes.grid(axis="y", color="#EEEEEE")
     for axes in (left, middle, right):
-        axes.axhline(len(final.distinct("method")) - 0.5, color=GREY, linewidth=0.6)
+        axes.axhline(len(final) - 0.5, color=style.GREY, linewidth=0.6)
     return figure
 
 
@@ -102,10 +87,10 @@ def _seeds(axes: Axes, values: np.ndarray, height: int, method: str) -> None:
         axes.vlines(np.median(values), height - 0.35, height + 0.35, color=look(method)["color"])
 
 
-def _tally(rows: Rows) -> tuple[int, str]:
+def _tally(rows: Frame) -> tuple[int, str]:
     diverged = int(np.isnan(rows["rank"]).sum())
-    return len(rows.where(whitened_verdict="stable")), f", {diverged} diverged" if diverged else ""
+    return count(rows, whitened_verdict="stable"), f", {diverged} diverged" if diverged else ""
 
 
 def _setting(sgd: Saved) -> str:
-    return f"{sgd.problem['name']} at d = {min(sgd.spec['d'], sgd.problem['pairs'])}"
+    return f"{sgd.problem.name} at d = {min(sgd.spec.d, sgd.problem.pairs)}"

@@ -1,1 +1,0 @@
-"""Saved artifacts in, matplotlib figures out."""

@@ -1,0 +1,3 @@
+problem: {source: map.txt}
+formats: [png]
+dpi: 30
