@@ -6,6 +6,7 @@ if TYPE_CHECKING:
     from stablerep.api import (
         Check,
         Errors,
+        Finding,
         InputError,
         Monitor,
         NoConvergenceError,
@@ -18,11 +19,13 @@ if TYPE_CHECKING:
         invariance_bounds,
         load_problem,
         repair,
+        stabilise,
     )
 
 __all__ = [
     "Check",
     "Errors",
+    "Finding",
     "InputError",
     "Monitor",
     "NoConvergenceError",
@@ -35,6 +38,7 @@ __all__ = [
     "invariance_bounds",
     "load_problem",
     "repair",
+    "stabilise",
 ]
 
 

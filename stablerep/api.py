@@ -3,19 +3,19 @@
 import warnings
 from dataclasses import replace
 from numbers import Integral
+from typing import Never
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stablerep.algorithms.finding import Finding as Finding
 from stablerep.analysis.accuracy import Errors as Errors
-from stablerep.analysis.batches import as_batch
-from stablerep.analysis.diagnosis import Check as Check
-from stablerep.analysis.modelled import check_model
-from stablerep.analysis.modelled import errors as errors
+from stablerep.analysis.accuracy import span_errors
+from stablerep.analysis.check import Check as Check
+from stablerep.analysis.check import diagnose
+from stablerep.analysis.invariance import invariance_bounds as invariance_bounds
 from stablerep.analysis.monitor import Monitor as Monitor
-from stablerep.analysis.monitor import check_data, checked_discount
-from stablerep.analysis.repair import repair_model
-from stablerep.analysis.theory import invariance_bounds as invariance_bounds
+from stablerep.analysis.repair import repair_model, stabilising_transform
 from stablerep.arrays import Array, Matrix
 from stablerep.exceptions import InputError as InputError
 from stablerep.exceptions import NoConvergenceError as NoConvergenceError
@@ -25,7 +25,11 @@ from stablerep.learning.learners import learned_basis
 from stablerep.learning.recipes import RECIPES
 from stablerep.learning.training import Budget
 from stablerep.linalg.inertia import Verdict as Verdict
+from stablerep.problems.batch import COLUMNS, Batch, checked_discount
 from stablerep.problems.problem import Problem as Problem
+from stablerep.projection.data import project_batch
+from stablerep.projection.model import project_model
+from stablerep.projection.projection import Projection
 from stablerep.readers.load import load_problem as load_problem
 from stablerep.representations import METHODS, decompose
 
@@ -82,39 +86,106 @@ def check(
     discount: float | None = None,
     reward: ArrayLike | None = None,
     terminated: ArrayLike | None = None,
+    continuation: ArrayLike | None = None,
     weight: ArrayLike | None = None,
     episode: ArrayLike | None = None,
     bootstrap: int = 0,
     seed: int = 0,
     rank_tol: float | None = None,
+    algorithm: str = "td",
 ) -> Check:
-    """Will expected TD(0) diverge on these features?
+    """Will expected TD(0) diverge on these features? Bad input raises `InputError`.
 
     With a model: `check(phi, problem=problem)`, for `phi` of shape (n, d). A `discount` replaces
     the problem's, and leaves its target policy and rewards as they are.
 
-    From data alone: `check(phi, next_phi, discount=0.99)`, for rows (N, d), with `next_phi` taken
-    under the target policy. `reward`, `terminated`, `weight` and `episode` are (N,) and optional.
+    From data alone: `check(phi, next_phi, discount=0.99)`, for rows (N, d) or (steps, envs, d),
+    with `next_phi` taken under the target policy. `reward`, `terminated`, `continuation`, `weight`
+    and `episode` have one entry per row, and are optional. Row i bootstraps with discount ·
+    continuation[i]. `bootstrap` also judges that many resamples of the episodes, drawn by `seed`.
+
+    Singular values of the unit-norm columns count as zero below `rank_tol`. `algorithm` chooses
+    what `finding` answers for; the other attributes describe TD(0).
     """
-    rows = {"reward": reward, "terminated": terminated, "weight": weight, "episode": episode}
-    if problem is not None:
-        if next_phi is not None or bootstrap or any(v is not None for v in rows.values()):
-            raise InputError(
-                "give either a problem or transitions (next_phi and the rest), not both."
-            )
-        if discount is not None:
-            problem = replace(problem, discount=checked_discount(discount))
-        return check_model(problem, phi, rank_tol)
-    if next_phi is None or discount is None or isinstance(next_phi, Problem):
-        raise InputError("call check(phi, problem=problem), or check(phi, next_phi, discount=γ).")
-    batch = as_batch(phi=phi, next_phi=next_phi, **rows)
-    return check_data(batch, discount, rank_tol, bootstrap, seed)
+    if problem is not None and bootstrap:
+        raise InputError("the bootstrap resamples transitions. With a problem there are none.")
+    columns = reward, terminated, continuation, weight, episode
+    projection = _project(phi, next_phi, columns, problem, discount, rank_tol)
+    return diagnose(projection, algorithm, bootstrap, seed)
 
 
-def repair(problem: Problem, phi: ArrayLike, *, rank_tol: float | None = None) -> Array:
+def stabilise(
+    phi: ArrayLike,
+    next_phi: ArrayLike | None = None,
+    *,
+    reduce: bool = False,
+    problem: Problem | None = None,
+    discount: float | None = None,
+    reward: ArrayLike | None = None,
+    terminated: ArrayLike | None = None,
+    continuation: ArrayLike | None = None,
+    weight: ArrayLike | None = None,
+    episode: ArrayLike | None = None,
+    bootstrap: int = 0,
+    seed: int = 0,
+    rank_tol: float | None = None,
+    algorithm: str = "td",
+) -> Matrix:
+    """Return a transform (d, k) for which TD(0) on `phi @ transform` is stable.
+
+    The arguments are those of `check`, though `bootstrap` and `seed` change nothing. Stable
+    features get the identity, and others are whitened. If that is not enough, `NoRepairError` is
+    raised, unless `reduce` allows dropping the unstable directions; a warning then says how much
+    was dropped. This promises stability, not accuracy.
+    """
+    if algorithm != "td":
+        raise InputError(f"stabilise repairs TD(0) only, not {algorithm!r}. Leave out `algorithm`.")
+    columns = reward, terminated, continuation, weight, episode
+    projection = _project(phi, next_phi, columns, problem, discount, rank_tol)
+    transform = stabilising_transform(projection, reduce)
+    if transform.note:
+        warnings.warn(transform.note, stacklevel=2)
+    return transform.matrix
+
+
+def repair(
+    problem: Problem, phi: ArrayLike, *, rank_tol: float | None = None, **others: Never
+) -> Array:
     """Return stable features (n, k) whose span holds that of `phi`, or raise `NoRepairError`.
 
     Stable features come back unchanged. Others are whitened and, if that is not enough, extended.
     A column that is zero on every visited pair is dropped, since TD(0) never moves its weight.
     """
-    return repair_model(problem, phi, rank_tol).features
+    if not isinstance(problem, Problem) or others:
+        raise InputError(
+            "repair takes a Problem, its features and `rank_tol`. From data alone, or to reduce, "
+            "call stabilise(phi, next_phi, discount=γ)."
+        )
+    return repair_model(project_model(problem, phi, rank_tol))[1].modelled.features
+
+
+def errors(problem: Problem, phi: ArrayLike, *, rank_tol: float | None = None) -> Errors:
+    """Return the errors of Appendix C.2 and the ε-invariance of the span of `phi`, (n, d)."""
+    return span_errors(problem, project_model(problem, phi, rank_tol).basis)
+
+
+def _project(
+    phi: ArrayLike,
+    next_phi: ArrayLike | None,
+    columns: tuple[ArrayLike | None, ...],
+    problem: Problem | None,
+    discount: float | None,
+    rank_tol: float | None,
+) -> Projection:
+    if problem is None:
+        if next_phi is None or discount is None or isinstance(next_phi, Problem):
+            raise InputError("give (phi, problem=problem), or (phi, next_phi, discount=γ).")
+        batch = Batch.of(phi=phi, next_phi=next_phi, **dict(zip(COLUMNS, columns, strict=True)))
+        return project_batch(batch, discount, rank_tol)
+    if any(array is not None for array in (next_phi, *columns)):
+        raise InputError("give either a problem or transitions (next_phi and the rest), not both.")
+    if discount is not None:
+        if (discount := checked_discount(discount)) == 1:
+            raise InputError("discount is 1. With a problem it must be below 1.")
+        problem = replace(problem, discount=discount)
+    return project_model(problem, phi, rank_tol)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stablerep.exceptions import InputError
+from stablerep.tolerances import EPS
 
 Vector: TypeAlias = NDArray[np.float64]
 Matrix: TypeAlias = NDArray[np.float64]
@@ -42,3 +43,8 @@ def require_finite(array: Array, name: str, first_row: int = 0) -> None:
         place = np.argwhere(~np.isfinite(array))[0]
         where = f"row {place[0] + first_row}" + (f", column {place[1]}" if len(place) > 1 else "")
         raise InputError(f"{name} is {array[tuple(place)]} at {where}. Every value must be finite.")
+
+
+def precision_of(dtype: np.dtype[Any]) -> float:
+    """Return the spacing of a dtype's numbers at 1. Integers are exact."""
+    return max(float(np.finfo(dtype.name).eps), EPS) if dtype.kind == "f" else EPS

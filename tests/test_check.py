@@ -75,7 +75,7 @@ def test_a_whole_table_as_rows_equals_the_model(seed):
         phi = np.column_stack([phi, 3 * phi[:, 0], np.zeros(problem.size)])
     model = check(phi, problem=problem).to_dict()
     data = check(**cases.as_rows(problem, phi), discount=problem.discount).to_dict()
-    for key in set(model) - {"notes", "relative_td_error", "diverging_pairs"}:
+    for key in set(model) - {"notes", "relative_td_error", "diverging_pairs", "finding"}:
         expected = model[key]
         if isinstance(expected, float | list):
             expected = pytest.approx(expected, rel=1e-7, abs=1e-10)
@@ -136,7 +136,7 @@ def test_a_verdict_that_hangs_on_the_rank_cut_is_undecided():
     next_phi = np.float32([[0], [2]]) * phi
     found = check(phi, next_phi, discount=0.9)
     assert found.verdict == "undecided"
-    assert any("--rank-tol" in note for note in found.notes)
+    assert any("rank_tol" in note for note in found.notes)
     assert check(phi, next_phi, discount=0.9, rank_tol=1e-3).verdict == "stable"
     assert check(np.float64(phi), np.float64(next_phi), discount=0.9, rank_tol=1e-9).rank == 2
 

@@ -5,7 +5,7 @@ import pytest
 from flint import arb_mat
 
 from stablerep import check
-from stablerep.analysis.stability import nested_stability
+from stablerep.algorithms.td import nested_stability
 from stablerep.linalg.geometry import subspace_distance
 from stablerep.representations import decompose
 from tests import cases

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stablerep.analysis.td import expected_td, sampled_td
+from stablerep.analysis.simulation import expected_td, sampled_td
 from tests import cases
 
 

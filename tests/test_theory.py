@@ -6,12 +6,11 @@ import numpy as np
 import pytest
 
 from stablerep import check, features, invariance_bounds
-from stablerep.analysis import theory
-from stablerep.analysis.td import expected_td
+from stablerep.analysis.simulation import expected_td
 from stablerep.linalg.geometry import orthonormalise, subspace_distance
 from stablerep.representations import decompose
 from stablerep.representations.invariant import iterate
-from tests import cases
+from tests import cases, statements
 
 PROBLEMS = [cases.random_problem(seed) for seed in range(60)]
 
@@ -48,7 +47,7 @@ def test_proposition_3_1_td_converges_iff_the_spectrum_is_in_the_right_half_plan
     pairs = []
     for problem, phi in spans():
         matrix = cases.plain_matrix(problem, phi)
-        outcome, step = expected_td(matrix).outcome, theory.safe_step_size(matrix)
+        outcome, step = expected_td(matrix).outcome, statements.safe_step_size(matrix)
         assert outcome != "inconclusive"
         pairs.append((outcome == "converged", stable(problem, phi)))
         assert (step > 0) == stable(problem, phi)
@@ -58,7 +57,7 @@ def test_proposition_3_1_td_converges_iff_the_spectrum_is_in_the_right_half_plan
 
 def test_proposition_3_2_orthogonal_features():
     orthogonal = [(problem, orthonormalise(problem.weights, phi)) for problem, phi in spans()]
-    assert_equivalent((theory.orthogonal_condition(p, q), stable(p, q)) for p, q in orthogonal)
+    assert_equivalent((statements.orthogonal_condition(p, q), stable(p, q)) for p, q in orthogonal)
 
 
 def drifting(seed):
@@ -77,8 +76,10 @@ def singular_cases(method):
 
 def test_proposition_3_3_corrected():
     found = singular_cases("svd")
-    assert_equivalent((theory.svd_condition(p, d), truth) for p, d, truth in found)
-    assert_sufficient((theory.svd_condition(p, d, as_printed=True), truth) for p, d, truth in found)
+    assert_equivalent((statements.svd_condition(p, d), truth) for p, d, truth in found)
+    assert_sufficient(
+        (statements.svd_condition(p, d, as_printed=True), truth) for p, d, truth in found
+    )
 
 
 def test_proposition_3_3_as_printed_calls_a_stable_basis_unstable():
@@ -87,26 +88,26 @@ def test_proposition_3_3_as_printed_calls_a_stable_basis_unstable():
     assert cases.plain_margin(problem, features(problem, "svd", 2)) == pytest.approx(
         0.0654, abs=1e-4
     )
-    assert not theory.svd_condition(problem, 2, as_printed=True)
-    assert theory.svd_condition(problem, 2)
+    assert not statements.svd_condition(problem, 2, as_printed=True)
+    assert statements.svd_condition(problem, 2)
 
 
 def test_proposition_3_4_corrected():
     found = singular_cases("successor-svd")
-    assert_equivalent((theory.successor_condition(p, d), truth) for p, d, truth in found)
+    assert_equivalent((statements.successor_condition(p, d), truth) for p, d, truth in found)
 
 
 def test_proposition_3_4_as_printed_calls_an_unstable_basis_stable():
     problem = cases.chain([[0.5, 0.5, 0], [0, 0, 1], [0, 0, 1]], xi=[100, 5, 1])
     margin = cases.plain_margin(problem, features(problem, "successor-svd", 2))
     assert margin == pytest.approx(-0.0946, abs=1e-4)
-    assert theory.successor_condition(problem, 2, as_printed=True)
-    assert not theory.successor_condition(problem, 2)
+    assert statements.successor_condition(problem, 2, as_printed=True)
+    assert not statements.successor_condition(problem, 2)
 
 
 def test_proposition_3_4_as_printed_misses_instability_on_four_rooms(rooms):
     for d in (10, 20, 39):
-        assert theory.successor_condition(rooms, d, as_printed=True)
+        assert statements.successor_condition(rooms, d, as_printed=True)
         assert not stable(rooms, basis(rooms, "successor-svd", d))
 
 
@@ -123,7 +124,7 @@ def test_theorem_4_1_any_invariant_span_keeps_eigenvalues_of_p():
         k = np.random.default_rng(seed).choice(np.flatnonzero(np.abs(values) > 1e-3))
         parts = [vectors[:, k].real] + ([vectors[:, k].imag] if values[k].imag else [])
         phi = orthonormalise(problem.weights, np.column_stack(parts))
-        gaps = np.abs(theory.induced_spectrum(problem, phi)[:, None] - values).min(axis=1)
+        gaps = np.abs(statements.induced_spectrum(problem, phi)[:, None] - values).min(axis=1)
         assert gaps.max() < 1e-8
         assert stable(problem, phi)
 
@@ -138,7 +139,7 @@ def test_corollary_4_1_1_the_schur_basis_is_invariant_and_stable():
 def test_proposition_4_1_orthogonal_iteration_converges_at_its_rate():
     tried = 0
     for seed, problem in enumerate(PROBLEMS):
-        if (rate := theory.iteration_rate(problem, 3)) < 0.9:
+        if (rate := statements.iteration_rate(problem, 3)) < 0.9:
             start, top = cases.random_features(seed, problem), basis(problem, "schur", 3)
             steps = int(np.log(1e-12) / np.log(rate)) + 1
             assert subspace_distance(problem.weights, iterate(problem, start, steps), top) < 1e-7
@@ -176,13 +177,13 @@ def test_proposition_4_1_the_distance_shrinks_by_the_rate_at_each_step():
     early, late = (
         subspace_distance(problem.weights, iterate(problem, start, k), top) for k in (25, 26)
     )
-    assert late / early == pytest.approx(theory.iteration_rate(problem, 1), rel=1e-4)
+    assert late / early == pytest.approx(statements.iteration_rate(problem, 1), rel=1e-4)
 
 
 def test_the_eigenvalue_inequality_behind_the_bound_without_kappa():
     for problem, phi in spans():
         radius = np.abs(
-            theory.induced_spectrum(problem, orthonormalise(problem.weights, phi))
+            statements.induced_spectrum(problem, orthonormalise(problem.weights, phi))
         ).max()
         assert cases.plain_invariance(problem, phi) >= np.sqrt(problem.weights.min()) * (radius - 1)
 
@@ -197,7 +198,7 @@ def test_proposition_4_2_the_newest_krylov_vector_sets_the_invariance_error():
     for seed, problem in enumerate(PROBLEMS):
         d = 1 + seed % 4
         expected = cases.plain_invariance(problem, basis(problem, "orthogonal-krylov", d))
-        assert theory.krylov_invariance(problem, d) == pytest.approx(expected, rel=1e-6)
+        assert statements.krylov_invariance(problem, d) == pytest.approx(expected, rel=1e-6)
 
 
 def reparametrised(phi, seed):
@@ -209,7 +210,7 @@ def reparametrised(phi, seed):
 def test_theorem_4_3_positive_definite_features_survive_reparametrising():
     assert_sufficient(
         (
-            theory.definite_condition(problem, phi),
+            statements.definite_condition(problem, phi),
             all(stable(problem, r) for r in reparametrised(phi, 0)),
         )
         for problem, phi in spans()
@@ -223,13 +224,16 @@ def test_reparametrising_can_destroy_the_stability_of_a_schur_basis():
 def test_proposition_4_3_safe_laplacian_vectors_are_stable_and_unsafe_ones_are_not():
     counts = []
     for problem in PROBLEMS:
-        unsafe, safe = theory.unsafe_count(problem), basis(problem, "safe-laplacian", problem.size)
+        unsafe, safe = (
+            statements.unsafe_count(problem),
+            basis(problem, "safe-laplacian", problem.size),
+        )
         assert safe.shape[1] == problem.size - unsafe
-        assert theory.definite_condition(problem, safe)
+        assert statements.definite_condition(problem, safe)
         assert all(stable(problem, safe[:, :d]) for d in range(1, safe.shape[1] + 1))
         for d in range(1, unsafe + 1):
             top = basis(problem, "laplacian", d)
-            assert theory.growth_range(problem, top)[0] > 1
+            assert statements.growth_range(problem, top)[0] > 1
             assert not stable(problem, top)
         counts.append(unsafe)
     assert max(counts) > 1
@@ -240,7 +244,7 @@ def test_on_policy_data_makes_every_basis_positive_definite():
         matrix = 0.99 * cases.dense(problem) + 0.01 / problem.size
         law = np.linalg.matrix_power(matrix, 2**14)[0]
         on_policy = cases.chain(matrix, xi=law, discount=0.99)
-        assert theory.definite_condition(on_policy, np.eye(problem.size))
+        assert statements.definite_condition(on_policy, np.eye(problem.size))
         assert check(cases.random_features(seed, problem), problem=on_policy).positive_definite
 
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dgecon, dgetrf, dgetrs
 
-from stablerep.arrays import Mask, Matrix, Vector
+from stablerep.arrays import Mask, Matrix
 from stablerep.linalg.geometry import inner, invariance_errors, norm, reject
+from stablerep.linalg.inertia import fixed_point
 from stablerep.problems.planning import best
 from stablerep.problems.problem import Problem
-from stablerep.tolerances import NULL_ESTIMATE, TIE, rounding
+from stablerep.tolerances import NULL_ESTIMATE, TIE
 
 
 @dataclass(frozen=True)
@@ -37,14 +37,14 @@ def nested_errors(problem: Problem, basis: Matrix, ranks: Iterable[int]) -> dict
     invariance = invariance_errors(xi, basis, image, ranks)
     del image
     matrix = np.eye(len(induced)) - problem.discount * induced
-    target, projection = inner(xi, basis, problem.reward), inner(xi, basis, values)
+    projected_reward, projection = inner(xi, basis, problem.reward), inner(xi, basis, values)
     outside, scale = norm(xi, reject(xi, basis, values)), norm(xi, values)
     truth, peak = greedy_actions(values.reshape(problem.policy.shape)), np.abs(values).max()
 
     scores = {}
     for k, epsilon in zip(ranks, invariance.tolist(), strict=True):
         distance = float(np.hypot(outside, np.linalg.norm(projection[k:])))
-        theta = fixed_point(matrix[:k, :k], target[:k])
+        theta = fixed_point(matrix[:k, :k], projected_reward[:k])
         policy = td = None
         if theta is not None:
             td = float(np.hypot(distance, np.linalg.norm(theta - projection[:k])))
@@ -54,16 +54,6 @@ def nested_errors(problem: Problem, basis: Matrix, ranks: Iterable[int]) -> dict
         relative = td / scale if td is not None and scale else None
         scores[k] = Errors(policy, distance, td, epsilon, relative)
     return scores
-
-
-def fixed_point(matrix: Matrix, target: Vector) -> Vector | None:
-    """Solve Aθ = b for whitened features, A = I − γΠP; None if A is singular to rounding."""
-    factors, pivots, info = dgetrf(matrix)
-    # Measured against I as well as A, because forming I − γΠP can cancel.
-    if info or dgecon(factors, 1 + np.abs(matrix).sum(axis=0).max())[0] < rounding(len(matrix)):
-        return None
-    theta: Vector = dgetrs(factors, pivots, target)[0]
-    return theta
 
 
 def greedy_actions(values: Matrix) -> Mask:

@@ -5,15 +5,15 @@ from functools import partial
 import numpy as np
 from scipy.optimize import brentq
 
-from stablerep.analysis.rowspace import Reduced
 from stablerep.linalg.inertia import Verdict, eigentriples, judge
+from stablerep.projection.operator import ProjectedOperator
 from stablerep.tolerances import TIE
 
 # Bounds on one step of the march, as shares of the range that it covers.
 SHORTEST, LONGEST = 1 / 512, 1 / 8
 
 
-def critical_discount(system: Reduced) -> float | None:
+def critical_discount(operator: ProjectedOperator) -> float | None:
     """Return the first γ < 1 at which A(γ) has an eigenvalue on the imaginary axis, if any.
 
     Stability can return at a larger γ, so bisection on [0, 1] may find a later crossing or none.
@@ -21,7 +21,7 @@ def critical_discount(system: Reduced) -> float | None:
     singular at 1/μ for a real eigenvalue μ of ΠPΠ. Between them a complex pair may cross. The
     march looks for it in steps over which no eigenvalue, at its present speed, reaches the axis.
     """
-    induced, top = system.induced, 1 - TIE
+    induced, top = operator.induced, 1 - TIE
     numerical_range = np.linalg.eigvalsh((induced + induced.T) / 2)[-1]
     if numerical_range * top <= 1:
         return None
@@ -30,16 +30,15 @@ def critical_discount(system: Reduced) -> float | None:
     singular = 1 / largest if largest * top > 1 else None
     low, high = float(1 / numerical_range), top if singular is None else singular * top
 
-    slope = system.triangle @ induced @ system.triangle.T  # −dA/dγ
-    sizes = np.abs(system.triangle)
+    slope = operator.triangle @ induced @ operator.triangle.T  # −dA/dγ
     safe, here = low * top, low
     while here <= high:
-        matrix = system.matrix(here)
+        matrix = operator.matrix(here)
         values, left, right = eigentriples(matrix)
         if values.real.min() > 0:
             safe = here
-        elif judge(matrix, sizes @ system.error @ sizes.T).verdict is Verdict.UNSTABLE:
-            margin = partial(_margin, system)
+        elif judge(matrix, operator.given_error).verdict is Verdict.UNSTABLE:
+            margin = partial(_margin, operator)
             return float(brentq(margin, safe, here, xtol=TIE**1.5)) if margin(safe) > 0 else safe
         if here == high:
             break
@@ -51,7 +50,7 @@ def critical_discount(system: Reduced) -> float | None:
     return singular
 
 
-def _margin(system: Reduced, discount: float) -> float:
-    values = np.linalg.eigvals(system.matrix(discount))
+def _margin(operator: ProjectedOperator, discount: float) -> float:
+    values = np.linalg.eigvals(operator.matrix(discount))
     # As a cosine, so that eigenvalues of very different sizes count alike.
     return float((values.real / np.maximum(np.abs(values), np.finfo(np.float64).tiny)).min())

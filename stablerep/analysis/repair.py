@@ -1,69 +1,100 @@
-"""Make features stable with the least change: none, whitening, or a larger span."""
+"""Make features stable with the least change: none, whitening, or a larger or a smaller span."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+import scipy.linalg
 
 from stablerep import limits
-from stablerep.analysis.diagnosis import Check
-from stablerep.analysis.modelled import check_model, fit_rows
-from stablerep.analysis.stability import iteration_matrix, stability
-from stablerep.arrays import Array, Matrix
+from stablerep.algorithms import td
+from stablerep.analysis.check import cause
+from stablerep.analysis.coverage import uncovered_share
+from stablerep.arrays import Matrix
 from stablerep.exceptions import NoRepairError
-from stablerep.linalg.geometry import norm, reject, weighted_qr
-from stablerep.linalg.inertia import Verdict
+from stablerep.linalg.geometry import norm, reject
+from stablerep.linalg.inertia import Stability, Verdict, judge
 from stablerep.problems.problem import Problem
-from stablerep.tolerances import BREAKDOWN
+from stablerep.projection.model import iteration_matrix, project_model
+from stablerep.projection.operator import ProjectedOperator
+from stablerep.projection.projection import Projection
+from stablerep.tolerances import BREAKDOWN, rounding
+
+Action = Literal["unchanged", "whitened", "extended", "reduced"]
+
+# Modes of Â are kept if their real part is above the first of these that leaves a provable margin.
+KEPT_MARGINS = (1e-9, 1e-6, 1e-3, 0.1)
 
 
 @dataclass(frozen=True, eq=False)
-class Repair:
-    action: Literal["unchanged", "whitened", "extended"]
-    original: Array
-    features: Array
-    before: Check
-    after: Check
+class Transform:
+    """A map (d, k) for which TD(0) on Φ·matrix is proved stable."""
+
+    action: Action
+    matrix: Matrix
+    stability: Stability
+    note: str = ""  # what was dropped
 
 
-def repair_model(problem: Problem, phi: ArrayLike, rank_tol: float | None = None) -> Repair:
-    """Return stable features that hold the span of `phi` on the visited pairs, checked afresh."""
-    features = fit_rows(problem, phi)
-    before = check_model(problem, features, rank_tol)
-    if before.verdict is Verdict.STABLE:
-        return Repair("unchanged", features, features, before, before)
-    if before.cause == "coverage":
-        raise NoRepairError(_needs_data(before))
-    basis = weighted_qr(problem.xi, features @ before.transform)
-    repaired = extend(problem, basis)
-    after = check_model(problem, repaired)
-    if after.verdict is not Verdict.STABLE:
+def stabilising_transform(projection: Projection, reduce: bool) -> Transform:
+    """Whiten or, if that is not enough and `reduce` allows it, also drop the unstable modes."""
+    operator = projection.operator
+    if projection.verdict(td.given) is Verdict.STABLE:
+        return Transform("unchanged", np.eye(projection.dimension), operator.given)
+    if (whitened := projection.verdict(td.whitened)) is Verdict.STABLE:
+        return Transform("whitened", operator.transform, operator.whitened)
+    if reduce:
+        return reduced(operator)
+    _require_coverage(projection)
+    raise NoRepairError(
+        f"no repair: whitening is not enough (whitened verdict: {whitened}). Allow `reduce` to "
+        "drop the unstable directions, repair with a model, lower the discount, or collect data "
+        "nearer to the target policy."
+    )
+
+
+def reduced(operator: ProjectedOperator) -> Transform:
+    """Drop the unstable invariant subspace of Â.
+
+    In a Schur form with the unstable modes first, the trailing block is Â for the trailing vectors.
+    """
+    matrix = operator.whitened_matrix
+    error = operator.whitened_error + rounding(operator.rank) * np.abs(matrix)
+    for least in KEPT_MARGINS:
+        _, vectors, count = scipy.linalg.schur(matrix, sort=lambda re, _, at=least: re <= at)
+        dropped, kept = np.hsplit(vectors, [count])
+        if not kept.size:
+            break
+        stability = judge(kept.T @ matrix @ kept, np.abs(kept.T) @ error @ np.abs(kept))
+        if stability.verdict is Verdict.STABLE:
+            energy = np.sum((operator.triangle @ dropped) ** 2) / np.sum(operator.triangle**2)
+            note = (
+                f"dropped {count} of {operator.rank} directions, which held {100 * energy:.3g}% of "
+                "the features' energy. What is left is stable, but may be far less accurate."
+            )
+            return Transform("reduced", operator.transform @ kept, stability, note)
+    raise NoRepairError(
+        "no repair: no direction of these features is provably stable, so dropping the others "
+        "leaves nothing. Lower the discount, or collect data nearer to the target policy."
+    )
+
+
+def repair_model(before: Projection) -> tuple[Action, Projection]:
+    """Return stable features that hold the span on the visited pairs, projected afresh."""
+    problem = before.modelled.problem
+    if before.verdict(td.given) is Verdict.STABLE:
+        return "unchanged", before
+    _require_coverage(before)
+    after = project_model(problem, extend(problem, before.basis))
+    if (verdict := after.verdict(td.given)) is not Verdict.STABLE:
         raise NoRepairError(
-            f"no repair: a larger span did not help, because {100 * before.uncovered_share:.3g}% "
-            "of the bootstrap target lies where the data never goes. More data is needed there."
-            if before.uncovered_share
-            else f"no repair: with {after.rank} features the verdict is still {after.verdict}, "
+            f"no repair: a larger span did not help, because {100 * share:.3g}% of the bootstrap "
+            "target lies where the data never goes. More data is needed there."
+            if (share := uncovered_share(before))
+            else f"no repair: with {after.rank} features the verdict is still {verdict}, "
             "and nothing more can be added. Lower the discount."
         )
-    return Repair(
-        "whitened" if after.rank == before.rank else "extended", features, repaired, before, after
-    )
-
-
-def repair_transform(check: Check) -> Matrix:
-    """Return the d × k map that makes features stable, for a check made from data alone."""
-    if check.verdict is Verdict.STABLE:
-        return np.eye(check.dimension)
-    if check.whitened_verdict is Verdict.STABLE:
-        return check.transform
-    if check.cause == "coverage":
-        raise NoRepairError(_needs_data(check))
-    raise NoRepairError(
-        f"no repair: whitening is not enough (whitened verdict: {check.whitened_verdict}), and "
-        "from data alone nothing else is possible. Give a model with --problem, lower the "
-        "discount, or collect data nearer to the target policy."
-    )
+    return "whitened" if after.rank == before.rank else "extended", after
 
 
 def extend(problem: Problem, basis: Matrix) -> Matrix:
@@ -73,23 +104,26 @@ def extend(problem: Problem, basis: Matrix) -> Matrix:
     while the span is unstable some of Pv lies outside it, and that part is appended. With ξ > 0
     this ends, at the latest with the whole space. Dropping v instead is stable but loses the value.
     """
-    weights = problem.xi
     most = min(limits.COLUMNS, limits.ARRAY_ENTRIES // problem.size) - 1
-    while stability(problem, basis).verdict is not Verdict.STABLE and basis.shape[1] < most:
+    while (size := basis.shape[1]) < most:
+        stability = td.nested_stability(problem, basis, [size])[size]
+        if stability.verdict is Verdict.STABLE:
+            break
         values, vectors = np.linalg.eig(iteration_matrix(problem, basis))
-        worst, size = basis @ vectors[:, np.argmin(values.real)], basis.shape[1]
-        scale = norm(weights, problem.step(np.abs(worst)))
+        worst = basis @ vectors[:, np.argmin(values.real)]
+        scale = norm(problem.xi, problem.step(np.abs(worst)))
         for part in (worst.real, worst.imag):
-            fresh = reject(weights, basis, problem.step(part))
-            if (length := norm(weights, fresh)) > BREAKDOWN * scale:
+            fresh = reject(problem.xi, basis, problem.step(part))
+            if (length := norm(problem.xi, fresh)) > BREAKDOWN * scale:
                 basis = np.column_stack([basis, fresh / length])
         if basis.shape[1] == size:
             break
     return basis
 
 
-def _needs_data(check: Check) -> str:
-    return (
-        f"no repair: the cause is coverage. {100 * check.uncovered_share:.3g}% of the bootstrap "
-        "target lies where the data never goes, so more data is needed there."
-    )
+def _require_coverage(projection: Projection) -> None:
+    if cause(projection) == "coverage":
+        raise NoRepairError(
+            f"no repair: the cause is coverage. {100 * uncovered_share(projection):.3g}% of the "
+            "bootstrap target lies where the data never goes, so more data is needed there."
+        )

@@ -6,6 +6,7 @@ import sys
 import typer
 
 from stablerep.cli import stages, verdicts
+from stablerep.cli.options import with_flags
 from stablerep.exceptions import InputError, NoConvergenceError, NoRepairError
 from stablerep.experiments import STAGES
 
@@ -32,5 +33,5 @@ def main() -> None:
     try:
         app(prog_name="stablerep")
     except tuple(EXIT_CODES) as error:
-        typer.echo(f"Error: {error}", err=True)
+        typer.echo(f"Error: {with_flags(str(error))}", err=True)
         sys.exit(next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind)))

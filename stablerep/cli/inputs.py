@@ -1,13 +1,10 @@
 """From the flags of check, features and repair to problems, features and files."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from stablerep.analysis.batches import COLUMNS
-from stablerep.analysis.diagnosis import Check
-from stablerep.analysis.monitor import check_data
 from stablerep.arrays import Array
 from stablerep.exceptions import InputError
 from stablerep.pipeline.spec import ProblemOnly
@@ -15,11 +12,12 @@ from stablerep.pipeline.specfile import read_spec
 from stablerep.pipeline.store import as_npz, save
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import ProblemSettings
+from stablerep.projection.data import project_batch
+from stablerep.projection.model import project_model
+from stablerep.projection.projection import Projection
+from stablerep.readers.batches import NotABatchError, open_batch
 from stablerep.readers.feature_files import read_features
-from stablerep.readers.files import open_arrays
 from stablerep.readers.load import build
-from stablerep.readers.logs import refuse_vague_endings
-from stablerep.tables import column_name
 
 P = TypeVar("P", bound=ProblemOnly)
 
@@ -27,8 +25,6 @@ TWO_FORMS = (
     "Give features and a model (FEATURES --problem SOURCE), or transitions (an .npz or a folder "
     "with phi and next_phi, and --discount)."
 )
-# Ignoring one of these would change the answer without a word.
-MISNAMED = {"rewards": "reward", "weights": "weight", "episodes": "episode"}
 
 
 def spec_from_flags(
@@ -70,31 +66,27 @@ def model_features(path: Path | None, problem: Problem, tell: Callable[[str], No
     return problem.example.features
 
 
-def check_file(
+@contextmanager
+def projected(
     path: Path | None,
+    problem: Problem | None,
     discount: float | None,
     rank_tol: float | None,
-    bootstrap: int = 0,
-    seed: int = 0,
-) -> Check:
-    """Check the transitions in an `.npz` file or a folder, reading them in chunks."""
+    tell: Callable[[str], None],
+) -> Iterator[tuple[Projection, list[str]]]:
+    """Project the features in a file, with a model or as transitions, and yield notes on it."""
+    if problem:
+        yield project_model(problem, model_features(path, problem, tell), rank_tol), []
+        return
     if path is None or path.suffix.lower() in (".csv", ".tsv"):
         raise InputError(f"there is no problem to check against. {TWO_FORMS}")
-    with open_arrays(path) as stored:
-        arrays = {column_name(name): array for name, array in stored.items()}
-        if missing := [name for name in ("phi", "next_phi") if name not in arrays]:
-            raise InputError(f"{path} has no {missing[0]}, and there is no --problem. {TWO_FORMS}")
-        refuse_vague_endings(path, list(arrays))
-        for name in arrays:
-            if name in MISNAMED and MISNAMED[name] not in arrays:
-                raise InputError(f"{path}: `{name}` would be ignored. Name it `{MISNAMED[name]}`.")
-        if discount is None:
-            raise InputError("from data alone the discount is not known. Give --discount.")
-        batch = {name: arrays[name] for name in ("phi", "next_phi", *COLUMNS) if name in arrays}
-        check = check_data(batch, discount, rank_tol, bootstrap, seed)
-    if ignored := [name for name in arrays if name not in batch and name != "truncated"]:
-        return replace(check, notes=(f"{path}: ignored {', '.join(ignored)}.", *check.notes))
-    return check
+    try:
+        with open_batch(path) as (batch, notes):
+            if discount is None:
+                raise InputError("from data alone the discount is not known. Give --discount.")
+            yield project_batch(batch, discount, rank_tol), notes
+    except NotABatchError as error:
+        raise InputError(f"{error}, and there is no --problem. {TWO_FORMS}") from None
 
 
 def require_output(path: Path, suffixes: tuple[str, ...], *sources: Path) -> None:

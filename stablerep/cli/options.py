@@ -54,6 +54,11 @@ RankTol = Annotated[
 OUTPUTS = Path("outputs")
 
 
+def with_flags(message: str) -> str:
+    """Name the flags where a message of the library names its arguments."""
+    return message.replace("`rank_tol`", "--rank-tol").replace("`reduce`", "--reduce")
+
+
 def teller(quiet: bool) -> Callable[[str], None]:
     """Return a function that prints each distinct note once, to standard error."""
     told: set[str] = set()

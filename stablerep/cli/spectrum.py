@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from stablerep.analysis.diagnosis import Check
+from stablerep.analysis.check import Check
 from stablerep.arrays import Complex
 from stablerep.pipeline.store import save
 from stablerep.pipeline.style import canvas, house_style, legend_below, power_of_ten, writer

@@ -1,7 +1,6 @@
 """The commands for a user's own features: check, features and repair."""
 
 import json
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -12,11 +11,6 @@ from stablerep.cli import options as o
 from stablerep.exceptions import InputError
 
 EXIT_CODES = {"stable": 0, "unstable": 3, "undecided": 4}
-
-
-class Algorithm(StrEnum):
-    TD = "td"
-    FQE = "fqe"
 
 
 def check(
@@ -32,8 +26,8 @@ def check(
     discount: o.Discount = None,
     assignments: o.Assignments = None,
     algorithm: Annotated[
-        Algorithm, Option(case_sensitive=False, help="Whose verdict sets the exit code.")
-    ] = Algorithm.TD,
+        str, Option(metavar="td|fqe", help="Whose verdict sets the exit code.")
+    ] = "td",
     rank_tol: o.RankTol = None,
     bootstrap: Annotated[
         int, Option(metavar="N", min=0, help="From data: also judge N resamples of the episodes.")
@@ -46,30 +40,30 @@ def check(
     quiet: o.Quiet = False,
 ) -> None:
     """Will TD(0) diverge on these features? Exit code 0 is stable, 3 unstable, 4 undecided."""
-    from stablerep.analysis.modelled import check_model
+    from stablerep.analysis.check import diagnose
     from stablerep.cli import inputs, wording
 
     tell = o.teller(quiet)
     if plot:
         inputs.require_output(plot, (".png", ".pdf", ".svg"))
-    if model := inputs.problem_from_flags(problem, assignments, discount, tell):
-        if bootstrap:
-            raise InputError("--bootstrap resamples data. With --problem there is none: drop one.")
-        result = check_model(model, inputs.model_features(features, model, tell), rank_tol)
-    else:
-        result = inputs.check_file(features, discount, rank_tol, bootstrap, seed)
-    for note in result.notes:
+    model = inputs.problem_from_flags(problem, assignments, discount, tell)
+    if model and bootstrap:
+        raise InputError("--bootstrap resamples data. With --problem there is none: drop one.")
+    with inputs.projected(features, model, discount, rank_tol, tell) as (projection, remarks):
+        result = diagnose(projection, algorithm.lower(), bootstrap, seed, remarks=remarks)
+    notes = [o.with_flags(note) for note in result.notes]
+    for note in notes:
         tell(note)
     if as_json:
-        typer.echo(json.dumps(result.to_dict()))
+        typer.echo(json.dumps(result.to_dict() | {"notes": notes}))
     else:
-        typer.echo(wording.explain(result, algorithm, has_model=model is not None))
+        typer.echo(wording.explain(result, has_model=model is not None))
     if plot:
         from stablerep.cli.spectrum import save_spectrum
 
         save_spectrum(result, plot)
         tell(f"drew the spectrum to {plot}.")
-    raise typer.Exit(EXIT_CODES[result.fqe_verdict if algorithm == "fqe" else result.verdict])
+    raise typer.Exit(EXIT_CODES[result.finding.verdict])
 
 
 def features(
@@ -89,8 +83,7 @@ def features(
 ) -> None:
     """Export a basis as `phi` in an NPZ, with each row's state and action."""
     o.use_one_blas_thread()
-    from stablerep.analysis.modelled import check_model
-    from stablerep.api import noted_features
+    from stablerep import api
     from stablerep.cli import inputs, wording
     from stablerep.pipeline.spec import FeaturesSpec
 
@@ -98,11 +91,11 @@ def features(
     spec = inputs.spec_from_flags(FeaturesSpec, problem, assignments, discount)
     inputs.require_output(file, (".npz",), Path(spec.problem.source))
     model = inputs.build_telling(spec.problem, tell)
-    phi, note = noted_features(model, method.lower(), d, spec.solver, seed, learned, spec.steps)
+    phi, note = api.noted_features(model, method.lower(), d, spec.solver, seed, learned, spec.steps)
     if note:
         tell(note)
     inputs.save_features(file, model, phi)
-    typer.echo(f"{method} on {model.name}: {wording.headline(check_model(model, phi))}")
+    typer.echo(f"{method} on {model.name}: {wording.headline(api.check(phi, problem=model))}")
     o.echo_written([file])
 
 
@@ -117,12 +110,17 @@ def repair(
     discount: o.Discount = None,
     assignments: o.Assignments = None,
     rank_tol: o.RankTol = None,
+    reduce: Annotated[
+        bool, Option("--reduce", help="If whitening is not enough, drop the unstable directions.")
+    ] = False,
     quiet: o.Quiet = False,
 ) -> None:
-    """Make features stable: whiten them, or extend their span. Exit code 3 if nothing will do."""
-    from stablerep.analysis.repair import repair_model, repair_transform
+    """Make features stable: whiten, extend or reduce them. Exit code 3 if nothing will do."""
+    from stablerep.analysis.check import diagnose
+    from stablerep.analysis.repair import repair_model, stabilising_transform
     from stablerep.cli import inputs, wording
     from stablerep.pipeline.store import as_npz, save
+    from stablerep.projection.model import project_model
 
     tell = o.teller(quiet)
     model = inputs.problem_from_flags(problem, assignments, discount, tell)
@@ -131,15 +129,22 @@ def repair(
     *sources, file = paths
     inputs.require_output(file, (".npz",), *sources, Path(problem or ""))
     source = sources[0] if sources else None
-    if model:
-        repaired = repair_model(model, inputs.model_features(source, model, tell), rank_tol)
-        notes, text = repaired.before.notes, wording.repaired(model, repaired, rank_tol)
-        inputs.save_features(file, model, repaired.features)
+    with inputs.projected(source, model, discount, rank_tol, tell) as (before, remarks):
+        for note in diagnose(before, remarks=remarks).notes:
+            tell(o.with_flags(note))
+    if model and not reduce:
+        action, after = repair_model(before)
     else:
-        result = inputs.check_file(source, discount, rank_tol)
-        notes, text = result.notes, wording.transformed(result)
-        save({file: as_npz({"transform": repair_transform(result)})})
-    for note in notes:
-        tell(note)
-    typer.echo(text)
+        transform = stabilising_transform(before, reduce)
+        action, after = transform.action, before
+        if transform.note:
+            typer.echo(f"Reduced: {transform.note}")
+        if model and action != "unchanged":
+            after = project_model(model, before.modelled.features @ transform.matrix)
+    if model:
+        inputs.save_features(file, model, after.modelled.features)
+        typer.echo(wording.repaired(action, before, after))
+    else:
+        save({file: as_npz({"transform": transform.matrix})})
+        typer.echo(wording.transformed(before, transform))
     o.echo_written([file])

@@ -2,13 +2,14 @@
 
 import math
 
-from stablerep.analysis.diagnosis import Check
-from stablerep.analysis.modelled import errors
-from stablerep.analysis.repair import Repair
+from stablerep.algorithms import ALGORITHMS, td
+from stablerep.analysis.accuracy import span_errors
+from stablerep.analysis.check import Check
+from stablerep.analysis.repair import Action, Transform
 from stablerep.pipeline.text import aligned, number, share
-from stablerep.problems.problem import Problem
+from stablerep.projection.projection import Projection
 
-SCOPE = "expected updates on fixed features; not Adam, max-backups or a moving network."
+USE = "phi @ transform and next_phi @ transform."
 CAUSES = {
     "basis": "basis. The span is stable, but this parametrisation of it is not.",
     "span": "span. These functions grow under the target policy faster than the discount shrinks "
@@ -19,6 +20,7 @@ ACTIONS = {
     "unchanged": "Already stable: the features are unchanged.",
     "whitened": "Whitened: the span and the TD fixed point are unchanged.",
     "extended": "Extended: the span holds the original one on the visited pairs, and {added} more.",
+    "reduced": "The span is smaller by {dropped}, and the TD fixed point is another.",
 }
 
 
@@ -31,7 +33,8 @@ def headline(check: Check) -> str:
     )
 
 
-def explain(check: Check, algorithm: str, has_model: bool) -> str:
+def explain(check: Check, has_model: bool) -> str:
+    algorithm = check.finding.algorithm
     lines = [
         ("TD(0)", headline(check)),
         ("Whitened", f"{check.whitened_verdict} (margin {check.whitened_margin:.6g})"),
@@ -56,7 +59,9 @@ def explain(check: Check, algorithm: str, has_model: bool) -> str:
         lines.append(("Remedy", "; or ".join(_remedies(check, has_model))))
     elif algorithm == "fqe" and check.fqe_verdict != "stable":
         lines.append(("Remedy", "use TD(0) without a target network, or lower the discount"))
-    return aligned([(f"{label}:", text) for label, text in [*lines, ("Scope", SCOPE)]])
+    return aligned(
+        [(f"{label}:", text) for label, text in [*lines, ("Scope", ALGORITHMS[algorithm].scope)]]
+    )
 
 
 def _remedies(check: Check, has_model: bool) -> list[str]:
@@ -69,7 +74,7 @@ def _remedies(check: Check, has_model: bool) -> list[str]:
     elif has_model:
         remedies = ["extend the span with `stablerep repair`"]
     else:
-        remedies = ["collect more data, nearer to the target policy"]
+        remedies = ["collect more data, nearer to the target policy", "run `repair --reduce`"]
     if has_model and check.cause == "span" and check.uncovered_share:
         remedies.append("collect data on the unvisited pairs")
     if check.critical_discount is not None and check.critical_discount <= check.discount + 1e-9:
@@ -78,40 +83,36 @@ def _remedies(check: Check, has_model: bool) -> list[str]:
     return remedies
 
 
-def repaired(problem: Problem, repair: Repair, rank_tol: float | None) -> str:
+def repaired(action: Action, before: Projection, after: Projection) -> str:
     table: list[list[object]] = [
         ["", "verdict", "margin", "features", "policy error", "projection error", "TD error/‖Q‖"]
     ]
-    scores = (
-        errors(problem, repair.original, rank_tol=rank_tol),
-        errors(
-            problem, repair.features, rank_tol=rank_tol if repair.action == "unchanged" else None
-        ),
-    )
-    for label, check, score in zip(
-        ("before", "after"), (repair.before, repair.after), scores, strict=True
-    ):
+    for label, projection in (("before", before), ("after", after)):
+        score = span_errors(projection.modelled.problem, projection.basis)
         quality = number(score.policy_error, ".2f"), number(score.projection_error)
-        size = check.dimension
-        table.append(
-            [
-                label,
-                check.verdict,
-                number(check.margin),
-                size,
-                *quality,
-                share(score.relative_td_error),
-            ]
-        )
-    added = repair.after.rank - repair.before.rank
-    return f"{ACTIONS[repair.action].format(added=added)}\n{aligned(table)}"
+        table.append([label, *_standing(projection), *quality, share(score.relative_td_error)])
+    added = after.rank - before.rank
+    return f"{ACTIONS[action].format(added=added, dropped=-added)}\n{aligned(table)}"
 
 
-def transformed(check: Check) -> str:
-    before = ["before", check.verdict, number(check.margin), check.dimension]
-    after = ["after", check.whitened_verdict, number(check.whitened_margin), check.rank]
-    if check.verdict == "stable":
-        action, after = "Already stable: `transform` is the identity.", ["after", *before[1:]]
-    else:
-        action = "Whitened: use phi @ transform and next_phi @ transform."
-    return f"{action}\n{aligned([['', 'verdict', 'margin', 'features'], before, after])}"
+def transformed(before: Projection, transform: Transform) -> str:
+    after = (
+        transform.stability.verdict,
+        number(transform.stability.margin),
+        transform.matrix.shape[1],
+    )
+    table: list[list[object]] = [
+        ["", "verdict", "margin", "features"],
+        ["before", *_standing(before)],
+        ["after", *after],
+    ]
+    actions = {
+        "unchanged": "Already stable: `transform` is the identity.",
+        "whitened": f"Whitened: use {USE}",
+    }
+    return f"{actions.get(transform.action, f'Use {USE}')}\n{aligned(table)}"
+
+
+def _standing(projection: Projection) -> tuple[object, ...]:
+    margin = number(projection.operator.given.margin)
+    return projection.verdict(td.given), margin, projection.dimension

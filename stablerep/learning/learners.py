@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from stablerep import limits
-from stablerep.analysis.modelled import reduce, whiten
 from stablerep.arrays import Matrix
 from stablerep.exceptions import NoConvergenceError, NotDefinedError
 from stablerep.learning import objectives
@@ -15,6 +14,7 @@ from stablerep.learning.training import Budget, Snapshot, Training
 from stablerep.problems.model import Log
 from stablerep.problems.problem import Problem
 from stablerep.problems.sampling import draw, outcomes
+from stablerep.projection.model import project_model
 from stablerep.seeds import generator
 
 COPIES = 8  # of the parameters that Adam and the target network hold
@@ -56,7 +56,7 @@ def learned_basis(problem: Problem, name: str, recipe: Recipe, budget: Budget, s
     (last,) = deque(learn(problem, name, recipe, budget, [seed]), maxlen=1)
     if (features := scorable(problem, last.features[0])) is None:
         raise NoConvergenceError(f"training {name} diverged. Try another recipe.")
-    return whiten(problem, features, reduce(problem, features))
+    return project_model(problem, features).basis
 
 
 def scorable(problem: Problem, features: Matrix) -> Matrix | None:

@@ -9,9 +9,11 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 import scipy.linalg
+from scipy.linalg.lapack import dgecon, dgetrf, dgetrs
 
 from stablerep.arrays import Complex, Matrix, Vector
 from stablerep.tolerances import rounding
@@ -23,10 +25,25 @@ class Verdict(StrEnum):
     UNDECIDED = "undecided"  # rounding could flip the sign
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Stability:
+    """A verdict on a matrix. Its spectrum is computed when first read, unless the proof had it."""
+
     verdict: Verdict
-    eigenvalues: Complex = field(repr=False)
+    matrix: Matrix = field(repr=False)
+    eigenpairs: tuple[Complex, Complex] | None = field(default=None, repr=False)
+
+    @cached_property
+    def eigenvalues(self) -> Complex:
+        if self.eigenpairs:
+            return self.eigenpairs[0]
+        return np.linalg.eigvals(self.matrix).astype(np.complex128, copy=False)
+
+    @property
+    def slowest_mode(self) -> Complex:
+        """The eigenvector whose eigenvalue has the smallest real part."""
+        values, vectors = self.eigenpairs or np.linalg.eig(self.matrix)
+        return np.asarray(vectors[:, np.argmin(values.real)], dtype=np.complex128)
 
     @property
     def margin(self) -> float:
@@ -40,27 +57,27 @@ def judge(matrix: Matrix, error: Matrix) -> Stability:
     Three tests run, cheapest first: definiteness, an error disc around each eigenvalue, and a
     Lyapunov certificate, which still works where eigenvalues are defective and discs are useless.
     """
-    if _dominates(matrix, error):
-        return Stability(Verdict.STABLE, _eigenvalues(matrix))
-    if _dominates(-matrix, error):
-        return Stability(Verdict.UNSTABLE, _eigenvalues(matrix))
-    values, radii = _discs(matrix, error)
+    if dominates(matrix, error):
+        return Stability(Verdict.STABLE, matrix)
+    if dominates(-matrix, error):
+        return Stability(Verdict.UNSTABLE, matrix)
+    values, right, radii = _discs(matrix, error)
     if (values.real < -radii).any():
-        return Stability(Verdict.UNSTABLE, values)
+        return Stability(Verdict.UNSTABLE, matrix, (values, right))
     if (values.real > radii).all():
-        return Stability(Verdict.STABLE, values)
+        return Stability(Verdict.STABLE, matrix, (values, right))
     verdict = _certify(matrix, error)
     margin = values.real.min()
     if verdict is Verdict.UNDECIDED and margin < 0:
         # Eigenvalues on the axis spoil the certificate, but not that of A shifted to the right.
         shifted = _certify(matrix - 0.5 * margin * np.eye(len(matrix)), error)
         verdict = shifted if shifted is Verdict.UNSTABLE else verdict
-    return Stability(verdict, values)
+    return Stability(verdict, matrix, (values, right))
 
 
 def judge_contraction(matrix: Matrix, error: Matrix) -> Verdict:
     """Decide whether ρ(M) < 1."""
-    values, radii = _discs(matrix, error)
+    values, _, radii = _discs(matrix, error)
     if (np.abs(values) > 1 + radii).any():
         return Verdict.UNSTABLE
     if (np.abs(values) < 1 - radii).all():
@@ -79,14 +96,24 @@ def judge_contraction(matrix: Matrix, error: Matrix) -> Verdict:
 
 def positive_definite(matrix: Matrix, error: Matrix) -> bool | None:
     """Decide whether xᵀAx > 0 for every x ≠ 0; None if rounding decides."""
-    if _dominates(matrix, error):
+    if dominates(matrix, error):
         return True
-    direction = np.linalg.eigh(matrix + matrix.T)[1][:, 0]
+    direction = scipy.linalg.eigh(matrix + matrix.T, subset_by_index=(0, 0))[1][:, 0]
     slack = np.abs(direction) @ error @ np.abs(direction)
     return False if direction @ matrix @ direction < -slack else None
 
 
-def _dominates(matrix: Matrix, error: Matrix) -> bool:
+def fixed_point(matrix: Matrix, right_side: Vector) -> Vector | None:
+    """Solve Aθ = b for whitened features, A = I − γΠP; None if A is singular to rounding."""
+    factors, pivots, info = dgetrf(matrix)
+    # Measured against I as well as A, because forming I − γΠP can cancel.
+    if info or dgecon(factors, 1 + np.abs(matrix).sum(axis=0).max())[0] < rounding(len(matrix)):
+        return None
+    theta: Vector = dgetrs(factors, pivots, right_side)[0]
+    return theta
+
+
+def dominates(matrix: Matrix, error: Matrix) -> bool:
     """Prove that A + E is positive definite for every |E| ≤ error."""
     diagonal = matrix.diagonal()
     if diagonal.min() <= 0:
@@ -116,12 +143,8 @@ def eigentriples(matrix: Matrix) -> tuple[Complex, Complex, Complex]:
     return real + 1j * imaginary, left, right
 
 
-def _eigenvalues(matrix: Matrix) -> Complex:
-    return np.linalg.eigvals(matrix).astype(np.complex128, copy=False)
-
-
-def _discs(matrix: Matrix, error: Matrix) -> tuple[Complex, Vector]:
-    """Return the eigenvalues, and how far the error and the eigensolver may have moved each.
+def _discs(matrix: Matrix, error: Matrix) -> tuple[Complex, Complex, Vector]:
+    """Return the eigenpairs, and how far the error and the solver may have moved each value.
 
     To first order λ moves by yᴴEx / yᴴx, and the solver's share of Ex is its residual. In a
     cluster of m eigenvalues the move can be m times that, as it is for a Jordan block.
@@ -132,7 +155,7 @@ def _discs(matrix: Matrix, error: Matrix) -> tuple[Complex, Vector]:
         radii = (np.abs(left) * push).sum(axis=0) / np.abs((left.conj() * right).sum(axis=0))
         radii = np.where(np.isnan(radii), np.inf, 2 * radii)
         cluster = (np.abs(values[:, None] - values) <= len(values) * radii[:, None]).sum(axis=1)
-        return values, radii * cluster
+        return values, right, radii * cluster
 
 
 def _certify(matrix: Matrix, error: Matrix) -> Verdict:
@@ -144,7 +167,7 @@ def _certify(matrix: Matrix, error: Matrix) -> Verdict:
     if witness is None:
         return Verdict.UNDECIDED
     slack = np.abs(witness) @ (error + rounding(len(matrix)) * np.abs(matrix))
-    if not _dominates(witness @ matrix, slack):
+    if not dominates(witness @ matrix, slack):
         return Verdict.UNDECIDED
     return Verdict.STABLE if np.linalg.eigvalsh(witness)[0] > 0 else Verdict.UNSTABLE
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stablerep.algorithms.td import nested_stability
 from stablerep.analysis.accuracy import nested_errors
-from stablerep.analysis.stability import nested_stability
 from stablerep.arrays import Array, Matrix
 from stablerep.exceptions import NoConvergenceError
 from stablerep.linalg.geometry import orthonormalise

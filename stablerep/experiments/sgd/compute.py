@@ -6,9 +6,8 @@ import numpy as np
 from pydantic import Field, field_validator, model_validator
 
 from stablerep import limits
+from stablerep.algorithms import td
 from stablerep.analysis.accuracy import span_errors
-from stablerep.analysis.diagnosis import verdicts
-from stablerep.analysis.modelled import summarise, whiten
 from stablerep.arrays import Matrix
 from stablerep.learning.learners import learn, require_learnable, scorable
 from stablerep.learning.recipes import PAPER_RECIPES, RECIPES, Recipe
@@ -20,6 +19,7 @@ from stablerep.pipeline.stage import Result
 from stablerep.pipeline.text import aligned, number, share
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import AnyCase, Whole
+from stablerep.projection.model import project_model
 from stablerep.representations import decompose
 
 # Enough seeds side by side to share NumPy's overhead, and few enough to stay in cache.
@@ -115,13 +115,13 @@ def _score(problem: Problem, learned: Matrix) -> Row:
     if (features := scorable(problem, learned)) is None:
         undecided = dict.fromkeys(("verdict", "whitened_verdict"), "undecided")
         return undecided | {"note": "training diverged"}
-    system, (verdict, whitened), _ = verdicts(summarise(problem, features), problem.discount, None)
-    return vars(span_errors(problem, whiten(problem, features, system))) | {
-        "verdict": verdict,
-        "margin": system.given.margin,
-        "whitened_verdict": whitened,
-        "whitened_margin": system.whitened.margin,
-        "rank": system.rank,
+    projection = project_model(problem, features)
+    return vars(span_errors(problem, projection.basis)) | {
+        "verdict": projection.verdict(td.given),
+        "margin": projection.operator.given.margin,
+        "whitened_verdict": projection.verdict(td.whitened),
+        "whitened_margin": projection.operator.whitened.margin,
+        "rank": projection.rank,
     }
 
 

@@ -6,9 +6,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from stablerep.analysis.modelled import check_model
-from stablerep.analysis.stability import iteration_matrix
-from stablerep.analysis.td import Outcome, Run, expected_td, sampled_td
+from stablerep.analysis.check import diagnose
+from stablerep.analysis.simulation import Outcome, Run, expected_td, sampled_td
 from stablerep.arrays import Mask, Matrix, Vector
 from stablerep.exceptions import InputError
 from stablerep.experiments.exact import compute as exact
@@ -21,6 +20,7 @@ from stablerep.pipeline.text import aligned
 from stablerep.problems.model import Example
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import Block, Real, Whole
+from stablerep.projection.model import iteration_matrix, project_model
 from stablerep.representations import decompose
 from stablerep.seeds import generator
 
@@ -113,11 +113,11 @@ def run_method(
 def _run_example(problem: Problem, example: Example, sampled: Sampled, seed: int) -> Iterator[Row]:
     """Run the example's own features, and the same span whitened, from the same start values."""
     own = example.features
-    whitened = own @ check_model(problem, own).transform
+    whitened = own @ project_model(problem, own).operator.transform
     starts = example.start, inner(problem.xi, whitened, own @ example.start)
     names = "example", "example-whitened"
     for name, features, start in zip(names, (own, whitened), starts, strict=True):
-        check = check_model(problem, features)
+        check = diagnose(project_model(problem, features))
         row = {key: getattr(check, key) for key in ("rank", "verdict", "margin")}
         row |= {"method": name, "d": check.dimension, "relative_td_error": check.relative_td_error}
         moving = np.linalg.svd(features)[2][: check.rank].T  # TD never moves the other weights

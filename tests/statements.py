@@ -4,8 +4,6 @@ These are dense and literal, for small problems with ξ > 0. They share no short
 verdicts, so that tests can reach each answer by two routes. docs/theory.md is their index.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import scipy.linalg
 
@@ -14,16 +12,6 @@ from stablerep.arrays import Complex, Matrix, Vector
 from stablerep.exceptions import NotDefinedError
 from stablerep.linalg.geometry import inner, norm, orthonormalise, reject
 from stablerep.problems.problem import Problem
-from stablerep.tolerances import EPS
-
-EIGENBASIS_PAIRS = 3_000
-
-
-class InvarianceBounds(NamedTuple):
-    """Ξ-orthonormal features are stable if their invariance error is below either bound."""
-
-    eigenbasis: float | None  # Theorem 4.2; 0 if P is defective, None if too large to compute
-    coverage: float  # needs neither κ nor a diagonalisable P
 
 
 def transition_matrix(problem: Problem) -> Matrix:
@@ -76,21 +64,6 @@ def iteration_rate(problem: Problem, d: int) -> float:
     """Proposition 4.1: |λ_{d+1} / λ_d|, by which orthogonal iteration contracts at each step."""
     moduli = np.sort(np.abs(np.linalg.eigvals(transition_matrix(problem))))[::-1]
     return float(moduli[d] / moduli[d - 1])
-
-
-def invariance_bounds(problem: Problem) -> InvarianceBounds:
-    """Return (1 − γ)/γ times 1/κ_Ξ (Theorem 4.2), and times √(min ξ) (proved in docs/theory.md)."""
-    if problem.discount == 0:
-        return InvarianceBounds(np.inf, np.inf)
-    room, least = (1 - problem.discount) / problem.discount, float(problem.xi.min())
-    if least == 0:
-        return InvarianceBounds(0.0, 0.0)
-    eigenbasis = None
-    if problem.size <= EIGENBASIS_PAIRS:
-        singular = np.linalg.svd(np.linalg.eig(_whitened(problem))[1], compute_uv=False)
-        inverse = float(singular[-1] / singular[0])
-        eigenbasis = room * inverse if inverse > problem.size * EPS else 0.0
-    return InvarianceBounds(eigenbasis, room * float(np.sqrt(least)))
 
 
 def krylov_invariance(problem: Problem, d: int) -> float:

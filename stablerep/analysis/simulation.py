@@ -5,11 +5,11 @@ from enum import StrEnum
 
 import numpy as np
 
-from stablerep.analysis.stability import iteration_matrix
 from stablerep.arrays import Matrix, Vector
 from stablerep.linalg.geometry import inner, norm
 from stablerep.problems.problem import Problem
 from stablerep.problems.sampling import outcomes
+from stablerep.projection.model import iteration_matrix
 
 
 class Outcome(StrEnum):

@@ -1,0 +1,164 @@
+"""The answer to "will it diverge?", with its cause, as one record."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields
+from functools import partial, reduce
+from typing import Any, Literal
+
+import numpy as np
+
+from stablerep.algorithms import ALGORITHMS, fqe, td
+from stablerep.algorithms.finding import Finding
+from stablerep.analysis.bootstrap import Blocks, checked_resamples, stable_share
+from stablerep.analysis.coverage import blames_coverage, uncovered_share
+from stablerep.analysis.discount import critical_discount
+from stablerep.analysis.drivers import driving_pairs, driving_rows
+from stablerep.arrays import Complex, Matrix, Vector
+from stablerep.exceptions import InputError, suggest
+from stablerep.linalg.inertia import Verdict
+from stablerep.projection.projection import DataSource, Projection
+
+Cause = Literal["basis", "coverage", "span"]
+
+ROWS_PER_RANK = 50  # below this, sampling noise alone often decides the verdict
+TESTS = {"verdict": td.given, "whitened verdict": td.whitened, "fitted Q verdict": fqe.contracts}
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """What `check` finds, for expected updates on fixed features; see docs/check.md.
+
+    Costly attributes are computed when first read, from nothing that the caller can still change.
+    """
+
+    verdict: Verdict  # of TD(0) on the features as given
+    margin: float  # smallest real part in Spec(A_Φ), on the row space
+    whitened_verdict: Verdict  # of the same span, Ξ-orthonormalised
+    whitened_margin: float
+    fqe_verdict: Verdict  # of fitted Q evaluation: ρ(γΠP) < 1
+    positive_definite: bool | None  # stable under every reparametrisation (Theorem 4.3)
+    cause: Cause | None
+    dimension: int
+    rank: int
+    uncovered_share: float  # of the bootstrap target, left unconstrained by the data
+    max_expected_step_size: float | None
+    critical_discount: float | None
+    weights: Vector | None = field(repr=False)  # the TD fixed point of least norm
+    discount: float
+    transform: Matrix = field(repr=False)  # (d, rank): Φ·transform is whitened
+    eigenvalues: Complex = field(repr=False)  # of A_Φ, on the row space
+    whitened_eigenvalues: Complex = field(repr=False)
+    stable_share: float | None = None  # of bootstrap resamples
+    relative_td_error: float | None = None  # ‖Q − Φθ*‖_Ξ / ‖Q‖_Ξ; needs a model
+    diverging_pairs: tuple[str, ...] = ()  # the pairs or rows that feed the divergence most
+    notes: tuple[str, ...] = ()
+    finding: Finding = None  # type: ignore[assignment]  # for the algorithm that was asked about
+
+    def __getattribute__(self, name: str) -> Any:
+        # A field may hold a `partial` that computes it. Reading __dict__ (as `vars`, `copy` and
+        # `pickle` do) computes them all, so that this stays the plain dataclass that it looks.
+        if name == "__dict__":
+            return {entry.name: getattr(self, entry.name) for entry in fields(Check)}
+        value = object.__getattribute__(self, name)
+        if isinstance(value, partial):
+            object.__setattr__(self, name, value := value())
+        return value
+
+    def __reduce__(self) -> tuple[type["Check"], tuple[Any, ...]]:
+        return Check, tuple(vars(self).values())
+
+    def to_dict(self, without: Sequence[str] = ()) -> dict[str, Any]:
+        """Return the findings as plain values for JSON, without the matrices and spectra."""
+        keys = [entry.name for entry in fields(self) if entry.repr and entry.name not in without]
+        return {key: _plain(getattr(self, key)) for key in [*keys, "weights"]}
+
+
+def diagnose(
+    projection: Projection,
+    algorithm: str = "td",
+    bootstrap: int = 0,
+    seed: int = 0,
+    blocks: Blocks | None = None,
+    remarks: Sequence[str] = (),
+) -> Check:
+    """Judge projected features. Whatever needs the rows of a batch is done at once."""
+    if algorithm not in ALGORITHMS:
+        raise InputError(f"unknown algorithm '{algorithm}'. {suggest(str(algorithm), ALGORITHMS)}")
+    operator, source, verdict = projection.operator, projection.source, projection.verdict(td.given)
+    share, notes = None, list[str]()
+    drivers: Callable[[], tuple[str, ...]] = tuple
+    if not isinstance(source, DataSource):
+        drivers = partial(driving_pairs, projection, source)
+    else:
+        if batch := source.batch:
+            rows, notes = driving_rows(projection, batch)
+            drivers = partial(tuple, rows)
+            if checked_resamples(bootstrap, seed, batch.width):
+                blocks = Blocks(batch.width, batch.episode is not None)
+                blocks = reduce(Blocks.with_rows, batch.chunks(), blocks)
+        if blocks and bootstrap:
+            share, caveats = stable_share(blocks, projection, bootstrap, seed)
+            notes += caveats
+        if source.totals.rows < ROWS_PER_RANK * operator.rank:
+            notes.append(
+                f"too few rows: {source.totals.rows:,} for rank {operator.rank}. The verdict is "
+                f"for replaying these rows; below about {ROWS_PER_RANK} rows per rank it says "
+                "little about fresh data."
+            )
+    later: dict[str, Callable[[], object]] = {
+        "margin": lambda: operator.given.margin,
+        "whitened_verdict": lambda: projection.verdict(td.whitened),
+        "whitened_margin": lambda: operator.whitened.margin,
+        "fqe_verdict": lambda: projection.verdict(fqe.contracts),
+        "positive_definite": lambda: _definite(projection),
+        "cause": lambda: cause(projection),
+        "uncovered_share": lambda: uncovered_share(projection),
+        "max_expected_step_size": lambda: _step_size(projection),
+        "critical_discount": lambda: critical_discount(operator),
+        "weights": lambda: operator.fixed_point,
+        "transform": lambda: operator.transform.copy(),
+        "eigenvalues": lambda: operator.given.eigenvalues.copy(),
+        "whitened_eigenvalues": lambda: operator.whitened.eigenvalues.copy(),
+        "relative_td_error": lambda: projection.relative_error,
+        "diverging_pairs": drivers if verdict is Verdict.UNSTABLE else tuple,
+        "notes": lambda: (*remarks, *projection.rank_notes(TESTS), *notes),
+        "finding": lambda: ALGORITHMS[algorithm].judge(projection),
+    }
+    deferred: dict[str, Any] = {name: partial(compute) for name, compute in later.items()}
+    return Check(
+        verdict=verdict,
+        dimension=projection.dimension,
+        rank=projection.rank,
+        discount=projection.discount,
+        stable_share=share,
+        **deferred,
+    )
+
+
+def cause(projection: Projection) -> Cause | None:
+    """Say why TD(0) is unstable, if it is and if the whitened verdict tells."""
+    if projection.verdict(td.given) is not Verdict.UNSTABLE:
+        return None
+    whitened = projection.verdict(td.whitened)
+    if whitened is Verdict.UNSTABLE:
+        return "coverage" if blames_coverage(projection) else "span"
+    return "basis" if whitened is Verdict.STABLE else None
+
+
+def _definite(projection: Projection) -> bool | None:
+    answers = {operator.definite for operator in (projection.operator, *projection.neighbours)}
+    return answers.pop() if len(answers) == 1 else None
+
+
+def _step_size(projection: Projection) -> float | None:
+    """Return min 2 Re λ / |λ|², below which ρ(I − ηA) < 1 (Proposition 3.1)."""
+    values = projection.operator.given.eigenvalues
+    if projection.verdict(td.given) is not Verdict.STABLE or values.real.min() <= 0:
+        return None
+    return float((2 * values.real / np.abs(values) / np.abs(values)).min())
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Finding):
+        return {key: _plain(part) for key, part in vars(value).items()}
+    return value.tolist() if isinstance(value, np.ndarray) else value

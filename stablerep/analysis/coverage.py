@@ -1,0 +1,34 @@
+"""How much of the bootstrap target the data leave unconstrained, and whether that is to blame."""
+
+import numpy as np
+
+from stablerep.linalg.geometry import inner
+from stablerep.linalg.inertia import Verdict, judge
+from stablerep.projection.model import unvisited_share
+from stablerep.projection.projection import Projection
+
+# Without a model the uncovered part cannot be taken out to see what it does, so it is blamed
+# from this share on.
+BLAMED_SHARE = 0.01
+
+
+def uncovered_share(projection: Projection) -> float:
+    """Return the next-pair mass on unvisited pairs or, from data, the energy of Φ′ outside V."""
+    if projection.model:
+        return unvisited_share(projection.model.problem)
+    next_gram, row_space = projection.svd.next_gram, projection.operator.row_space
+    if projection.rank == projection.dimension or not next_gram.trace():
+        return 0.0
+    outside = np.eye(projection.dimension) - row_space @ row_space.T
+    return float(np.clip(np.sum((outside @ next_gram) * outside) / next_gram.trace(), 0, 1))
+
+
+def blames_coverage(projection: Projection) -> bool:
+    """Tell whether an unstable span would be stable if nothing bootstrapped outside the data."""
+    share, operator = uncovered_share(projection), projection.operator
+    if not projection.model or not share:
+        return share >= BLAMED_SHARE
+    problem, whitened = projection.model.problem, projection.model.features @ operator.transform
+    covered = inner(problem.xi, whitened, problem.step((problem.xi > 0)[:, None] * whitened))
+    matrix = np.eye(operator.rank) - problem.discount * covered
+    return judge(matrix, operator.whitened_error).verdict is Verdict.STABLE

@@ -1,0 +1,1 @@
+"""From features, with a Problem or a Batch, to the small matrices that decide."""

@@ -1,0 +1,96 @@
+"""Two ways to hold any number of transitions in O(d²) numbers. Both are values, which add.
+
+`GramSums` is fast, but squaring the features halves their digits. `RunningQR` keeps every digit, at
+about five times the cost. Smooth networks need it, as their singular values run down to the noise.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dtpqrt
+
+from stablerep.arrays import Matrix, Vector
+from stablerep.exceptions import InputError
+from stablerep.problems.batch import Chunk, RowTotals
+from stablerep.projection.svd import FeatureSVD, svd_of_rows, svd_of_sums
+
+QR_BLOCK = 32
+
+
+@dataclass(frozen=True, eq=False)
+class GramSums:
+    gram: Matrix  # Σ w φφᵀ
+    cross: Matrix  # Σ w φφ′ᵀ
+    next_squares: Vector  # the diagonal of Σ w φ′φ′ᵀ. Only dependent columns need the rest.
+    reward: Vector  # Σ w φr
+    totals: RowTotals
+
+    @classmethod
+    def of(
+        cls, phi: Matrix, next_phi: Matrix, reward: Vector | None, totals: RowTotals
+    ) -> "GramSums":
+        rewarded = np.zeros(phi.shape[1]) if reward is None else reward @ phi
+        squares = np.einsum("ij,ij->j", next_phi, next_phi)
+        return cls(phi.T @ phi, phi.T @ next_phi, squares, rewarded, totals)
+
+    def plus(self, other: "GramSums", times: float = 1.0) -> "GramSums":
+        return GramSums(
+            self.gram + times * other.gram,
+            self.cross + times * other.cross,
+            self.next_squares + times * other.next_squares,
+            self.reward + times * other.reward,
+            self.totals.plus(other.totals, times),
+        )
+
+    def svd(self) -> FeatureSVD:
+        totals, mass = self.totals, _mass(self.totals)
+        moments = self.gram / mass, self.cross / mass, np.diag(self.next_squares / mass)
+        reward = self.reward / mass if totals.rewarded else None
+        return svd_of_sums(*moments, reward, totals.terms, totals.precision)
+
+
+@dataclass(frozen=True, eq=False)
+class RunningQR:
+    """The R of a QR factorisation of [Φ, Φ′, r]. Its 2d + 1 rows stand in for the transitions."""
+
+    triangle: Matrix
+    totals: RowTotals
+
+    @classmethod
+    def empty(cls, width: int) -> "RunningQR":
+        return cls(np.zeros((2 * width + 1,) * 2, order="F"), RowTotals())
+
+    @property
+    def width(self) -> int:
+        return len(self.triangle) // 2
+
+    def with_rows(self, chunk: Chunk) -> "RunningQR":
+        reward = np.zeros(len(chunk.phi)) if chunk.reward is None else chunk.reward
+        rows = np.column_stack([chunk.phi, chunk.next_phi, reward])
+        return RunningQR(self._absorb(rows, 0), self.totals.plus(chunk.totals))
+
+    def plus(self, other: "RunningQR", times: float = 1.0) -> "RunningQR":
+        triangle = self._absorb(np.sqrt(times) * other.triangle, len(other.triangle))
+        return RunningQR(triangle, self.totals.plus(other.totals, times))
+
+    def sums(self) -> GramSums:
+        return GramSums.of(*self._parts(), self.totals)
+
+    def svd(self) -> FeatureSVD:
+        row_weights = np.full(len(self.triangle), 1 / _mass(self.totals))
+        return svd_of_rows(row_weights, *self._parts(), self.totals.terms, self.totals.precision)
+
+    def _parts(self) -> tuple[Matrix, Matrix, Vector | None]:
+        rows, width = self.triangle, self.width
+        return rows[:, :width], rows[:, width:-1], rows[:, -1] if self.totals.rewarded else None
+
+    def _absorb(self, rows: Matrix, triangular: int) -> Matrix:
+        block = min(QR_BLOCK, len(self.triangle))
+        triangle: Matrix = dtpqrt(triangular, block, self.triangle, rows)[0]
+        return triangle
+
+
+def _mass(totals: RowTotals) -> float:
+    if not totals.mass:
+        raise InputError("every weight is zero. Give some rows a positive weight.")
+    return totals.mass

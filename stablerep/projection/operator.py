@@ -1,0 +1,96 @@
+"""The TD system on the row space of the visited features, with bounds on its rounding.
+
+TD never moves its weights outside that space. On it, A_Φ is orthogonally similar to T Â Tᵀ, where
+Â = I − γH is the iteration matrix of the whitened features and T is triangular, with its rows in
+falling order of size. The QR algorithm resolves the small eigenvalues of such a graded matrix,
+which it would lose in A_Φ formed plainly.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg
+
+from stablerep.arrays import Complex, Matrix, Vector
+from stablerep.linalg.inertia import (
+    Stability,
+    Verdict,
+    dominates,
+    fixed_point,
+    judge,
+    judge_contraction,
+    positive_definite,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class ProjectedOperator:
+    """ΠPΠ in whitened coordinates. It is neither stochastic nor non-negative."""
+
+    induced: Matrix  # H = (ΦM)ᵀ Ξ Φ′M, (k, k)
+    projected_reward: Vector | None  # (ΦM)ᵀ Ξ r
+    discount: float
+    transform: Matrix  # M (d, k): ΦM is Ξ-orthonormal
+    row_space: Matrix  # V (d, k), orthonormal
+    triangle: Matrix  # T (k, k): ΦV = ΦM Tᵀ
+    whitened_error: Matrix  # bounds the error in each entry of H, and of Â at any discount
+    given_error: Matrix  # the same for T Â Tᵀ
+
+    @property
+    def rank(self) -> int:
+        return len(self.induced)
+
+    @cached_property
+    def whitened_matrix(self) -> Matrix:
+        return np.eye(self.rank) - self.discount * self.induced
+
+    def matrix(self, discount: float) -> Matrix:
+        """Return Vᵀ A_Φ V at any discount."""
+        return self.triangle @ (np.eye(self.rank) - discount * self.induced) @ self.triangle.T
+
+    @cached_property
+    def definite(self) -> bool | None:
+        return self._dominant or positive_definite(self.whitened_matrix, self.whitened_error)
+
+    @cached_property
+    def given(self) -> Stability:
+        """The stability of the features as they are."""
+        if self._dominant:  # Theorem 4.3 holds however badly T is scaled
+            return Stability(Verdict.STABLE, self.matrix(self.discount))
+        return judge(self.matrix(self.discount), self.given_error)
+
+    @cached_property
+    def whitened(self) -> Stability:
+        return judge(self.whitened_matrix, self.whitened_error)
+
+    @cached_property
+    def contraction(self) -> Verdict:
+        """Is ρ(γH) < 1?"""
+        if self.whitened.verdict is Verdict.UNSTABLE:
+            return Verdict.UNSTABLE  # Re λ > 1/γ puts λ outside the disc too
+        return judge_contraction(self.discount * self.induced, self.whitened_error)
+
+    @cached_property
+    def fixed_point(self) -> Vector | None:
+        """The θ (d,) of least norm with A_Φ θ = b, if there are rewards and it exists."""
+        if self.projected_reward is None:
+            return None
+        if (theta := fixed_point(self.whitened_matrix, self.projected_reward)) is None:
+            return None
+        return self.row_space @ (self.row_space.T @ (self.transform @ theta))
+
+    @cached_property
+    def deciding_direction(self) -> Complex:
+        """The weights (d,) of the least stable mode or, if A ≻ 0, of the least definite one."""
+        if self._dominant:
+            symmetric = self.whitened_matrix + self.whitened_matrix.T
+            mode = scipy.linalg.eigh(symmetric, subset_by_index=(0, 0))[1][:, 0]
+        else:
+            mode = self.triangle.T @ self.given.slowest_mode
+        direction: Complex = self.transform @ (mode / np.linalg.norm(mode))
+        return direction
+
+    @cached_property
+    def _dominant(self) -> bool:
+        return dominates(self.whitened_matrix, self.whitened_error)

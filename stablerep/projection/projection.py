@@ -1,0 +1,136 @@
+"""The one object that every verdict is read from: the operator, at each rank that may be meant."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stablerep.arrays import Array, Matrix
+from stablerep.exceptions import InputError
+from stablerep.linalg.geometry import inner, norm, weighted_qr
+from stablerep.linalg.inertia import Verdict, fixed_point
+from stablerep.problems.batch import Batch, RowTotals
+from stablerep.problems.problem import Problem
+from stablerep.projection.operator import ProjectedOperator
+from stablerep.projection.svd import FeatureSVD
+from stablerep.tolerances import NEARBY_CUT, rank_cut
+
+Test = Callable[[ProjectedOperator], Verdict]
+
+
+@dataclass(frozen=True, eq=False)
+class ModelSource:
+    problem: Problem
+    features: Array  # (n, d), a copy in the dtype that they came in
+
+
+@dataclass(frozen=True, eq=False)
+class DataSource:
+    totals: RowTotals
+    batch: Batch | None = None  # if the rows can still be read
+
+
+@dataclass(frozen=True, eq=False)
+class Projection:
+    source: ModelSource | DataSource
+    svd: FeatureSVD
+    discount: float
+    rank_tol: float | None
+
+    def __post_init__(self) -> None:
+        checked_rank_tol(self.rank_tol)
+
+    @property
+    def model(self) -> ModelSource | None:
+        return self.source if isinstance(self.source, ModelSource) else None
+
+    @property
+    def modelled(self) -> ModelSource:
+        """The source, for what cannot be done without a model."""
+        if not self.model:
+            raise InputError("this needs a problem or a tabular log, not only rows of features.")
+        return self.model
+
+    @property
+    def dimension(self) -> int:
+        return len(self.svd.live)
+
+    @property
+    def cut(self) -> float:
+        """Singular values of the unit-norm columns count as zero below this."""
+        return max(self.rank_tol or rank_cut(self.svd.precision), self.svd.resolution)
+
+    @property
+    def rank(self) -> int:
+        return self.svd.rank(self.cut)
+
+    @cached_property
+    def operator(self) -> ProjectedOperator:
+        return self.svd.project(self.rank, self.discount)
+
+    @cached_property
+    def neighbours(self) -> list[ProjectedOperator]:
+        """The operators that a slightly different cut would give."""
+        ranks = {self.svd.rank(self.cut / NEARBY_CUT), self.svd.rank(self.cut * NEARBY_CUT)}
+        return [self.svd.project(rank, self.discount) for rank in sorted(ranks - {self.rank})]
+
+    def verdict(self, test: Test) -> Verdict:
+        """Apply a test. A verdict that a nearby rank cut does not share is undecided."""
+        own = test(self.operator)
+        return own if all(test(other) is own for other in self.neighbours) else Verdict.UNDECIDED
+
+    @cached_property
+    def basis(self) -> Matrix:
+        """With a model, a Ξ-orthonormal basis (n, k). The QR removes what rounding left in ΦM."""
+        return weighted_qr(
+            self.modelled.problem.xi, self.modelled.features @ self.operator.transform
+        )
+
+    @cached_property
+    def relative_error(self) -> float | None:
+        """‖Q − Φθ*‖_Ξ / ‖Q‖_Ξ, if there is a model and a fixed point θ*, and Q ≠ 0."""
+        if not self.model:
+            return None
+        problem, basis = self.model.problem, self.basis
+        matrix = np.eye(self.rank) - self.discount * inner(problem.xi, basis, problem.step(basis))
+        theta = fixed_point(matrix, inner(problem.xi, basis, problem.reward))
+        if theta is None or not (scale := norm(problem.xi, problem.values)):
+            return None
+        return norm(problem.xi, problem.values - basis @ theta) / scale
+
+    def rank_notes(self, tests: Mapping[str, Test]) -> list[str]:
+        """Say what the cut leaves out or in, and which of the named verdicts hangs on it."""
+        notes, svd, cut = [], self.svd, self.cut
+        single, smallest = rank_cut(float(np.finfo(np.float32).eps)), svd.singular[self.rank - 1]
+        if self.rank_tol is None and smallest < single:
+            notes.append(
+                f"some columns are dependent to within {smallest:.0e}, and count as distinct. If "
+                f"they were computed in float32 or rounded when saved, set `rank_tol` {single:.0e}."
+            )
+        # Rounding the input explains singular values up to about one unit of its precision.
+        if count := int(np.sum(svd.singular[self.rank :] > max(2 * svd.precision, svd.resolution))):
+            notes.append(
+                f"{count} directions under the rank cut of {cut:.0e} are left out of the verdict, "
+                f"though they may be real. TD(0) moves {cut**-2:.0e} times more slowly there."
+            )
+        if self.rank_tol is not None and self.rank_tol < svd.resolution:
+            notes.append(
+                f"`rank_tol` was raised to {cut:.1e}, the least that the arithmetic resolves."
+            )
+        for other in self.neighbours:
+            for name, test in tests.items():
+                if (own := test(self.operator)) not in (test(other), Verdict.UNDECIDED):
+                    notes.append(
+                        f"the {name} is {own} at rank {self.rank} but {test(other)} at rank "
+                        f"{other.rank}, and the input's precision does not settle the rank. Remove "
+                        f"the nearly dependent columns, or set `rank_tol` (it is {cut:.0e})."
+                    )
+                    break
+        return notes
+
+
+def checked_rank_tol(rank_tol: float | None) -> float | None:
+    if rank_tol is not None and not 0 < rank_tol < 1:
+        raise InputError(f"rank_tol is {rank_tol}. It must lie between 0 and 1.")
+    return rank_tol
