@@ -12,7 +12,7 @@ from stablerep.algorithms.finding import Finding
 from stablerep.analysis.bootstrap import Blocks, checked_resamples, stable_share
 from stablerep.analysis.coverage import blames_coverage, uncovered_share
 from stablerep.analysis.discount import critical_discount
-from stablerep.analysis.drivers import driving_pairs, driving_rows
+from stablerep.analysis.drivers import ROWS_PER_RANK, driving_pairs, driving_rows
 from stablerep.arrays import Complex, Matrix, Vector
 from stablerep.exceptions import InputError, suggest
 from stablerep.linalg.inertia import Verdict
@@ -20,7 +20,6 @@ from stablerep.projection.projection import DataSource, Projection
 
 Cause = Literal["basis", "coverage", "span"]
 
-ROWS_PER_RANK = 50  # below this, sampling noise alone often decides the verdict
 TESTS = {"verdict": td.given, "whitened verdict": td.whitened, "fitted Q verdict": fqe.contracts}
 
 

@@ -18,6 +18,9 @@ from stablerep.projection.projection import ModelSource, Projection
 NAMED = 3
 # A mean of fewer effective terms than this is far from normal, and resampling misjudges it too.
 FEW_ROWS, FEW_EPISODES = 30, 5
+ROWS_PER_RANK = 50  # below this, sampling noise alone often decides the verdict
+# The same goes for the effective rows of one direction, if they are under this share of the batch.
+CONCENTRATED = 0.05
 
 
 @dataclass
@@ -62,22 +65,24 @@ def driving_rows(projection: Projection, batch: Batch) -> tuple[tuple[str, ...],
     """Return the rows that push hardest, and a note if a few rows or episodes have the leverage."""
     direction = projection.operator.deciding_direction
     parts = np.column_stack([direction.real, direction.imag])
-    push, leverage, by_episode = Shares(), Shares(), Counter[Any]()
+    push, leverage, by_episode, rows = Shares(), Shares(), Counter[Any](), 0
     for chunk in batch.chunks():
-        values, targets = ((rows @ parts) @ [1, 1j] for rows in (chunk.phi, chunk.next_phi))
+        values, targets = ((side @ parts) @ [1, 1j] for side in (chunk.phi, chunk.next_phi))
         targets *= projection.discount
         terms = np.abs(values) * (np.abs(values) + np.abs(targets))
         push.add(_push(values, targets), chunk.first.__add__)
         leverage.add(terms, chunk.first.__add__)
+        rows += len(terms)
         if chunk.episode is not None:
             labels, members = np.unique(chunk.episode, return_inverse=True)
             by_episode.update(dict(zip(labels.tolist(), np.bincount(members, terms), strict=True)))
-    groups = [("row", leverage, FEW_ROWS)]
+    few_rows = min(ROWS_PER_RANK * projection.rank, CONCENTRATED * rows)
+    groups = [("row", leverage, max(FEW_ROWS, few_rows))]
     if by_episode:
         episodes = Shares().add(np.array(list(by_episode.values())), list(by_episode).__getitem__)
         groups.append(("episode", episodes, FEW_EPISODES))
     notes = [
-        f"a few {noun}s decide the verdict: in effect {shares.effective_count:.1f} carry the least "
+        f"a few {noun}s decide the verdict: in effect {shares.effective_count:.0f} carry the least "
         f"stable direction, above all {', '.join(shares.named(f'{noun} '))}. Fresh data may give "
         "another verdict, and so may resamples."
         for noun, shares, few in groups

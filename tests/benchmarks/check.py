@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from stablerep.cli.inputs import check_file
+from stablerep.analysis.check import diagnose
+from stablerep.cli.inputs import projected
 from tests.benchmarks.peers import race, row
 
 ROWS, WIDTH, CHUNK, DISCOUNT = 1_000_000, 256, 8_192, 0.99
@@ -31,15 +32,23 @@ def bare_products(folder):
     return gram, cross
 
 
+def check_folder(folder):
+    """Do what `stablerep check --json` does, which reads every key."""
+    with projected(folder, None, DISCOUNT, None, print) as (projection, _):
+        found = diagnose(projection)
+    found.to_dict()
+    return found
+
+
 def run():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         write(folder)
         (ours, found), (peer, (gram, cross)) = race(
-            lambda: check_file(folder, DISCOUNT, None), lambda: bare_products(folder), rounds=3
+            lambda: check_folder(folder), lambda: bare_products(folder), rounds=3
         )
         tracemalloc.start()
-        check_file(folder, DISCOUNT, None)
+        check_folder(folder)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     gap = abs(found.margin / np.linalg.eigvals((gram - DISCOUNT * cross) / ROWS).real.min() - 1)
