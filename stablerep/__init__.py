@@ -3,25 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from stablerep.api import (
-        Check,
-        Errors,
-        Finding,
-        InputError,
-        Monitor,
-        NoConvergenceError,
-        NoRepairError,
-        Problem,
-        Verdict,
-        check,
-        errors,
-        features,
-        invariance_bounds,
-        load_problem,
-        repair,
-        stabilise,
-    )
+    from stablerep.api import *  # noqa: F403
 
+# ruff: noqa: F405
 __all__ = [
     "Check",
     "Errors",

@@ -3,7 +3,7 @@
 import warnings
 from dataclasses import replace
 from numbers import Integral
-from typing import Never
+from typing import Any, Never
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -109,40 +109,25 @@ def check(
     """
     if problem is not None and bootstrap:
         raise InputError("the bootstrap resamples transitions. With a problem there are none.")
-    columns = reward, terminated, continuation, weight, episode
-    projection = _project(phi, next_phi, columns, problem, discount, rank_tol)
+    rows = dict(zip(COLUMNS, (reward, terminated, continuation, weight, episode), strict=True))
+    projection = _project(phi, next_phi, problem, discount, rank_tol, **rows)
     return diagnose(projection, algorithm, bootstrap, seed)
 
 
 def stabilise(
-    phi: ArrayLike,
-    next_phi: ArrayLike | None = None,
-    *,
-    reduce: bool = False,
-    problem: Problem | None = None,
-    discount: float | None = None,
-    reward: ArrayLike | None = None,
-    terminated: ArrayLike | None = None,
-    continuation: ArrayLike | None = None,
-    weight: ArrayLike | None = None,
-    episode: ArrayLike | None = None,
-    bootstrap: int = 0,
-    seed: int = 0,
-    rank_tol: float | None = None,
-    algorithm: str = "td",
+    phi: ArrayLike, next_phi: ArrayLike | None = None, *, reduce: bool = False, **keywords: Any
 ) -> Matrix:
     """Return a transform (d, k) for which TD(0) on `phi @ transform` is stable.
 
-    The arguments are those of `check`, though `bootstrap` and `seed` change nothing. Stable
+    The keywords are those of `check`, though `bootstrap` and `seed` change nothing. Stable
     features get the identity, and others are whitened. If that is not enough, `NoRepairError` is
     raised, unless `reduce` allows dropping the unstable directions; a warning then says how much
     was dropped. This promises stability, not accuracy.
     """
-    if algorithm != "td":
+    if (algorithm := keywords.pop("algorithm", "td")) != "td":
         raise InputError(f"stabilise repairs TD(0) only, not {algorithm!r}. Leave out `algorithm`.")
-    columns = reward, terminated, continuation, weight, episode
-    projection = _project(phi, next_phi, columns, problem, discount, rank_tol)
-    transform = stabilising_transform(projection, reduce)
+    used = {name: value for name, value in keywords.items() if name not in ("bootstrap", "seed")}
+    transform = stabilising_transform(_project(phi, next_phi, **used), reduce)
     if transform.note:
         warnings.warn(transform.note, stacklevel=2)
     return transform.matrix
@@ -172,17 +157,18 @@ def errors(problem: Problem, phi: ArrayLike, *, rank_tol: float | None = None) -
 def _project(
     phi: ArrayLike,
     next_phi: ArrayLike | None,
-    columns: tuple[ArrayLike | None, ...],
-    problem: Problem | None,
-    discount: float | None,
-    rank_tol: float | None,
+    problem: Problem | None = None,
+    discount: float | None = None,
+    rank_tol: float | None = None,
+    **columns: ArrayLike | None,
 ) -> Projection:
+    for name in columns.keys() - COLUMNS:
+        raise TypeError(f"unexpected keyword argument '{name}'. {suggest(name, COLUMNS)}")
     if problem is None:
         if next_phi is None or discount is None or isinstance(next_phi, Problem):
             raise InputError("give (phi, problem=problem), or (phi, next_phi, discount=γ).")
-        batch = Batch.of(phi=phi, next_phi=next_phi, **dict(zip(COLUMNS, columns, strict=True)))
-        return project_batch(batch, discount, rank_tol)
-    if any(array is not None for array in (next_phi, *columns)):
+        return project_batch(Batch.of(phi=phi, next_phi=next_phi, **columns), discount, rank_tol)
+    if any(array is not None for array in (next_phi, *columns.values())):
         raise InputError("give either a problem or transitions (next_phi and the rest), not both.")
     if discount is not None:
         if (discount := checked_discount(discount)) == 1:

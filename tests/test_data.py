@@ -91,7 +91,7 @@ def test_without_episodes_a_monitor_resamples_the_same_runs_of_rows_as_check():
     other.update(**arrays)
     margin = monitor.check().margin
     assert monitor.merge(other).check().margin == pytest.approx(margin)
-    assert len(monitor._held.parts) <= 64
+    assert len(monitor._blocks.parts) <= 64
 
 
 def test_monitors_that_do_not_fit_refuse_to_merge_and_lose_nothing():
@@ -153,7 +153,7 @@ def test_repair_reduces_on_the_command_line(cli, rooms):
     np.save("phi.npy", phi := features(rooms, "successor-svd", 10))
     np.savez("batch.npz", **cases.as_rows(rooms, phi))
     assert "--reduce" in cli("repair", "batch.npz", "o.npz", "--discount", 0.99, code=3).err
-    assert "dropped" in cli("repair", "batch.npz", "o.npz", "--discount", 0.99, "--reduce").out
+    assert "Dropped" in cli("repair", "batch.npz", "o.npz", "--discount", 0.99, "--reduce").out
     assert cases.plain_margin(rooms, phi @ np.load("o.npz")["transform"]) > 0
     cli("repair", "phi.npy", "m.npz", "--problem", "four-rooms", "--reduce")
     assert np.load("m.npz")["phi"].shape[1] < 10

@@ -9,13 +9,14 @@ import numpy as np
 
 from stablerep.algorithms import ALGORITHMS, fqe, td
 from stablerep.algorithms.finding import Finding
-from stablerep.analysis.bootstrap import Blocks, checked_resamples, stable_share
+from stablerep.analysis.bootstrap import checked_resamples, stable_share
 from stablerep.analysis.coverage import blames_coverage, uncovered_share
 from stablerep.analysis.discount import critical_discount
 from stablerep.analysis.drivers import ROWS_PER_RANK, driving_pairs, driving_rows
 from stablerep.arrays import Complex, Matrix, Vector
 from stablerep.exceptions import InputError, suggest
 from stablerep.linalg.inertia import Verdict
+from stablerep.projection.blocks import Blocks
 from stablerep.projection.projection import DataSource, Projection
 
 Cause = Literal["basis", "coverage", "span"]

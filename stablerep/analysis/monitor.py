@@ -5,12 +5,12 @@ from functools import reduce
 from numpy.typing import ArrayLike
 
 from stablerep import limits
-from stablerep.analysis.bootstrap import Blocks, checked_resamples
+from stablerep.analysis.bootstrap import checked_resamples
 from stablerep.analysis.check import Check, diagnose
 from stablerep.exceptions import InputError
 from stablerep.problems.batch import Batch, checked_discount
+from stablerep.projection.blocks import BLOCKS, Blocks
 from stablerep.projection.data import project_moments
-from stablerep.projection.moments import RunningQR
 from stablerep.projection.projection import checked_rank_tol
 
 
@@ -28,7 +28,7 @@ class Monitor:
         self.discount, self.rank_tol = checked_discount(discount), checked_rank_tol(rank_tol)
         self.bootstrap, self.seed = checked_resamples(bootstrap, seed), seed
         # Batches cannot be read again if sums turn out too coarse, so every digit is kept.
-        self._held: RunningQR | Blocks | None = None
+        self._blocks: Blocks | None = None
 
     def update(
         self,
@@ -47,16 +47,10 @@ class Monitor:
         """
         columns = {"reward": reward, "terminated": terminated, "weight": weight, "episode": episode}
         batch = Batch.of(phi=phi, next_phi=next_phi, continuation=continuation, **columns)
-        held = self._held or RunningQR.empty(batch.width)
         labelled = episode is not None and batch.width <= limits.BOOTSTRAP_COLUMNS
-        if not self._held and (
-            checked_resamples(self.bootstrap, self.seed, batch.width) or labelled
-        ):
-            held = Blocks(batch.width, labelled)
-        self._require_width(batch.width)
-        for chunk in batch.chunks():
-            held = held.with_rows(chunk)
-        self._held = held
+        apart = checked_resamples(self.bootstrap, self.seed, batch.width) or labelled
+        empty = Blocks(batch.width, labelled, BLOCKS if apart else 1)
+        self._blocks = reduce(Blocks.with_rows, batch.chunks(), self._fitting(empty))
 
     def merge(self, other: "Monitor") -> "Monitor":
         """Add the rows of another monitor, which is left as it was, and return this one.
@@ -66,44 +60,32 @@ class Monitor:
         if not isinstance(other, Monitor):
             raise InputError(f"a Monitor merges with another, not with {type(other).__name__}.")
         for name in ("discount", "rank_tol"):
-            if (ours := getattr(self, name)) != (theirs := getattr(other, name)):
-                raise InputError(f"the monitors differ in {name}: {ours} and {theirs}.")
-        parts = [monitor._held for monitor in (self, other) if monitor._held]
-        blocks = [part for part in parts if isinstance(part, Blocks)]
-        if other._held:
-            self._require_width(other._held.width)
-        if len(blocks) == len(parts):
-            self._held = reduce(Blocks.plus, blocks) if blocks else None
-        elif self.bootstrap:
-            raise InputError("the other monitor kept no blocks. Give every monitor `bootstrap`.")
-        else:
-            self._held = reduce(RunningQR.plus, map(_factor, parts))
+            if (ours := getattr(self, name)) != (other_value := getattr(other, name)):
+                raise InputError(f"the monitors differ in {name}: {ours} and {other_value}.")
+        if theirs := other._blocks:
+            if self.bootstrap and theirs.most == 1:
+                raise InputError("the other monitor kept no blocks. Give each one `bootstrap`.")
+            self._blocks = self._fitting(theirs).plus(theirs) if self._blocks else theirs
         return self
 
     def check(
         self, *, algorithm: str = "td", bootstrap: int | None = None, seed: int | None = None
     ) -> Check:
         """Judge a replay of all rows so far. `bootstrap` and `seed` default to the monitor's."""
-        if self._held is None:
+        if not (blocks := self._blocks):
             raise InputError("the monitor has no rows yet. Call update first.")
         seed = self.seed if seed is None else seed
         bootstrap = self.bootstrap if bootstrap is None else bootstrap
-        blocks = self._held if isinstance(self._held, Blocks) else None
-        if checked_resamples(bootstrap, seed, self._held.width) and not blocks:
-            raise InputError(
-                "this monitor kept no blocks to resample. Make it with `bootstrap`, or give "
-                "`episode` with every batch."
-            )
-        projection = project_moments(_factor(self._held), self.discount, self.rank_tol)
+        if checked_resamples(bootstrap, seed, blocks.width) and blocks.most == 1:
+            raise InputError("this monitor kept no blocks. Give it `bootstrap`, or `episode`.")
+        projection = project_moments(blocks.total(), self.discount, self.rank_tol)
         return diagnose(projection, algorithm, bootstrap, seed, blocks)
 
-    def _require_width(self, width: int) -> None:
-        if self._held and self._held.width != width:
+    def _fitting(self, new: Blocks) -> Blocks:
+        """Return the blocks so far, which must be as wide as the new ones, or else those."""
+        if self._blocks and self._blocks.width != new.width:
             raise InputError(
-                f"phi has {width} columns, but earlier batches had {self._held.width}. "
+                f"phi has {new.width} columns, but earlier batches had {self._blocks.width}. "
                 "Use a new Monitor for other features."
             )
-
-
-def _factor(held: RunningQR | Blocks) -> RunningQR:
-    return held.total() if isinstance(held, Blocks) else held
+        return self._blocks or new

@@ -138,7 +138,7 @@ def repair(
         transform = stabilising_transform(before, reduce)
         action, after = transform.action, before
         if transform.note:
-            typer.echo(f"Reduced: {transform.note}")
+            typer.echo(transform.note[0].upper() + transform.note[1:])
         if model and action != "unchanged":
             after = project_model(model, before.modelled.features @ transform.matrix)
     if model:

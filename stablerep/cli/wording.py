@@ -9,7 +9,6 @@ from stablerep.analysis.repair import Action, Transform
 from stablerep.pipeline.text import aligned, number, share
 from stablerep.projection.projection import Projection
 
-USE = "phi @ transform and next_phi @ transform."
 CAUSES = {
     "basis": "basis. The span is stable, but this parametrisation of it is not.",
     "span": "span. These functions grow under the target policy faster than the discount shrinks "
@@ -20,7 +19,7 @@ ACTIONS = {
     "unchanged": "Already stable: the features are unchanged.",
     "whitened": "Whitened: the span and the TD fixed point are unchanged.",
     "extended": "Extended: the span holds the original one on the visited pairs, and {added} more.",
-    "reduced": "The span is smaller by {dropped}, and the TD fixed point is another.",
+    "reduced": "Reduced: the span is smaller by {dropped}, and the TD fixed point is another.",
 }
 
 
@@ -96,21 +95,15 @@ def repaired(action: Action, before: Projection, after: Projection) -> str:
 
 
 def transformed(before: Projection, transform: Transform) -> str:
-    after = (
-        transform.stability.verdict,
-        number(transform.stability.margin),
-        transform.matrix.shape[1],
-    )
-    table: list[list[object]] = [
+    found, size = transform.stability, transform.matrix.shape[1]
+    header, after = (
         ["", "verdict", "margin", "features"],
-        ["before", *_standing(before)],
-        ["after", *after],
-    ]
-    actions = {
-        "unchanged": "Already stable: `transform` is the identity.",
-        "whitened": f"Whitened: use {USE}",
-    }
-    return f"{actions.get(transform.action, f'Use {USE}')}\n{aligned(table)}"
+        ["after", found.verdict, number(found.margin), size],
+    )
+    action = f"{transform.action.capitalize()}: use phi @ transform and next_phi @ transform."
+    if transform.action == "unchanged":
+        action = "Already stable: `transform` is the identity."
+    return f"{action}\n{aligned([header, ['before', *_standing(before)], after])}"
 
 
 def _standing(projection: Projection) -> tuple[object, ...]:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stablerep import limits
-from stablerep.arrays import Array, Indices, Matrix, Vector, numbers, precision_of, require_finite
+from stablerep.arrays import Array, Mask, Matrix, Vector, numbers, precision_of, require_finite
 from stablerep.exceptions import InputError
 
 # Entries per chunk: enough rows for BLAS to run at full speed, and few enough to stay in cache.
@@ -75,8 +75,10 @@ class Chunk:
         rewarded, ending = self.reward is not None, bool((self.continuation[counted] < 1).any())
         return RowTotals(mass, int(counted.sum()), len(counted), self.precision, rewarded, ending)
 
-    def take(self, rows: Indices) -> "Chunk":
+    def take(self, rows: Mask) -> "Chunk":
         """Return some of the rows, which are then no longer numbered."""
+        if rows.all():
+            return self
         parts: dict[str, Any] = {k: a[rows] if np.ndim(a) else a for k, a in vars(self).items()}
         return Chunk(**parts)
 

@@ -60,10 +60,6 @@ class RunningQR:
     def empty(cls, width: int) -> "RunningQR":
         return cls(np.zeros((2 * width + 1,) * 2, order="F"), RowTotals())
 
-    @property
-    def width(self) -> int:
-        return len(self.triangle) // 2
-
     def with_rows(self, chunk: Chunk) -> "RunningQR":
         reward = np.zeros(len(chunk.phi)) if chunk.reward is None else chunk.reward
         rows = np.column_stack([chunk.phi, chunk.next_phi, reward])
@@ -81,7 +77,7 @@ class RunningQR:
         return svd_of_rows(row_weights, *self._parts(), self.totals.terms, self.totals.precision)
 
     def _parts(self) -> tuple[Matrix, Matrix, Vector | None]:
-        rows, width = self.triangle, self.width
+        rows, width = self.triangle, len(self.triangle) // 2
         return rows[:, :width], rows[:, width:-1], rows[:, -1] if self.totals.rewarded else None
 
     def _absorb(self, rows: Matrix, triangular: int) -> Matrix:
