@@ -73,7 +73,7 @@ def test_a_failed_write_leaves_the_earlier_artifacts_whole(cli, monkeypatch):
         raise OSError(28, "No space left on device")
 
     monkeypatch.setattr(np, "savez", full_disk)
-    assert "No space" in cli("exact", "--d-max", 3, code=2).err
+    assert "No space" in cli("exact", "--d-max", 3, code=1).err
     assert {
         path: path.read_bytes() for path in Path("outputs").glob("*.*") if path.is_file()
     } == before

@@ -1,5 +1,6 @@
 """The report and the reproduction check follow the artifacts, whatever those say."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -15,7 +16,10 @@ COMMITTED = Path(__file__).parents[1] / "outputs"
 @pytest.fixture
 def outputs(tmp_path):
     ignored = shutil.ignore_patterns(".cache", "*.npz", "*.pdf")
-    return shutil.copytree(COMMITTED, tmp_path / "outputs", ignore=ignored)
+    copy = shutil.copytree(COMMITTED, tmp_path / "outputs", ignore=ignored)
+    for record in copy.rglob("*.json"):  # without their hashes, so that tables can be changed
+        record.write_text(json.dumps(json.loads(record.read_text()) | {"files": {}}))
+    return copy
 
 
 def change(path, where, **values):

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from stablerep.pipeline.frames import Columns
 from stablerep.pipeline.runner import Runner, Work
@@ -57,15 +58,17 @@ def test_only_new_units_are_computed(cli):
     assert "reused" not in cli(*quick, "--seeds", 3).err
 
 
-def test_a_killed_stage_resumes_to_the_same_bytes(cli):
+@pytest.mark.parametrize("flags", [[], ["--force"]])
+def test_a_killed_stage_loses_no_unit_and_resumes_to_the_same_bytes(cli, flags):
     Path("map.txt").write_text(maps.four_rooms(9))
     command = [sys.executable, "-m", "stablerep", *SAMPLES, "--jobs", "1", "--out", "killed"]
-    with subprocess.Popen(command) as process:
-        while process.poll() is None and len(list(Path("killed").rglob("output.pkl"))) < 5:
+    with subprocess.Popen(command + flags) as process:
+        while process.poll() is None and len(list(Path("killed").rglob("*.pkl"))) < 5:
             time.sleep(0.005)
         os.kill(process.pid, signal.SIGKILL)
     assert not Path("killed/samples.csv").exists()
-    assert "reused" in cli(*SAMPLES, "--out", "killed").err
+    finished = len(list(Path("killed").rglob("*.pkl")))
+    assert f"reused {finished} of" in cli(*SAMPLES, "--out", "killed").err
     cli(*SAMPLES, "--out", "whole")
     assert artifacts("killed") == artifacts("whole")
 

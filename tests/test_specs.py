@@ -26,6 +26,23 @@ def test_the_other_shipped_specs_keep_to_their_own_folder(name, stage):
     assert {point.folder for _, point in expand(spec)} == {name}
 
 
+@pytest.mark.parametrize(("text", "value"), [("010", 10), ("09", 9), ("+0_10", 10), ("0x10", 16)])
+def test_a_leading_zero_does_not_make_a_number_octal(tmp_path, text, value):
+    (tmp_path / "s.yaml").write_text(f"d_max: {text}")
+    spec = read_spec(SCHEMAS["exact"], tmp_path / "s.yaml", [f"seed={text}"], {})
+    assert (spec.d_max, spec.seed) == (value, value)
+
+
+def test_a_merge_key_can_be_overridden_at_any_depth(tmp_path):
+    (tmp_path / "s.yaml").write_text(
+        "sweep:\n  problem: [&a {<<: {slip: 0.1, goal: absorb}, slip: 0.2}]\n"
+        "problem: {<<: *a, goal: restart}"
+    )
+    spec = read_spec(SCHEMAS["exact"], tmp_path / "s.yaml", [], {})
+    assert (spec.problem.slip, spec.problem.goal) == (0.2, "restart")
+    assert spec.sweep == {"problem": [{"slip": 0.2, "goal": "absorb"}]}
+
+
 def test_numbers_that_yaml_reads_as_text(tmp_path):
     (tmp_path / "s.yaml").write_text("steps: 1e4\nproblem:\nrecipes:\n  schur: {step_size: 1e-3}\n")
     spec = read_spec(SCHEMAS["sgd"], tmp_path / "s.yaml", [], {})
@@ -49,6 +66,13 @@ def test_numbers_that_yaml_reads_as_text(tmp_path):
         ("sgd", "methods: [svd]", ["'svd'", "bootstrapped-krylov"]),
         ("sgd", "recipes: {=1+1: {base: schur}}", ["=1+1"]),
         ("exact", "sweep: {problem.gaol: [absorb]}", ["problem.gaol", "'goal'"]),
+        ("exact", "folder: my run", ["folder is 'my run'", "letters, digits"]),
+        ("exact", "d_max: 1:30", ["d_max is '1:30'"]),
+        ("exact", "problem: {<<: {slip: 0}, slip: 0.1, slip: 0.2}", ["'slip' is repeated"]),
+        ("sgd", "recipes: {a: {base: schur}, A: {base: krylov}}", ["letter case"]),
+        ("exact", "problem: {source: absent.txt}", ["absent.txt"]),
+        ("exact", "problem:\n  source:\u00a0baird\n  discount: 0.9", ["no-break space"]),
+        ("exact", "problem:\n\tslip: 0", ["line 2", "tab"]),
         ("exact", "d_max: [", ["s.yaml, line"]),
         ("exact", "- 1", ["not a spec"]),
         ("exact", "d_max: !!python/object/apply:int [1]", ["s.yaml, line 1"]),

@@ -23,7 +23,7 @@ for name in STAGES:
 for command in (stages.plot, stages.report, verdicts.check, verdicts.features, verdicts.repair):
     app.command()(command)
 
-EXIT_CODES = {InputError: 2, NoRepairError: 3, NoConvergenceError: 1, OSError: 1}
+EXIT_CODES = {InputError: 2, NoRepairError: 3, NoConvergenceError: 1, OSError: 1, MemoryError: 1}
 
 
 def main() -> None:
@@ -33,5 +33,5 @@ def main() -> None:
     try:
         app(prog_name="stablerep")
     except tuple(EXIT_CODES) as error:
-        typer.echo(f"Error: {with_flags(str(error))}", err=True)
+        typer.echo(f"Error: {with_flags(str(error)) or 'out of memory.'}", err=True)
         sys.exit(next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind)))

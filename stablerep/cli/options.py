@@ -56,7 +56,9 @@ OUTPUTS = Path("outputs")
 
 def with_flags(message: str) -> str:
     """Name the flags where a message of the library names its arguments."""
-    return message.replace("`rank_tol`", "--rank-tol").replace("`reduce`", "--reduce")
+    for name in ("rank_tol", "reduce", "force", "set"):
+        message = message.replace(f"`{name}`", f"--{name.replace('_', '-')}")
+    return message
 
 
 def teller(quiet: bool) -> Callable[[str], None]:

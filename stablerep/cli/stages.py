@@ -8,7 +8,6 @@ import typer
 from typer import Option
 
 from stablerep.cli import options as o
-from stablerep.exceptions import InputError
 from stablerep.experiments import STAGES
 
 # The flags that a stage may have, and the spec key that each sets.
@@ -39,8 +38,6 @@ def stage_command(name: str) -> Callable[..., None]:
 
         flags = dict(zip(KEYS.values(), (d_max, seeds, problem, method or None), strict=True))
         settings = read_spec((stage := load()).spec, spec, assignments or [], flags)
-        if any(place.exists() and not place.is_dir() for place in (out, *out.parents)):
-            raise InputError(f"--out {out}: a file is in the way. Name a folder.")
         tell = o.teller(quiet)
         runner = Runner(out / ".cache", jobs, scheduler, force, bool(method), not quiet, tell)
         summary, paths = stage.run(settings, out, runner)

@@ -1,27 +1,26 @@
-"""Run a stage's units of work in parallel, and remember the finished ones. joblib does both."""
+"""Run a stage's units of work in parallel, and remember the finished ones."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
-from functools import cache
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
-from scipy.sparse import issparse
 from tqdm import tqdm
 
 from stablerep.exceptions import InputError, NoConvergenceError, NotDefinedError
-from stablerep.pipeline.store import environment
+from stablerep.pipeline.cache import code_fingerprint, recall, remember, trim, unit_keys
 from stablerep.problems.problem import Problem
 
 R = TypeVar("R")
 # Why a method has no result: it does not exist here, or its solver gave up.
 Failure = NotDefinedError | NoConvergenceError
 
-CACHE_BYTES = 2_000_000_000  # past this, the units that were used longest ago are forgotten
 CONNECT_SECONDS = 10
+KILLED = "a worker was killed, perhaps for want of memory. Run again with fewer jobs to resume."
+OTHER_CODE = "a worker runs another version of stablerep. Install this one there, and restart it."
 
 
 @dataclass(frozen=True)
@@ -50,33 +49,33 @@ class Runner:
 
     def run(self, works: Sequence[Work]) -> list[list[Any]]:
         """Return the results of each work's items, computing only those that are not cached."""
-        # Results are stored here and not by the workers, which may share no disk with us.
-        memory = joblib.Memory(self.cache, verbose=0)
-        stored = memory.cache(_unit, ignore=["result"])
         keys, calls, results = [], [], dict[str, Any]()
         for work in works:
-            name = work.function.__module__, work.function.__qualname__
-            prefix = joblib.hash((_code_fingerprint(), name, [*map(_content, work.arguments)]))
-            keys.append(units := {f"{prefix} {item!r}": item for item in work.items})
-            known = [key for key in units if not self.force and stored.check_call_in_cache(key)]
-            results |= {key: result for key in known if (result := stored(key)) is not None}
+            keys.append(units := unit_keys(work.function, work.arguments, work.items))
+            if self.cache and not self.force:
+                known = ((key, recall(self.cache, key, self.tell)) for key in units)
+                results |= {key: result for key, result in known if result is not None}
             missing, step = [u for u in units.items() if u[0] not in results], work.together or 1
             calls += [(work, dict(missing[k : k + step])) for k in range(0, len(missing), step)]
         total = sum(map(len, keys))
         if results:
-            self.tell(f"reused {len(results)} of {total} units; --force recomputes them.")
+            self.tell(f"reused {len(results)} of {total} units; `force` recomputes them.")
 
         hidden = None if self.progress else True  # None hides the bar unless on a terminal
         with (
             self._parallel(len(calls)) as parallel,
             tqdm(total=total, initial=len(results), disable=hidden, leave=False) as bar,
         ):
-            for found in parallel(joblib.delayed(_call)(*call) for call in calls):
-                for key, result in found.items():
-                    stored.call(key, result)
+            code = code_fingerprint()
+            for found in parallel(joblib.delayed(_call)(code, *call) for call in calls):
                 results |= found
+                # Results are stored here and not by the workers, which may share no disk with us.
+                if self.cache:
+                    for key, result in found.items():
+                        remember(self.cache, key, result)
                 bar.update(len(found))
-        memory.reduce_size(bytes_limit=CACHE_BYTES)
+        if self.cache:
+            trim(self.cache)
         return [[results[key] for key in units] for units in keys]
 
     def cap(self, problem: Problem, key: str, d: int) -> int:
@@ -100,13 +99,16 @@ class Runner:
     @contextmanager
     def _parallel(self, calls: int) -> Iterator[Any]:
         options = {"return_as": "generator_unordered", "batch_size": 1}
-        if self.scheduler is None:
-            jobs = max(1, min(calls, self.jobs or joblib.cpu_count()))
+        if self.scheduler is not None:
+            with _cluster(self.scheduler), joblib.parallel_config("dask"):
+                yield joblib.Parallel(-1, **options)
+            return
+        jobs = max(1, min(calls, self.jobs or joblib.cpu_count()))
+        try:
             with joblib.parallel_config("loky", inner_max_num_threads=1, max_nbytes=None):
                 yield joblib.Parallel(jobs, **options)
-        else:
-            with _connect(self.scheduler), joblib.parallel_config("dask"):
-                yield joblib.Parallel(-1, **options)
+        except BrokenExecutor:
+            raise OSError(KILLED) from None
 
 
 def attempt(
@@ -121,39 +123,30 @@ def attempt(
         return NoConvergenceError(f"{method}: {error}")
 
 
-def _call(work: Work, units: dict[str, Any]) -> dict[str, Any]:
+def _call(code: str, work: Work, units: dict[str, Any]) -> dict[str, Any]:
+    if code != code_fingerprint():  # a worker may join a cluster at any time
+        raise InputError(OTHER_CODE)
     if work.together:
         return dict(zip(units, work.function(*work.arguments, [*units.values()]), strict=True))
     return {key: work.function(*work.arguments, item) for key, item in units.items()}
 
 
-def _unit(key: str, result: Any = None) -> Any:
-    """Hand a result to joblib's cache under a key; without one, a cached call hands it back."""
-    return result
-
-
-def _connect(address: str) -> Any:
+@contextmanager
+def _cluster(address: str) -> Iterator[None]:
+    """Connect to a Dask scheduler whose workers run this very code."""
     try:
-        from distributed import Client
+        from distributed import Client, KilledWorker
 
-        return Client(address, timeout=CONNECT_SECONDS)  # type: ignore[no-untyped-call]
+        client = Client(address, timeout=CONNECT_SECONDS)  # type: ignore[no-untyped-call]
     except ImportError:
         raise InputError("a scheduler needs Dask: pip install 'dask[distributed]'.") from None
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
-
-
-@cache
-def _code_fingerprint() -> str:
-    digest = hashlib.sha256(repr(environment()).encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
-
-
-def _content(argument: Any) -> Any:
-    """A problem counts by its own numbers and labels, and not by what it has computed so far."""
-    if not isinstance(argument, Problem):
-        return argument
-    parts = (getattr(argument, field.name) for field in fields(argument))
-    return [(p.data, p.indices, p.indptr) if issparse(p) else p for p in parts]
+    with client:
+        # A worker that lacks even that function answers with an exception.
+        if set(client.run(code_fingerprint, on_error="return").values()) - {code_fingerprint()}:
+            raise InputError(OTHER_CODE)
+        try:
+            yield
+        except KilledWorker:
+            raise OSError(KILLED) from None

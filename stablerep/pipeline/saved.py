@@ -13,7 +13,7 @@ from stablerep.arrays import Array
 from stablerep.exceptions import InputError
 from stablerep.pipeline.frames import Frame
 from stablerep.pipeline.spec import Name
-from stablerep.pipeline.store import FORMAT_VERSION
+from stablerep.pipeline.store import FORMAT_VERSION, digest
 from stablerep.problems.settings import validate
 from stablerep.readers.files import open_arrays
 from stablerep.tables import read_text
@@ -41,6 +41,15 @@ class Record(BaseModel):
     problem: ProblemFacts | None = None
     versions: dict[str, str] = {}
     runs: list[SweepRun] = []
+    files: dict[str, str] = {}  # the SHA-256 of each; the first release recorded none
+
+    def require_intact(self, path: Path) -> None:
+        """Refuse a file that is not the one that the run wrote."""
+        if path.name in self.files and self.files[path.name] != digest(path, path.suffix):
+            raise InputError(
+                f"{path} is damaged: it has changed since it was written. Run its stage again, or "
+                f"to use it as it is, remove it from `files` in {path.name.split('.')[0]}.json."
+            )
 
     def text(self) -> str:
         values = {key: value for key, value in self.model_dump().items() if value}
@@ -54,11 +63,16 @@ class Saved:
     folder: Path
     spec: Any  # of the stage's schema
     tables: Mapping[str, Frame]  # by file name, without `.csv`
-    problem: Any = None  # `ProblemFacts`, if the stage has a problem
+    record: Record = field(default_factory=Record)
     point: Mapping[str, Any] = field(default_factory=dict)  # its values, if it is part of a sweep
 
     def __bool__(self) -> bool:
         return len(self.table) > 0
+
+    @property
+    def problem(self) -> ProblemFacts:
+        assert self.record.problem, "only a stage that has a problem asks for it"
+        return self.record.problem
 
     @property
     def table(self) -> Frame:
@@ -69,6 +83,7 @@ class Saved:
         """Return the arrays of NAME.npz, or none: a repository does not hold such files."""
         if not (path := self.folder / f"{name}.npz").exists():
             return {}
+        self.record.require_intact(path)
         with open_arrays(path) as stored:
             return {key: array.read() for key, array in stored.items()}
 

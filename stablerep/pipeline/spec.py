@@ -1,5 +1,6 @@
 """The parts from which each stage builds the schema of its spec."""
 
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -19,6 +20,13 @@ def known_method(name: str, valid: Iterable[str]) -> str:
     return name
 
 
+def _plain_name(name: str) -> str:
+    """Pass what is safe as a file name, as a CSV cell and in a figure."""
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
+        raise ValueError("Use up to 64 letters, digits, - and _, with a letter or digit first")
+    return name
+
+
 Method = Annotated[str, AnyCase, AfterValidator(lambda name: known_method(name, METHODS))]
 # A list of distinct values, or one value alone.
 Several = Annotated[
@@ -33,8 +41,7 @@ Seed = Annotated[Whole, Field(ge=0)]
 Seeds = Annotated[Whole, Field(ge=1, le=1_000)]
 Steps = Annotated[Whole, Field(ge=1, le=100_000_000)]
 Draws = Annotated[Whole, Field(ge=1, le=10**15)]
-# Safe as a file name, as a CSV cell and in a figure.
-Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+Name = Annotated[str, AfterValidator(_plain_name)]
 
 
 class ProblemOnly(Block):

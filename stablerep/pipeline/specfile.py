@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,19 +19,30 @@ from stablerep.tables import read_text
 B = TypeVar("B", bound=Block)
 S = TypeVar("S", bound=StageSpec)
 
+BLANKS = {"\t": "tab", "\xa0": "no-break space"}  # which look right, and which YAML does not take
+
 
 class _Loader(yaml.SafeLoader):
-    """PyYAML lets the last of two equal keys win silently."""
+    """PyYAML, less its silent surprises: 010 is 8, 1:30 is 90, and the last equal key wins."""
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        # As it is written, before a merge key brings in the keys that this mapping overrides.
+        node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
                     problem = f"the key '{key.value}' is repeated. Keep one"
                     raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
                 seen.add(key.value)
-        return super().construct_mapping(node, deep)
+        return node
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        if isinstance(node, yaml.ScalarNode) and node.tag.endswith((":int", ":float")):
+            if ":" in node.value:
+                return node.value
+            if node.tag.endswith(":int") and re.fullmatch(r"[-+]?0[\d_]*\d", node.value):
+                return int(node.value.replace("_", ""))
+        return super().construct_object(node, deep)
 
 
 def read_spec(
@@ -81,7 +93,8 @@ def _parse(text: str, origin: str) -> Any:
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         place = f", line {mark.line + 1}, column {mark.column + 1}" if mark else ""
-        raise InputError(f"{origin}{place}: {error.problem}.") from None
+        causes = [f" It holds a {name}: use spaces." for c, name in BLANKS.items() if c in text]
+        raise InputError(f"{origin}{place}: {error.problem}.{''.join(causes)}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{origin} is not valid YAML: {error}") from None
 
@@ -119,8 +132,8 @@ def _anchor(key: str, value: Any, folder: Path) -> Any:
 def _assignment(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not key or not equals:
-        raise InputError(f"--set {text}: write it as dotted.key=value.")
-    return key, _parse(value, f"--set {key}")
+        raise InputError(f"`set` {text}: write it as dotted.key=value.")
+    return key, _parse(value, f"`set` {key}")
 
 
 def _with(values: Any, key: str, value: Any) -> dict[str, Any]:

@@ -1,9 +1,10 @@
 """What a stage is, how one is run into a folder, and how that folder is read back."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from stablerep.arrays import Array
 from stablerep.exceptions import InputError
@@ -14,7 +15,8 @@ from stablerep.pipeline.runner import Runner
 from stablerep.pipeline.saved import ProblemFacts, Record, Saved, SweepRun, read_record
 from stablerep.pipeline.spec import ProblemSpec, StageSpec
 from stablerep.pipeline.specfile import expand
-from stablerep.pipeline.store import Writer, as_npz, environment, save
+from stablerep.pipeline.store import Writer, as_npz, digest, draft, environment, save, sole_writer
+from stablerep.problems.problem import Problem
 from stablerep.problems.settings import validate
 from stablerep.readers.load import build
 
@@ -48,39 +50,41 @@ class Stage:
 
     def run(self, spec: StageSpec, out: Path, runner: Runner) -> tuple[str, list[Path]]:
         """Run a spec, once per point if it is a sweep. Return the summary, and what was written."""
-        folder = out / (spec.folder or "")
+        folder, points = out / (spec.folder or ""), expand(spec)
         files: dict[Path, Writer | str] = {}
         summaries, runs = [], []
-        for number, (point, settings) in enumerate(expand(spec), 1):
-            title = ", ".join(f"{key}={value}" for key, value in point.items())
-            problem, facts, resolved = None, None, settings.model_dump(mode="json")
-            if isinstance(settings, ProblemSpec):
-                problem = build(settings.problem)
-                resolved["problem"]["discount"] = discount = problem.discount
-                title = f"{title or problem.name}: {problem.size:,} pairs, discount {discount}"
-                facts = ProblemFacts(
-                    name=problem.name,
-                    states=len(problem.states),
-                    actions=len(problem.actions),
-                    pairs=problem.size,
-                    value_norm=norm(problem.xi, problem.values),
-                    notes=problem.notes,
-                )
-                for note in problem.notes:
-                    runner.tell(note)
-            summary, tables, archives = self.compute(problem, settings, runner)
-            place = folder / (f"{self.name}-{number}" if point else "")
-            for name, rows in tables.items():
-                files[place / f"{name}.csv"] = self.tables[name].csv(rows)
-            files |= {place / f"{name}.npz": as_npz(arrays) for name, arrays in archives.items()}
-            record = Record(spec=resolved, problem=facts, versions=environment())
-            files[place / f"{self.name}.json"] = record.text()
-            summaries.append(f"{title}\n{summary}".lstrip("\n"))
-            runs += [SweepRun(folder=place.name, values=point)] if point else []
-        if runs:
-            files[folder / f"{self.name}.sweep.json"] = Record(runs=runs).text()
-        save(files)
+        with ExitStack() as stack:
+            for number, (point, settings) in enumerate(points, 1):
+                problem = build(settings.problem) if isinstance(settings, ProblemSpec) else None
+                if number == 1:  # only now, so that a bad problem leaves no folder behind
+                    stack.enter_context(sole_writer(folder, self.name))
+                title = ", ".join(f"{key}={value}" for key, value in point.items())
+                if problem:
+                    title = f"{title or problem.name}: {problem.size:,} pairs"
+                    title += f", discount {problem.discount}"
+                    for note in problem.notes:
+                        runner.tell(note)
+                result = self.compute(problem, settings, runner)
+                place = folder / (f"{self.name}-{number}" if point else "")
+                files |= self._files(place, result, _record(problem, settings))
+                summaries.append(f"{title}\n{result.summary}".lstrip("\n"))
+                runs += [SweepRun(folder=place.name, values=point)] if point else []
+            if runs:
+                files[folder / f"{self.name}.sweep.json"] = Record(runs=runs).text()
+            save(files)
         return "\n\n".join(summaries), [folder] if runs else list(files)
+
+    def _files(self, place: Path, result: Result, record: Record) -> dict[Path, Writer | str]:
+        files: dict[Path, Writer | str] = {}
+        for name, rows in result.tables.items():
+            files[place / f"{name}.csv"] = self.tables[name].csv(rows)
+        files |= {place / f"{name}.npz": as_npz(arrays) for name, arrays in result.archives.items()}
+
+        def write_record(stream: IO[bytes]) -> None:  # last, when the others' drafts are whole
+            record.files = {path.name: digest(draft(path), path.suffix) for path in files}
+            stream.write(record.text().encode())
+
+        return files | {place / f"{self.name}.json": write_record}
 
     def load(self, folder: Path) -> Saved:
         """Return what a run left in a folder."""
@@ -92,18 +96,37 @@ class Stage:
             raise InputError(f"{path} is damaged. Run `stablerep {self.name}` again.")
         for name, columns in self.tables.items():
             if (file := folder / f"{name}.csv").exists():
+                record.require_intact(file)
                 tables[name] = columns.read(file)
         if not len(tables[self.name]):
             raise InputError(f"{main} has no rows. Run `stablerep {self.name}` again.")
         # Through the schema, so that a key that an older release lacked gets its default.
         spec = validate(self.spec, record.spec, f"{path}: spec.")
-        return Saved(folder, spec, tables, record.problem)
+        return Saved(folder, spec, tables, record)
 
     def load_sweep(self, folder: Path) -> list[Saved]:
         index = folder / f"{self.name}.sweep.json"
         runs = read_record(index).runs if index.exists() else []
-        loaded = (replace(self.load(folder / run.folder), point=run.values) for run in runs)
-        return list(filter(None, loaded))
+        loaded = [replace(self.load(folder / run.folder), point=run.values) for run in runs]
+        if lost := [saved.folder for saved in loaded if not saved]:
+            raise InputError(f"{lost[0]} is missing. Run the sweep again, or remove {index}.")
+        return loaded
 
     def nothing(self, folder: Path) -> Saved:
         return Saved(folder, self.spec(), {name: c.frame([]) for name, c in self.tables.items()})
+
+
+def _record(problem: Problem | None, spec: StageSpec) -> Record:
+    resolved = spec.model_dump(mode="json")
+    if problem is None:
+        return Record(spec=resolved, versions=environment())
+    resolved["problem"]["discount"] = problem.discount
+    facts = ProblemFacts(
+        name=problem.name,
+        states=len(problem.states),
+        actions=len(problem.actions),
+        pairs=problem.size,
+        value_norm=norm(problem.xi, problem.values),
+        notes=problem.notes,
+    )
+    return Record(spec=resolved, problem=facts, versions=environment())

@@ -1,8 +1,12 @@
 """Writing artifacts so that a failed run loses nothing."""
 
+import hashlib
 import os
 import platform
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import IO, Any, TypeAlias
@@ -11,6 +15,11 @@ import numpy as np
 import scipy
 
 from stablerep.exceptions import InputError
+
+if sys.platform == "win32":
+    import msvcrt
+else:
+    import fcntl
 
 FORMAT_VERSION = 1
 
@@ -22,28 +31,70 @@ def as_npz(arrays: Mapping[str, Any]) -> Writer:
 
 
 def save(files: Mapping[Path, Writer | str]) -> None:
-    """Write every file beside its place, and move them in only when all are whole."""
-    drafts = {path: path.with_name(f".{path.name}.{os.getpid()}.part") for path in files}
-    begun = []
+    """Write every file beside its place, in order, and move them in only when all are whole."""
     try:
         for path, content in files.items():
-            if path.is_dir():
-                raise InputError(f"cannot write {path}: it is a folder.")
-            path.parent.mkdir(parents=True, exist_ok=True)
-            begun.append(drafts[path])
-            with drafts[path].open("wb") as stream:
-                stream.write(content.encode()) if isinstance(content, str) else content(stream)
-                stream.flush()
-                os.fsync(stream.fileno())
-        for path, draft in drafts.items():
-            draft.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}.") from None
+            with _writing(path):
+                if path.is_dir():
+                    raise InputError(f"cannot write {path}: it is a folder.")
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with draft(path).open("wb") as stream:
+                    stream.write(content.encode()) if isinstance(content, str) else content(stream)
+                    stream.flush()
+                    os.fsync(stream.fileno())
+        for path in files:
+            with _writing(path):
+                draft(path).replace(path)
     finally:
-        for draft in begun:
-            draft.unlink(missing_ok=True)
+        for path in files:
+            with suppress(OSError):
+                draft(path).unlink()
 
 
+def draft(path: Path) -> Path:
+    """Return where `save` writes a file before it moves it in."""
+    return path.with_name(f".{path.name}.{os.getpid()}.part")
+
+
+def digest(path: Path, suffix: str) -> str:
+    """Return a file's SHA-256. Git may change the line ends of a CSV, so CRLF counts as LF."""
+    if suffix == ".csv":
+        return hashlib.sha256(path.read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+@contextmanager
+def sole_writer(folder: Path, stage: str) -> Iterator[None]:
+    """Refuse a second run of a stage into a folder. The system frees the lock of a killed run."""
+    with _writing(folder):
+        (folder / ".cache").mkdir(parents=True, exist_ok=True)
+        lock = (folder / ".cache" / f"{stage}.lock").open("ab")
+    with lock:
+        try:
+            if sys.platform == "win32":
+                msvcrt.locking(lock.fileno(), msvcrt.LK_NBLCK, 1)
+            else:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            raise InputError(
+                f"another run of {stage} is writing to {folder}. Let it end, or use another folder."
+            ) from None
+        yield
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    """Tell a path that cannot be right from a failure of the system, such as a full disk."""
+    try:
+        yield
+    except (NotADirectoryError, FileExistsError):
+        raise InputError(f"cannot write {path}: a file is in the way of its folder.") from None
+    except OSError as error:
+        raise OSError(f"cannot write {path}: {error.strerror or error}.") from None
+
+
+@cache
 def environment() -> dict[str, str]:
     """Return the versions that results can depend on."""
     own = next((package.version for package in distributions(name="stablerep")), "not installed")

@@ -54,6 +54,8 @@ class Spec(ProblemSpec):
         if not isinstance(given, dict):
             return given
         recipes: dict[str, Any] = {name: recipe.model_dump() for name, recipe in RECIPES.items()}
+        if len({str(name).lower() for name in given}) < len(given):
+            raise ValueError("Two names differ only in letter case. Rename one")
         for name, keys in given.items():
             name = name.lower() if isinstance(name, str) else name
             if isinstance(keys, dict):

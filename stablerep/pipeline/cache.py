@@ -1,0 +1,76 @@
+"""Finished units of work, one file each, named after all that their result depends on."""
+
+import gzip
+import hashlib
+import os
+import pickle
+import zlib
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import joblib
+from scipy.sparse import issparse
+
+from stablerep.pipeline.store import environment, save
+from stablerep.problems.problem import Problem
+
+CACHE_BYTES = 2_000_000_000  # past this, the units that were used longest ago are forgotten
+
+
+@cache
+def code_fingerprint() -> str:
+    """Hash the package's source, alike on every system."""
+    paths = sorted(Path(__file__).parents[1].rglob("*.py"), key=Path.as_posix)
+    return hashlib.sha256("".join(path.read_text("utf-8") for path in paths).encode()).hexdigest()
+
+
+def unit_keys(
+    function: Callable[..., Any], arguments: Sequence[Any], items: Sequence[Any]
+) -> dict[str, Any]:
+    """Return each item under its key."""
+    name = function.__module__, function.__qualname__
+    shared = joblib.hash((code_fingerprint(), environment(), name, [*map(_content, arguments)]))
+    return {hashlib.sha256(f"{shared} {item!r}".encode()).hexdigest(): item for item in items}
+
+
+def _content(argument: Any) -> Any:
+    """A problem counts by its own numbers and labels, and not by what it has computed so far."""
+    if not isinstance(argument, Problem):
+        return argument
+    parts = (getattr(argument, field.name) for field in fields(argument))
+    return [(p.data, p.indices, p.indptr) if issparse(p) else p for p in parts]
+
+
+def recall(folder: Path, key: str, tell: Callable[[str], None]) -> Any:
+    """Return a unit's result, or None."""
+    path = folder / f"{key}.pkl"
+    try:
+        result = pickle.loads(gzip.decompress(path.read_bytes()))
+        os.utime(path)
+    except FileNotFoundError:
+        return None
+    except (gzip.BadGzipFile, zlib.error, EOFError):
+        tell(f"{folder} held damaged units, which are computed again.")
+        return None
+    return result
+
+
+def remember(folder: Path, key: str, result: Any) -> None:
+    # gzip is here for its checksum: a pickle with a flipped bit may still load.
+    packed = gzip.compress(pickle.dumps(result), compresslevel=0)
+    save({folder / f"{key}.pkl": lambda stream: stream.write(packed)})
+
+
+def trim(folder: Path) -> None:
+    with suppress(FileNotFoundError):  # another stage is trimming too
+        units = sorted((path.stat().st_mtime, path) for path in folder.rglob("*.pkl"))
+        excess = sum(path.stat().st_size for _, path in units) - CACHE_BYTES
+        for _, path in units:
+            if excess <= 0:
+                return
+            excess -= path.stat().st_size
+            path.unlink()
