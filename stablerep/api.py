@@ -171,7 +171,5 @@ def _project(
     if any(array is not None for array in (next_phi, *columns.values())):
         raise InputError("give either a problem or transitions (next_phi and the rest), not both.")
     if discount is not None:
-        if (discount := checked_discount(discount)) == 1:
-            raise InputError("discount is 1. With a problem it must be below 1.")
-        problem = replace(problem, discount=discount)
+        problem = replace(problem, discount=checked_discount(discount))
     return project_model(problem, phi, rank_tol)

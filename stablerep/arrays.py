@@ -48,3 +48,15 @@ def require_finite(array: Array, name: str, first_row: int = 0) -> None:
 def precision_of(dtype: np.dtype[Any]) -> float:
     """Return the spacing of a dtype's numbers at 1. Integers are exact."""
     return max(float(np.finfo(dtype.name).eps), EPS) if dtype.kind == "f" else EPS
+
+
+def half_precision(values: Array) -> tuple[str, float] | None:
+    """Return the name and the spacing of a 16-bit format that these numbers were widened from.
+
+    They must fit it, and need nearly all its digits. Whole numbers are taken to be exact.
+    """
+    fractions = np.frexp(values[np.isfinite(values) & (values != np.round(values))])[0]
+    for name, bits in (("bfloat16", 8), ("float16", 11)):
+        if (fractions * 2.0 ** (bits - 2) % 1).any() and not (fractions * 2.0**bits % 1).any():
+            return name, 2.0 ** (1 - bits)
+    return None

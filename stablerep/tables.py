@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from unicodedata import normalize
 
@@ -54,10 +54,12 @@ class Table:
         if (row := next((row for row, fine in enumerate(good) if not fine), None)) is not None:
             raise self.fault(row, column, remedy)
 
-    def numbers(self, column: str, lowest: float = -math.inf, gaps: bool = False) -> Vector:
+    def numbers(
+        self, column: str, lowest: float = -math.inf, gaps: bool = False, barred: bool = False
+    ) -> Vector:
         """Read finite numbers. A comma is a decimal mark, unless it could group thousands.
 
-        With `gaps`, an empty cell is NaN.
+        With `gaps`, an empty cell is NaN. With `barred`, −inf is allowed.
         """
         cells = self.columns[column]
         parsed = {cell: as_number(cell) for cell in dict.fromkeys(cells)}
@@ -67,6 +69,7 @@ class Table:
             raise self.fault(cells.index(commas[0]), column, remedy)
         values = np.array([parsed[cell] for cell in cells], dtype=np.float64)
         good = np.isfinite(values) & (values >= lowest) | (gaps and np.array(cells, str) == "")
+        good |= barred & np.isneginf(values)
         least = f", at least {lowest:g}" if lowest > -math.inf else ""
         self.require(good, column, f"It must be a finite number{least}.")
         return values
@@ -101,31 +104,66 @@ def read_text(path: Path, limit: int) -> str:
         ) from None
 
 
-def split_rows(path: Path, lines: Iterable[str], separator: str) -> Iterator[Line]:
+def split_rows(path: Path, lines: Sequence[str], separator: str) -> Iterator[Line]:
     """Yield the line number and the stripped cells of each row that is not blank."""
-    reader = csv.reader((line + "\n" for line in lines), delimiter=separator, skipinitialspace=True)
+    for first, last, row in _records([*lines, ""], separator):
+        if last > first and _swallows_rows(lines[first - 1 : last], row, separator):
+            raise InputError(
+                f'{path}, line {first}: an open quote (") is not closed in its cell, and would '
+                "hide the rows below. Close it, or remove it."
+            )
+        if any(cells := [cell.strip() for cell in row]):
+            yield first, cells
+
+
+def _records(
+    lines: Sequence[str], separator: str, strict: bool = False
+) -> Iterator[tuple[int, int, list[str]]]:
+    """Yield the first line, the last line and the cells of each row."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.CSV_BYTES))
+    ended = (line + "\n" for line in lines)
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=strict)
+    first = 1
+    for row in reader:
+        yield first, reader.line_num, row
+        first = reader.line_num + 1
+
+
+def _swallows_rows(lines: Sequence[str], row: list[str], separator: str) -> bool:
+    """Tell a stray quote from a cell that has several lines, as a spreadsheet writes one."""
     try:
-        for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+        list(_records(lines, separator, strict=True))
+    except csv.Error:
+        return True
+    # A second stray quote can close the first. Each line is then as wide as a whole row.
+    return len(row) > 1 and all(
+        line.count(separator) >= len(row) - 1 for line in lines if line.strip()
+    )
 
 
 def read_table(
-    path: Path, required: Sequence[str], optional: Sequence[str] = (), allow_empty: bool = False
+    path: Path,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    allow_empty: bool = False,
+    also: Callable[[str], bool] = lambda name: False,
 ) -> Table:
-    """Read the named columns below the first row that names all the required ones."""
+    """Read the named columns below the first row that names all the required ones.
+
+    Any other column is read if `also` accepts its name.
+    """
     lines = read_text(path, limits.CSV_BYTES).split("\n")
     candidates = [
         (separator, number, [*map(column_name, cells)])
         for separator in SEPARATORS
-        for number, cells in split_rows(path, lines[:TITLE_LINES], separator)
+        for number, _, cells in _records(lines[:TITLE_LINES], separator)
+        if any(map(str.strip, cells))
     ]
     if not candidates:
         raise InputError(f"{path} is empty. It needs the columns {', '.join(required)}.")
     separator, start, header = max(candidates, key=lambda c: len(set(c[2]) & set(required)))
     if missing := [name for name in required if name not in header]:
+        next(split_rows(path, lines, separator), None)  # refuses an open quote that hides them
         raise InputError(
             f"{path}, line {start}: no column {', '.join(missing)} (found: "
             f"{', '.join(header)[:200]}). The header must name {', '.join(required)}."
@@ -136,7 +174,7 @@ def read_table(
         if number > start
         and (cells[0].lower() != header[0] or [*map(column_name, cells)] != header)
     )
-    table = Table(path, header, rows, [*required, *optional])
+    table = Table(path, header, rows, [*required, *optional, *filter(also, header)])
     if not table.lines and not allow_empty:
         raise InputError(f"{path} has a header but no rows.")
     return table
@@ -166,13 +204,19 @@ def ordered(labels: Iterable[str]) -> Array:
     return distinct[values.argsort(kind="stable")] if np.isfinite(values).all() else distinct
 
 
-def positions(labels: Iterable[str], known: Array) -> Indices:
-    """Return each label's place among the known ones, or −1."""
-    index = {str(label): place for place, label in enumerate(known.tolist())}
+def positions(labels: Iterable[str], known: Array, any_case: bool = False) -> Indices:
+    """Return each label's place among the known ones, or −1.
+
+    With `any_case`, letter case is ignored, unless it tells two known labels apart.
+    """
+    names = [str(label) for label in known.tolist()]
+    if any_case and len({name.lower() for name in names}) == len(names):
+        names, labels = [name.lower() for name in names], map(str.lower, labels)
+    index = {name: place for place, name in enumerate(names)}
     return np.array([index.get(label, -1) for label in labels], dtype=np.intp)
 
 
-def some(labels: Sequence[object] | Array, kind: str) -> str:
+def some(labels: Sequence[object] | Array, kind: str, most: int | None = 3) -> str:
     """Return 'state a', or '4 states (a, b, c, …)'."""
-    shown = ", ".join(map(str, labels[:3])) + (", …" if len(labels) > 3 else "")
+    shown = ", ".join(map(str, labels[:most])) + (", …" if most and len(labels) > most else "")
     return f"{kind} {shown}" if len(labels) == 1 else f"{len(labels):,} {kind}s ({shown})"

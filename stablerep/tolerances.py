@@ -4,6 +4,7 @@ import math
 import sys
 
 EPS = sys.float_info.epsilon
+BFLOAT16 = 2.0**-7  # the spacing at 1 of the coarsest format that networks use
 
 # Two values tie within this share of their scale. It is far above the rounding of a
 # well-conditioned solve and far below any gap that a model means to have.
@@ -11,6 +12,9 @@ TIE = 1e-9
 
 # Below this share of max|Q|, a whole value estimate is rounding noise and ranks no action.
 NULL_ESTIMATE = 1e-12
+
+# A value this many times below the usual ones is a penalty, and sets no scale for their ties.
+PENALTY = 1e3
 
 # A vector that keeps less than this share of its norm after projection has no direction left:
 # what remains would have at most five correct digits.
@@ -37,6 +41,9 @@ SETTLED = INVARIANCE / 10
 
 # Probabilities must sum to one within this. It admits float32 and six printed digits.
 ROW_SUM = 1e-5
+
+# At γ = 1, values lose as many digits as the expected length of an episode has. This leaves four.
+LONGEST_EPISODE = 1e12
 
 # The verdict must survive a rank cut this many times higher or lower.
 NEARBY_CUT = 3.0

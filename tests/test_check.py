@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from stablerep import InputError, Monitor, check, errors, features, load_problem
-from stablerep.analysis.accuracy import policy_error
+from stablerep.analysis.accuracy import Ranking
 from stablerep.linalg.inertia import judge, judge_contraction
 from stablerep.representations import decompose
 from tests import cases
@@ -325,7 +325,8 @@ def test_errors_depend_only_on_the_span(rooms):
 
 
 def test_policy_error_counts_ties_and_ignores_noise():
-    truth = np.array([[True, False], [True, True]])
-    assert policy_error(np.array([[1, 1 + 1e-12], [0, 1]]), truth, 1.0) == 0.25
-    assert policy_error(np.array([[0, 1e-15], [0, 0]]), truth, 1.0) == 0.25
-    assert policy_error(np.array([[0, 1.0], [0, 0]]), truth, 1.0) == 0.5
+    every = np.ones((2, 2), dtype=bool)
+    ranking = Ranking(np.array([[1.0, 0], [1, 1]]), every, every)
+    assert ranking.error(np.array([[1, 1 + 1e-12], [0, 1]])) == 0.25
+    assert ranking.error(np.array([[0, 1e-15], [0, 0]])) == 0.25
+    assert ranking.error(np.array([[0, 1.0], [0, 0]])) == 0.5

@@ -1,7 +1,6 @@
-"""Grids, models and Gymnasium tables."""
+"""Grids, arrays and samples."""
 
 import io
-import sys
 import zipfile
 
 import numpy as np
@@ -142,7 +141,8 @@ def test_a_bad_row_is_refused_with_its_place(value, message):
         ({"r": np.ones((2, 3))}, r"r has shape \(2, 3\)"),
         ({"pi": np.ones((3, 2))}, "pi sums to 2 at state 0"),
         ({"xi": np.zeros(6)}, "zero everywhere"),
-        ({"gamma": 1.0}, r"gamma is 1\.0"),
+        ({"gamma": 1.5}, r"gamma is 1\.5"),
+        ({"gamma": 1.0}, "from state 0 an episode never ends"),
         ({"r": np.array([{}] * 6)}, "pickled"),
     ],
 )
@@ -186,33 +186,6 @@ def test_termination_is_missing_mass():
 def test_a_key_that_the_source_would_ignore_is_refused():
     with pytest.raises(InputError, match=r"problem\.slip applies to"):
         load_problem("baird", slip=0.1)
-
-
-def test_frozen_lake_adds_up_repeated_successors():
-    lake = load_problem("gym:FrozenLake-v1")
-    assert lake.transitions[0, 0] == pytest.approx(2 / 3)
-    assert lake.states.tolist() == [0, 1, 2, 3, 4, 6, 8, 9, 10, 13, 14]
-
-
-def test_cliff_walking_honours_termination():
-    cliff = load_problem("gym:CliffWalking-v1", target={"epsilon": 1})
-    assert len(cliff.states) == 37
-    assert cliff.values.reshape(37, 4)[35].mean() == pytest.approx(-481.827, abs=1e-3)
-
-
-@pytest.mark.parametrize(
-    ("name", "message"),
-    [("Blackjack-v1", "no transition table"), ("FrozenLake-v0", "FrozenLake-v1")],
-)
-def test_an_unusable_environment_is_named(name, message):
-    with pytest.raises(InputError, match=message):
-        load_problem(f"gym:{name}")
-
-
-def test_missing_gymnasium_gives_the_install_command(monkeypatch):
-    monkeypatch.setitem(sys.modules, "gymnasium", None)
-    with pytest.raises(InputError, match="pip install"):
-        load_problem("gym:FrozenLake-v1")
 
 
 @pytest.mark.parametrize("known_policy", [False, True])

@@ -167,3 +167,158 @@ def test_an_incomplete_feature_table_is_refused(tmp_path, from_log, text, messag
     (tmp_path / "phi.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         read_features(tmp_path / "phi.csv", problem, print)
+
+
+SHORT = "state,action,reward,next_state,terminated\na,left,-1,b,false\nb,right,-1,end,true\n"
+
+
+def short_log(tmp_path, text=SHORT, **keys):
+    (tmp_path / "log.csv").write_text(text)
+    return load_problem(tmp_path / "log.csv", **{"discount": 0.9, "target": {"epsilon": 0}} | keys)
+
+
+@pytest.mark.parametrize("epsilon", [0, 0.5])
+def test_the_default_target_takes_only_logged_actions(tmp_path, epsilon):
+    problem = short_log(tmp_path, target={"epsilon": epsilon})
+    assert problem.policy.tolist() == [[1, 0], [0, 1]]
+    assert problem.values[0] == pytest.approx(-1.9)
+    assert short_log(tmp_path, discount=1).values[0] == -2
+
+
+def test_a_state_that_is_never_acted_in_stays_put(tmp_path):
+    problem = short_log(tmp_path, SHORT.replace("true", "false"))
+    assert problem.transitions.toarray()[4:].tolist() == [[0, 0, 1]] * 2
+    assert problem.values[0] == pytest.approx(-1.9)
+
+
+def with_column(name, *cells, text=SHORT):
+    return "".join(f"{a},{b}\n" for a, b in zip(text.split(), (name, *cells), strict=True))
+
+
+@pytest.mark.parametrize("name", ["mask", "Not Done", "discount", "continuation"])
+@pytest.mark.parametrize("cells", [("1", "0"), ("True", "False")])
+def test_a_mask_in_a_log_ends_episodes(tmp_path, name, cells):
+    problem = short_log(tmp_path, with_column(name, *cells, text=SHORT.replace("terminated", "x")))
+    assert problem.states.tolist() == ["a", "b"]
+    assert "50% of rows end" in problem.notes[0]
+
+
+def test_a_constant_column_is_the_logs_discount_unless_one_is_set(tmp_path):
+    assert short_log(tmp_path, with_column("gamma", 0.5, 0.5), discount=None).discount == 0.5
+    assert short_log(tmp_path, with_column("gamma", 0.5, 0.5)).discount == 0.9
+
+
+@pytest.mark.parametrize(
+    ("column", "message"),
+    [
+        (("mask", 0, 1), "`mask` is 0 at line 2, which contradicts `terminated`"),
+        (("discount", 0.9, 0), "`discount` is 0.9 at line 2, not 0 or 1"),
+        (("weight", 3, 1), "`weight` is ambiguous.*`count`"),
+        (("n_steps", 3, 1), "`n_steps`.*`continuation`"),
+    ],
+)
+def test_a_column_that_may_change_the_answer_is_not_ignored(tmp_path, column, message):
+    with pytest.raises(InputError, match=message):
+        short_log(tmp_path, with_column(*column))
+
+
+def test_every_other_column_is_named(tmp_path, from_log):
+    problem = short_log(tmp_path, with_column("t,done,propensity,seed", "0,0,1,7", "1,1,1,7"))
+    assert "ignored 4 columns (done, t, propensity, seed)" in problem.notes[0]
+    policy = with_column("why", "x", "y", "z", text=POLICY)
+    assert "policy.csv: ignored column why." in "".join(from_log(LOG, policy).notes)
+
+
+@pytest.mark.parametrize(
+    ("cells", "line"),
+    [
+        (('"6 inch', "x", "y"), 2),
+        (("x", "y", '"6 inch'), 4),
+        (('"6 inch', "x", '"7 inch'), 2),
+        (('"6 inch', '7 inch"', "y"), 2),
+        (('"6 inch', '"quoted, well"', "y"), 2),
+    ],
+)
+def test_an_open_quote_hides_no_rows(tmp_path, cells, line):
+    text = with_column("note", *cells, text=SHORT + "a,left,0,a,false")
+    with pytest.raises(InputError, match=f"line {line}: an open quote"):
+        short_log(tmp_path, text)
+
+
+@pytest.mark.parametrize(
+    "cell", ['6" nail', '"6"" nail"', '"two,\nlines"', '"6" nails', "x" * 200_000], ids=range(5)
+)
+def test_a_remark_may_be_long_or_hold_quotes_and_lines(tmp_path, cell):
+    assert short_log(tmp_path, with_column("note", cell, "")).values[0] == pytest.approx(-1.9)
+
+
+def read_table(tmp_path, text, problem=None):
+    (tmp_path / "phi.csv").write_text(text)
+    notes, problem = [], problem or load_problem("tsitsiklis-van-roy")
+    return read_features(tmp_path / "phi.csv", problem, notes.append).tolist(), " ".join(notes)
+
+
+@pytest.mark.parametrize("index", ["", "index", "Unnamed: 0", "id"])
+def test_a_frame_that_was_sorted_is_put_back_in_order(tmp_path, index):
+    assert read_table(tmp_path, f"{index},f\n1,2\n0,1\n")[0] == [[1], [2]]
+    found, notes = read_table(tmp_path, f"{index},f\n3,8\n0,5\n2,7\n1,6\n", short_log(tmp_path))
+    assert found == [[5], [6], [7], [8]]
+    assert "order of its index" in notes
+
+
+@pytest.mark.parametrize("text", [",index,f\n0,1,2\n1,0,1\n", ",f\n70,2\n5,1\n"])
+def test_an_index_that_leaves_the_order_in_doubt_is_refused(tmp_path, text):
+    with pytest.raises(InputError, match="order of the rows is in doubt"):
+        read_table(tmp_path, text)
+
+
+def test_an_unnamed_index_may_hold_the_labels(tmp_path):
+    problem = short_log(tmp_path)
+    index = pd.MultiIndex.from_product([["b", "a"], ["right", "left"]])
+    text = pd.DataFrame({"f": [8, 7, 6, 5]}, index).to_csv()
+    assert read_table(tmp_path, text, problem)[0] == [[5], [6], [7], [8]]
+    assert read_table(tmp_path, ",f\nb,6\na,5\n", problem)[0] == [[5], [6]]
+
+
+def test_a_column_that_counts_the_rows_is_noted(tmp_path):
+    found, notes = read_table(tmp_path, "idx,f\n0,1\n1,2\n")
+    assert found == [[0, 1], [1, 2]]
+    assert "idx counts the rows" in notes
+    assert read_table(tmp_path, "f\n1\n2\n") == ([[1], [2]], "")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("f,g\n1.5,2\n3,\n", "line 3: g is empty"),
+        ("1.5,2\n3,\n", "line 2: column 2 is empty"),
+        ("f,g\n1.5,\n3,4\n", "line 2: g is empty"),
+        ("0,\n3,4\n", "line 1: column 2 is empty"),
+        ("f,g\n1.5,2\n3,4\n5,6,7\n", "line 4: 3 cells"),
+        ("f,g\n1.5,2\n3\n", "line 3: 1 cells"),
+        ("f,g\n1.5,2\n3,4\nthe end\n", "line 4: 1 cells"),
+        ("state,f\nname,metres\n1,2\n0,1\n", "line 2: f is 'metres'"),
+    ],
+)
+def test_a_fault_in_a_feature_table_is_named_where_it_is(tmp_path, text, message):
+    with pytest.raises(InputError, match=message):
+        read_table(tmp_path, text)
+
+
+@pytest.mark.parametrize("text", ["state,f\nb,6\na,5\n", "5\n6\n", "0\n5\n6\n", "f\n5\n6\n"])
+def test_a_table_may_hold_one_row_per_state(tmp_path, text):
+    assert read_table(tmp_path, text, short_log(tmp_path))[0] == [[5], [6]]
+
+
+def test_the_rows_of_unavailable_pairs_may_be_left_out(tmp_path):
+    problem = short_log(tmp_path, with_column("probability", 1, 1))
+    found, _ = read_table(tmp_path, "state,action,f\nb,Right,6\na,Left,5\n", problem)
+    assert found == [[5], [0], [0], [6]]
+
+
+def test_labels_may_be_bytes_and_other_arrays_are_named(tmp_path):
+    problem, notes = short_log(tmp_path, SHORT.replace("\na,", "\né,")), []
+    states = np.strings.encode(["é", "b"], "utf-8")
+    np.savez(tmp_path / "f.npz", phi=[[6], [5]], states=states, config=np.array([{}]))
+    assert read_features(tmp_path / "f.npz", problem, notes.append).tolist() == [[5], [6]]
+    assert "ignored array config" in notes[0]

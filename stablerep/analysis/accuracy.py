@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from stablerep.linalg.geometry import inner, invariance_errors, norm, reject
 from stablerep.linalg.inertia import fixed_point
 from stablerep.problems.planning import best
 from stablerep.problems.problem import Problem
-from stablerep.tolerances import NULL_ESTIMATE, TIE
+from stablerep.tolerances import NULL_ESTIMATE, PENALTY, TIE
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def nested_errors(problem: Problem, basis: Matrix, ranks: Iterable[int]) -> dict
     matrix = np.eye(len(induced)) - problem.discount * induced
     projected_reward, projection = inner(xi, basis, problem.reward), inner(xi, basis, values)
     outside, scale = norm(xi, reject(xi, basis, values)), norm(xi, values)
-    truth, peak = greedy_actions(values.reshape(problem.policy.shape)), np.abs(values).max()
+    ranking = Ranking.of(problem)
 
     scores = {}
     for k, epsilon in zip(ranks, invariance.tolist(), strict=True):
@@ -49,26 +50,50 @@ def nested_errors(problem: Problem, basis: Matrix, ranks: Iterable[int]) -> dict
         if theta is not None:
             td = float(np.hypot(distance, np.linalg.norm(theta - projection[:k])))
             if len(problem.actions) > 1:
-                estimate = (basis[:, :k] @ theta).reshape(truth.shape)
-                policy = policy_error(estimate, truth, peak)
+                policy = ranking.error((basis[:, :k] @ theta).reshape(problem.policy.shape))
         relative = td / scale if td is not None and scale else None
         scores[k] = Errors(policy, distance, td, epsilon, relative)
     return scores
 
 
-def greedy_actions(values: Matrix) -> Mask:
-    """Return which actions tie for the best in each state, on the scale of the whole function."""
-    greedy: Mask = values >= (best(values) - TIE * np.abs(values).max())[:, None]
-    return greedy
+@dataclass(frozen=True, eq=False)
+class Ranking:
+    """How a function of pairs (S, A) ranks each state's actions, and how often it ranks as Q does.
 
-
-def policy_error(estimate: Matrix, truth: Mask, peak: float) -> float:
-    """Return the mean over states of the share of greedy actions that are not truly greedy.
-
-    `peak` is max|Q|. A bare argmax would score rounding noise wherever the estimate ties.
+    Actions tie on the scale of the whole function, since a bare argmax would score rounding noise.
+    Pairs that Q penalises heavily are left out of that scale, or all the others would tie.
     """
-    chosen = np.ones(estimate.shape)
-    if np.abs(estimate).max() >= NULL_ESTIMATE * peak:
-        chosen *= greedy_actions(estimate)
-    ones = np.ones(estimate.shape[1])
-    return float(((chosen * ~truth) @ ones / (chosen @ ones)).sum()) / len(estimate)
+
+    values: Matrix  # Q
+    known: Mask  # the actions to rank
+    ordinary: Mask  # those of them that set the scale
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Ranking":
+        values, known = problem.values.reshape(problem.policy.shape), problem.known
+        top = best(np.where(known, values, -np.inf))
+        typical = np.quantile(np.abs(top[top != 0]), 0.5, method="lower") if top.any() else 0.0
+        return cls(values, known, known & (values >= -PENALTY * max(top.max(), typical)))
+
+    def greedy(self, estimate: Matrix) -> Mask:
+        """Return which actions tie for the best. If the estimate is all noise, all do."""
+        scale = np.abs(estimate * self.ordinary).max()
+        if scale < NULL_ESTIMATE * self._peak:
+            return self.known
+        estimate = np.where(self.known, estimate, -np.inf)
+        top = best(estimate)
+        greedy: Mask = estimate >= (top - TIE * np.maximum(scale, np.abs(top)))[:, None]
+        return greedy
+
+    def error(self, estimate: Matrix) -> float:
+        """Return the mean over states of the share of greedy actions that are not greedy for Q."""
+        chosen, ones = self.greedy(estimate), np.ones(estimate.shape[1])
+        return float(((chosen & ~self._truth) @ ones / (chosen @ ones)).sum()) / len(estimate)
+
+    @cached_property
+    def _peak(self) -> float:
+        return float(np.abs(self.values * self.ordinary).max())
+
+    @cached_property
+    def _truth(self) -> Mask:
+        return self.greedy(self.values)

@@ -81,10 +81,13 @@ def projected(
     if path is None or path.suffix.lower() in (".csv", ".tsv"):
         raise InputError(f"there is no problem to check against. {TWO_FORMS}")
     try:
-        with open_batch(path) as (batch, notes):
-            if discount is None:
+        with open_batch(path) as file:
+            if discount is None and (discount := file.discount) is None:
                 raise InputError("from data alone the discount is not known. Give --discount.")
-            yield project_batch(batch, discount, rank_tol), notes
+            notes = list(file.notes)
+            if file.discount not in (None, discount):
+                notes.append(f"{path}: its discount of {file.discount} gives way to --discount.")
+            yield project_batch(file.batch, discount, rank_tol), notes
     except NotABatchError as error:
         raise InputError(f"{error}, and there is no --problem. {TWO_FORMS}") from None
 

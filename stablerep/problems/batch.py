@@ -16,6 +16,7 @@ from stablerep.exceptions import InputError
 # Entries per chunk: enough rows for BLAS to run at full speed, and few enough to stay in cache.
 CHUNK_ENTRIES = 1 << 19
 CHUNK_ROWS = 256, 8_192
+SAMPLE_ROWS = 256  # enough to show what precision the features had
 
 LARGEST = 1e100  # so that weight × feature² stays within float64
 
@@ -128,6 +129,10 @@ class Batch:
     @property
     def width(self) -> int:
         return self.phi.shape[-1]
+
+    def sample(self) -> Array:
+        """Return a copy of the first rows of phi."""
+        return self.phi[: max(1, SAMPLE_ROWS // math.prod(self.phi.shape[1:-1]))].copy()
 
     def chunks(self) -> Iterator[Chunk]:
         envs = math.prod(self.phi.shape[1:-1])

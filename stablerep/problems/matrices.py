@@ -1,4 +1,4 @@
-"""Checks on the arrays that a model is built from."""
+"""A model from arrays, in any of the forms in which they are published."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -7,103 +7,115 @@ import numpy as np
 import scipy.sparse
 
 from stablerep import limits
-from stablerep.arrays import Array, Matrix, Sparse, Vector, numbers
+from stablerep.arrays import Array, Mask, Sparse, Vector, numbers
 from stablerep.exceptions import InputError
 from stablerep.problems.model import Model
 from stablerep.tolerances import ROW_SUM
 
-AXIS_ORDERS = {"sas": (0, 1, 2), "ass": (1, 0, 2)}  # where state, action and next state lie
+# Where state, action and next state lie.
+AXIS_ORDERS = {"sas": (0, 1, 2), "ass": (1, 0, 2), "ssa": (0, 2, 1)}
 Place = Callable[[int], str]  # names the entry at a flat index
 
 
-def array_model(given: Mapping[str, Any], axis_order: str | None) -> Model:
+def array_model(given: Mapping[str, Any], layout: str | None) -> Model:
     """Check the arrays of a model. Rows that sum to one within ROW_SUM are rescaled."""
-    arrays = {k: numbers(value, k) for k, value in given.items() if k != "P" and value is not None}
-    moves, axes = _transitions(given["P"], axis_order)
+    arrays = {key: _as_array(value, key) for key, value in given.items() if value is not None}
+    if "P" not in arrays or "r" not in arrays:
+        raise InputError("a model needs both P and r.")
+    layout = _layout(arrays["P"].shape, layout, listed=_is_list(given["P"]))
+    moves = _by_pair(arrays["P"], layout)
     size, states = moves.shape
     actions = size // states
-    limits.require("pairs", size, limits.PAIRS, "Use a smaller model.")
+    by_action = arrays["P"].ndim == 2 and layout == "ass" and actions > 1
 
     def pair(index: int) -> str:
         return f"state {index // actions}, action {index % actions}"
 
-    def step(index: int) -> str:
-        return f"{pair(index // states)}, next state {index % states}"
+    def entries(table: Sparse) -> Place:
+        return lambda k: f"{pair(table.tocoo().row[k])}, next state {table.indices[k]}"
 
-    def read(key: str, *shapes: tuple[int, ...], place: Place = pair) -> Vector:
-        shapes = shapes or ((states, actions), (size,))
-        if arrays[key].shape not in shapes:
+    def read(key: str, *shapes: tuple[int, ...]) -> Vector:
+        # Beside a P whose rows are stacked by action, a flat vector could be in either order.
+        shapes = shapes or ((states, actions), (size,))[: 2 - by_action]
+        found = arrays[key].shape
+        if found not in shapes and not any(
+            found in ((1, *s), (*s, 1)) for s in shapes if not s[1:]
+        ):
             raise InputError(
-                f"{key} has shape {arrays[key].shape}, but P has {states} states and {actions} "
+                f"{key} has shape {found}, but P has {states} states and {actions} "
                 f"actions. Give it shape {' or '.join(map(str, shapes))}."
             )
-        values = arrays[key].transpose(axes) if arrays[key].ndim == 3 else arrays[key]
-        return _checked(values.ravel(), key, place, signed=key == "r")
+        values = arrays[key].toarray() if scipy.sparse.issparse(arrays[key]) else arrays[key]
+        return np.array(values, dtype=np.float64).ravel()
 
-    def distribution(key: str, *shapes: tuple[int, ...], place: Place = pair) -> Vector | None:
-        if key in arrays and not arrays[key].any():
+    def distribution(key: str, place: Place, *shapes: tuple[int, ...]) -> Vector | None:
+        if key not in arrays:
+            return None
+        if not (mass := _checked(read(key, *shapes), key, place)).any():
             raise InputError(f"{key} is zero everywhere. Give it some mass.")
-        return (mass := read(key, *shapes, place=place)) / mass.sum() if key in arrays else None
+        return mass / float(mass.sum())
 
-    _checked(moves.data, "P", lambda k: step(int(moves.tocoo().row[k]) * states + moves.indices[k]))
-    if "termination" in arrays:
-        ending = read("termination")
-        totals = _near_one(moves.sum(axis=1) + ending, "P plus termination", pair)
+    available = np.ones(size, dtype=bool)
+    if "available" in arrays:
+        if not np.isin(flags := read("available"), (0, 1)).all():
+            raise InputError("available must be true or false for each state and action.")
+        available = flags == 1
+    paid = None  # the reward of each move, where r depends on the next state
+    if arrays["r"].shape == arrays["P"].shape and arrays["r"].shape != (states, actions):
+        paid = _by_pair(arrays["r"], "ass" if _is_list(given["r"]) else layout)
+        barred = paid == -np.inf
+        available &= (barred.sum(axis=1) < states) & (barred.multiply(moves > 0).sum(axis=1) == 0)
+        paid.data[np.isneginf(paid.data)] = 0.0
+        paid = scale_rows(paid, available)
+        _checked(paid.data, "r", entries(paid), signed=True)
     else:
-        ending, hint = np.zeros(size), " If episodes end there, give `termination`."
-        totals = _near_one(moves.sum(axis=1), "P", pair, hint)
-    moves = scipy.sparse.csr_array(scipy.sparse.diags_array(1 / totals) @ moves)
+        by_state = arrays["r"].shape in ((states,), (states, 1))
+        reward = np.repeat(read("r", (states,)), actions) if by_state else read("r")
+        available &= ~np.isneginf(reward)
+        reward = _checked(np.where(available, reward, 0.0), "r", pair, signed=True)
+    unavailable = _unavailable(available.reshape(states, actions))
 
+    moves = scale_rows(moves, available)  # toolboxes leave anything in an unavailable action's row
+    _checked(moves.data, "P", entries(moves))
+    ending, name = np.zeros(size), "P"
+    hint = " If episodes end there, give `termination`; if there is no such action, set r to -inf."
+    if "termination" in arrays:
+        ending = _checked(np.where(available, read("termination"), 0.0), "termination", pair)
+        name, hint = "P plus termination", ""
+    totals = near_one(moves.sum(axis=1) + ending + ~available, name, pair, hint)
+    moves = scale_rows(moves, 1 / totals)
     notes: tuple[str, ...] = ()
-    if arrays["r"].ndim == 3:
-        paid = read("r", tuple(np.take((states, actions, states), axes).tolist()), place=step)
-        reward = moves.multiply(paid.reshape(size, states)).sum(axis=1)
+    if paid is not None:
+        reward = moves.multiply(paid).sum(axis=1)
         if ending.any():
             notes = ("r is given per next state, so a step that ends the episode pays 0.",)
-    else:
-        reward = read("r")
+
+    policy = None
+    if "pi" in arrays:  # a row of zeros that was normalised is all NaN
+        policy = read("pi").reshape(states, actions)
+        policy[np.isnan(policy).all(axis=1)] = 0.0
+        _checked(policy.ravel(), "pi", pair)
+    xi = distribution("xi", pair)
+    if xi is not None and len(stray := np.flatnonzero((xi > 0) & ~available)):
+        raise InputError(f"xi has mass at {pair(stray[0])}, which is unavailable. Set it to 0.")
+    start = distribution("start", "state {}".format, (states,))
+    discount = one_discount(arrays["gamma"], "gamma") if "gamma" in arrays else None
     labels = np.arange(states), np.arange(actions)
-    policy = normalised_policy(read("pi"), "pi", labels[0]) if "pi" in arrays else None
-    start = distribution("start", (states,), place="state {}".format)
-    discount = _discount(arrays["gamma"]) if "gamma" in arrays else None
-    return Model(moves, reward, *labels, start, policy, distribution("xi"), discount, notes)
+    return Model(
+        moves, reward, *labels, start, policy, xi, discount, notes, unavailable=unavailable
+    )
 
 
-def normalised_policy(chances: Array, name: str, states: Array) -> Matrix:
-    """Return a policy (S, A) whose rows sum to one exactly, if they nearly do."""
-    policy: Matrix = chances.reshape(len(states), -1)
-    return policy / _near_one(policy.sum(axis=1), name, lambda s: f"state {states[s]}")[:, None]
+def scale_rows(table: Sparse, factors: Array) -> Sparse:
+    """Return a CSR table with each row multiplied. A factor of 0 empties a row, even of NaN."""
+    scaled, each = table.copy(), np.repeat(factors, np.diff(table.indptr))
+    scaled.data = np.where(each, scaled.data, 0.0) * each
+    scaled.eliminate_zeros()
+    return scaled
 
 
-def _transitions(given: Any, axis_order: str | None) -> tuple[Sparse, tuple[int, ...]]:
-    """Return T as (n, S), and the transposition that takes three given axes to (S, A, S)."""
-    array = given if scipy.sparse.issparse(given) else numbers(given, "P")
-    shape = array.shape if 0 not in array.shape else ()
-    if len(shape) == 2 and not shape[0] % shape[1] and (array is given or shape[0] == shape[1]):
-        return scipy.sparse.csr_array(array, dtype=np.float64), AXIS_ORDERS["sas"]
-    fits = [k for k, (s, _, t) in AXIS_ORDERS.items() if len(shape) == 3 and shape[s] == shape[t]]
-    if not fits:
-        raise InputError(
-            f"P has shape {array.shape}. Give it shape (S, A, S), (A, S, S) or (S·A, S)."
-        )
-    if axis_order not in fits and (axis_order or (len(fits) > 1 and shape[0] > 1)):
-        raise InputError(
-            f"P has shape {shape}, and problem.layout is {axis_order or 'not set'}. "
-            f"Set it to {' or '.join(fits)}: the order of the axes, s for a state and a for action."
-        )
-    axes = AXIS_ORDERS[axis_order or fits[0]]
-    rows = array.transpose(axes).reshape(-1, shape[axes[2]])
-    return scipy.sparse.csr_array(rows.astype(np.float64, copy=False)), axes
-
-
-def _checked(values: Array, name: str, place: Place, signed: bool = False) -> Vector:
-    if len(bad := np.flatnonzero(~np.isfinite(values) | ((values < 0) & (not signed)))):
-        rule = "finite" if signed else "finite and not negative"
-        raise InputError(f"{name} is {values[bad[0]]:.6g} at {place(bad[0])}. It must be {rule}.")
-    return values.astype(np.float64)
-
-
-def _near_one(totals: Vector, name: str, place: Place, hint: str = "") -> Vector:
+def near_one(totals: Vector, name: str, place: Place, hint: str = "") -> Vector:
+    """Return sums of probabilities, or refuse the first that is not 1 within ROW_SUM."""
     if len(bad := np.flatnonzero(np.abs(totals - 1) > ROW_SUM)):
         raise InputError(
             f"{name} sums to {totals[bad[0]]:.6g} at {place(bad[0])}. It must sum to 1.{hint}"
@@ -111,8 +123,82 @@ def _near_one(totals: Vector, name: str, place: Place, hint: str = "") -> Vector
     return totals
 
 
-def _discount(gamma: Array) -> float:
-    if gamma.size != 1 or not 0 <= gamma.item() < 1:
-        raise InputError(f"gamma is {gamma}. It must be one number in [0, 1).")
+def one_discount(gamma: Array, name: str) -> float:
+    """Return the discount that a file holds."""
+    if gamma.size != 1 or not 0 <= gamma.item() <= 1:
+        raise InputError(f"{name} is {gamma}. It must be one number in [0, 1].")
     # By way of its shortest decimal, so that a float32 0.99 is 0.99.
     return float(str(gamma.ravel()[0] * 1))
+
+
+def _is_list(given: Any) -> bool:
+    """Tell whether this is one sparse matrix for each action, as MDP toolboxes keep them."""
+    if isinstance(given, np.ndarray) and given.dtype == object:
+        given = given.ravel().tolist()
+    return isinstance(given, list | tuple) and any(map(scipy.sparse.issparse, given))
+
+
+def _as_array(given: Any, name: str) -> Any:
+    """Return real numbers, dense or sparse. A list of A sparse matrices becomes (A, S, S)."""
+    if _is_list(given):
+        parts = [_as_array(part, name) for part in getattr(given, "flat", given)]
+        if len(shapes := {part.shape for part in parts}) > 1 or parts[0].ndim != 2:
+            found = ", ".join(map(str, sorted(shapes)))
+            raise InputError(f"{name} lists matrices of shape {found}. Each must be (S, S).")
+        stacked = scipy.sparse.vstack([*map(scipy.sparse.coo_array, parts)], format="coo")
+        return stacked.reshape(len(parts), *parts[0].shape)
+    if scipy.sparse.issparse(given):
+        numbers(np.empty(0, given.dtype), name)
+        return scipy.sparse.coo_array(given)
+    return numbers(given, name)
+
+
+def _layout(shape: tuple[int, ...], layout: str | None, listed: bool) -> str:
+    """Return the order of P's axes, or of its rows if it has two axes."""
+    fits = []
+    if len(shape) == 3 and all(shape):
+        fits = [name for name, (s, _, t) in AXIS_ORDERS.items() if shape[s] == shape[t]]
+        fits = [name for name in fits if name == "ass" or not listed]
+    elif len(shape) == 2 and all(shape) and not shape[0] % shape[1]:
+        fits = list(AXIS_ORDERS) if shape[0] == shape[1] else ["sas", "ass"]
+        layout = layout or "sas"
+    if not fits:
+        raise InputError(
+            f"P has shape {shape}. Give it shape (S, A, S), (A, S, S), (S, S, A) or (S·A, S)."
+        )
+    if layout not in fits and (layout or (len(fits) > 1 and shape[0] > 1)):
+        raise InputError(
+            f"P has shape {shape}, and problem.layout is {layout or 'not set'}. "
+            f"Set it to {' or '.join(fits)}: the order of the axes, s for a state and a for action."
+        )
+    return layout or fits[0]
+
+
+def _by_pair(array: Array | Sparse, layout: str) -> Sparse:
+    """Return P, or anything of its shape, as (n, S) in the row order s·A + a."""
+    if array.ndim == 2:
+        states = array.shape[1]
+        layout = "ass" if layout == "ass" else "sas"
+        array = array.reshape((-1, states, states) if layout == "ass" else (states, -1, states))
+    array = array.transpose(AXIS_ORDERS[layout])
+    states, actions, _ = array.shape
+    limits.require("pairs", states * actions, limits.PAIRS, "Use a smaller model.")
+    rows = scipy.sparse.csr_array(array.reshape(-1, states).astype(np.float64, copy=False))
+    rows.sum_duplicates()
+    return rows
+
+
+def _unavailable(available: Mask) -> Mask:
+    if len(stuck := np.flatnonzero(~available.any(axis=1))):
+        raise InputError(
+            f"state {stuck[0]} has no available action. If episodes end there, give it one with "
+            "reward 0 and `termination` 1."
+        )
+    return ~available
+
+
+def _checked(values: Vector, name: str, place: Place, signed: bool = False) -> Vector:
+    if len(bad := np.flatnonzero(~np.isfinite(values) | ((values < 0) & (not signed)))):
+        rule = "finite, or -inf for an unavailable action" if signed else "finite and not negative"
+        raise InputError(f"{name} is {values[bad[0]]:.6g} at {place(bad[0])}. It must be {rule}.")
+    return values

@@ -7,7 +7,8 @@ import scipy.sparse
 from scipy.sparse.csgraph import dijkstra
 
 from stablerep.arrays import Array, Indices, Mask, Matrix, Sparse, Vector
-from stablerep.problems.planning import choice_matrix
+from stablerep.problems.planning import choice_matrix, uniform
+from stablerep.tolerances import TIE
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,13 @@ class Log:
         moves = scipy.sparse.csr_array((chances, places), shape=(size, len(states) + 1))[:, :-1]
         reward = np.bincount(self.pairs, shares * self.rewards, size).astype(np.float64)
         return Model(moves, reward, states, actions, xi=visits / float(visits.sum()), log=self)
+
+    def taken(self, shape: tuple[int, ...]) -> Mask:
+        """Return which actions occur in each state, as (S, A). Where none does, all count."""
+        seen = np.zeros(shape, dtype=bool)
+        seen.flat[self.pairs] = True
+        taken: Mask = seen | ~seen.any(axis=1, keepdims=True)
+        return taken
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,15 +71,28 @@ class Model:
     grid: Grid | None = None
     example: Example | None = None
     log: Log | None = None
+    unavailable: Mask | None = None  # (S, A). Such a pair has reward 0 and an empty row
+
+    @property
+    def available(self) -> Mask:
+        shape = len(self.states), len(self.actions)
+        return np.ones(shape, dtype=bool) if self.unavailable is None else ~self.unavailable
 
     @property
     def start_distribution(self) -> Vector:
         return np.full(len(self.states), 1 / len(self.states)) if self.start is None else self.start
 
     def uniform_chain(self) -> Sparse:
-        """Return the S × S chain of the uniform policy."""
-        uniform = np.full((len(self.states), len(self.actions)), 1 / len(self.actions))
-        return choice_matrix(uniform) @ self.transitions
+        """Return the S × S chain of the policy that is uniform on the available actions."""
+        return choice_matrix(uniform(self.available)) @ self.transitions
+
+    def indifferent(self) -> Mask:
+        """Return the states whose available actions all have one reward and one law of moves."""
+        available, actions = self.available, len(self.actions)
+        first = np.repeat(np.arange(len(available)) * actions + available.argmax(axis=1), actions)
+        alike = abs(self.transitions - self.transitions[first]).sum(axis=1) <= TIE
+        alike &= np.isclose(self.reward, self.reward[first], rtol=TIE, atol=0)
+        return np.asarray((alike.reshape(available.shape) | ~available).all(axis=1))
 
     def reachable(self) -> Mask:
         """Return which states some policy can reach from the start."""
@@ -86,7 +107,8 @@ class Model:
         for _ in range(horizon):
             total += mass
             mass = forward @ mass
-        return np.repeat(total / (total.sum() * len(self.actions)), len(self.actions))
+        shares = total / (total.sum() * self.available.sum(axis=1))
+        return np.where(self.available, shares[:, None], 0.0).ravel()
 
     def restrict(self, kept: Mask) -> "Model":
         """Keep a closed set of states that holds the start."""
@@ -98,5 +120,6 @@ class Model:
             states=self.states[kept],
             start=self.start_distribution[kept],
             policy=None if self.policy is None else self.policy[kept],
+            unavailable=~self.available[kept],
             grid=self.grid and replace(self.grid, cells=self.grid.cells[kept]),
         )

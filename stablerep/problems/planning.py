@@ -7,9 +7,10 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.linalg import splu
 
-from stablerep.arrays import Mask, Matrix, Sparse, Vector
-from stablerep.exceptions import NoConvergenceError
-from stablerep.tolerances import TIE, rounding
+from stablerep.arrays import Array, Mask, Matrix, Sparse, Vector
+from stablerep.exceptions import InputError, NoConvergenceError
+from stablerep.problems.episodes import progress, require_ending, steps_to_end
+from stablerep.tolerances import LONGEST_EPISODE, TIE, rounding
 
 # A sweep of value iteration costs about a hundredth of a policy evaluation, and carries an
 # improvement one step further. On large maps this saves most of the evaluations.
@@ -49,35 +50,92 @@ def best(values: Matrix) -> Vector:
     return result
 
 
-def optimal_values(transitions: Sparse, reward: Vector, discount: float) -> Matrix:
-    """Return Q* as (S, A), by policy iteration with value-iteration sweeps between evaluations."""
-    states = transitions.shape[1]
-    policy = np.full((states, len(reward) // states), states / len(reward))
+def uniform(allowed: Mask) -> Matrix:
+    """Return the policy that is uniform on each state's allowed actions."""
+    policy: Matrix = allowed / allowed.sum(axis=1, keepdims=True)
+    return policy
+
+
+def horizon(transitions: Sparse, choices: Sparse, discount: float, states: Array) -> float:
+    """Bound ‖(I − γP)⁻¹‖_∞: by 1/(1 − γ), or at γ = 1 by the longest expected episode."""
+    if discount < 1:
+        return 1 / (1 - discount)
+    try:
+        lengths = action_values(transitions, choices, np.ones(transitions.shape[0]), discount)
+    except RuntimeError:  # singular to working precision
+        lengths = np.full(transitions.shape[0], np.inf)
+    if len(endless := np.flatnonzero(~((lengths > 0) & (lengths < LONGEST_EPISODE)))):
+        state = states[endless[0] * len(states) // len(lengths)]
+        raise InputError(
+            f"problem.discount is 1, but from state {state} an episode lasts over "
+            f"{LONGEST_EPISODE:.0e} steps on average, so rounding would decide the values. "
+            "Make it less than 1."
+        )
+    return float(lengths.max())
+
+
+def optimal_values(
+    transitions: Sparse, reward: Vector, discount: float, available: Mask, states: Array
+) -> Matrix:
+    """Return Q* as (S, A), by policy iteration over the available actions.
+
+    At γ = 1 it starts from a policy that ends every episode and makes only strict improvements,
+    which keep that property unless some cycle pays for ever.
+    """
+    shape, offered = available.shape, np.where(available.ravel(), reward, -np.inf)
+    merit = offered.reshape(shape)  # starting from these keeps a huge penalty out of every solve
+    if discount == 1:
+        steps = steps_to_end(transitions, choice_matrix(uniform(available)))
+        require_ending(steps, states, "any policy")
+        merit = progress(transitions, steps).reshape(shape) * available
+    policy, tried = uniform(merit == best(merit)[:, None]), set[int]()
     for _ in range(EVALUATIONS):
         choices = choice_matrix(policy)
+        if discount == 1:
+            require_ending(steps_to_end(transitions, choices), states, "the best policy")
         values = action_values(transitions, choices, reward, discount)
-        gain = best(values.reshape(states, -1)) - choices @ values
-        scale = np.abs(reward) + discount * (transitions @ (choices @ np.abs(values)))
-        noise = rounding(states) / (1 - discount) * best(scale.reshape(states, -1))
-        if (gain <= noise + np.finfo(np.float64).tiny).all():
-            return values.reshape(states, -1)
+        terms = np.abs(reward) + discount * (transitions @ (choices @ np.abs(values)))
+        noise = np.maximum(terms.reshape(shape), (choices @ terms)[:, None])
+        noise *= rounding(len(states)) * horizon(transitions, choices, discount, states)
+        gain = values.reshape(shape) - (choices @ values)[:, None]
+        better = available & (gain > noise + np.finfo(np.float64).tiny)
+        # Only rounding can lead back to a policy.
+        if not better.any() or (key := hash(policy.tobytes())) in tried:
+            return values.reshape(shape)
+        tried.add(key)
+        if discount == 1:
+            improved = np.eye(shape[1])[np.where(better, gain, 0.0).argmax(axis=1)]
+            policy = np.where(better.any(axis=1, keepdims=True), improved, policy)
+            continue
+        values = np.where(available.ravel(), values, -np.inf)
         for _ in range(SWEEPS):
-            values = reward + discount * (transitions @ best(values.reshape(states, -1)))
-        policy = np.eye(policy.shape[1])[values.reshape(states, -1).argmax(axis=1)]
+            values = offered + discount * (transitions @ best(values.reshape(shape)))
+        policy = np.eye(shape[1])[values.reshape(shape).argmax(axis=1)]
     raise NoConvergenceError(
         f"policy iteration did not settle in {EVALUATIONS:,} rounds. "
         "Give the target policy in problem.target.file."
     )
 
 
-def epsilon_greedy(values: Matrix, epsilon: float, ties: str) -> Matrix:
-    """Return the policy that is greedy with chance 1 − ε, and otherwise uniform on all actions.
+def optimal_actions(
+    transitions: Sparse, reward: Vector, discount: float, available: Mask, states: Array
+) -> Mask:
+    """Return which actions tie for the best in Q*, as (S, A).
 
-    Ties are judged against each state's own values, which shrink as γ^distance from the reward.
+    A tie is scaled to the terms |r| + γT|V*| of the two backups compared. These shrink as
+    γ^distance from the reward, and a third action's penalty is not among them.
     """
-    greedy: Mask = values >= (best(values) - TIE * best(np.abs(values)))[:, None]
-    if ties == "first":
-        greedy &= greedy.cumsum(axis=1) == 1
+    values = optimal_values(transitions, reward, discount, available, states)
+    values = np.where(available, values, -np.inf)
+    top = best(values)
+    terms = (np.abs(reward) + discount * (transitions @ np.abs(top))).reshape(values.shape)
+    leading = best(np.where(values == top[:, None], terms, 0.0))
+    greedy: Mask = values >= top[:, None] - TIE * np.maximum(terms, leading[:, None])
+    return greedy
+
+
+def epsilon_greedy(greedy: Mask, available: Mask, epsilon: float) -> Matrix:
+    """Return the policy that shares 1 − ε among greedy actions, and ε among available ones."""
     policy: Matrix = (1 - epsilon) * greedy / greedy.sum(axis=1, keepdims=True)
-    policy += epsilon / values.shape[1]
+    policy += epsilon * available / available.sum(axis=1, keepdims=True)
     return policy

@@ -1,6 +1,7 @@
 """The one type that every method, verdict and stage works on."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -8,11 +9,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stablerep.arrays import Array, Mask, Matrix, Sparse, Vector
+from stablerep.problems.episodes import require_ending, steps_to_end
 from stablerep.problems.matrices import array_model
 from stablerep.problems.model import Example, Grid, Log, Model
-from stablerep.problems.planning import action_values, choice_matrix, epsilon_greedy, optimal_values
-from stablerep.problems.policies import given_policy
-from stablerep.problems.settings import DISCOUNT, Data, ProblemSettings, Target, validate
+from stablerep.problems.planning import action_values, choice_matrix, horizon
+from stablerep.problems.policies import default_policy, given_policy
+from stablerep.problems.settings import DISCOUNT, Data, ProblemSettings, validate
 from stablerep.tolerances import TIE
 
 
@@ -22,7 +24,8 @@ class Problem:
 
     P is kept as the product of two sparse factors: `transitions` (n × S) takes a pair to the next
     state, and `choices` (S × n) takes a state to its pair under the policy. The chance that an
-    episode ends is missing from its row.
+    episode ends is missing from its row. A pair that is not `available` keeps its row, with no
+    moves, no reward, no data and no chance under the policy.
     """
 
     transitions: Sparse
@@ -38,60 +41,65 @@ class Problem:
     example: Example | None = None
     log: Log | None = None
     kept: Mask | None = None  # which of the source's states remain, if not all
+    available: Mask = field(default_factory=lambda: np.empty(0, dtype=bool))  # (S, A); all if empty
 
     @classmethod
     def from_arrays(
         cls,
-        P: ArrayLike,
-        r: ArrayLike,
+        P: ArrayLike | Sequence[Sparse],
+        r: ArrayLike | Sequence[Sparse],
         *,
         pi: ArrayLike | None = None,
         xi: ArrayLike | None = None,
         gamma: ArrayLike | None = None,
         start: ArrayLike | None = None,
         termination: ArrayLike | None = None,
+        available: ArrayLike | None = None,
         **settings: Any,
     ) -> "Problem":
         """Build a problem from the arrays of an `.npz` model and the keys of a `problem:` block.
 
-        P is (S, A, S), (A, S, S), or (n, n) for a chain. It may also be a SciPy sparse array of
-        shape (S·A, S).
+        P is (S, A, S), (A, S, S), (S, S, A), (S·A, S), or (n, n) for a chain, dense or SciPy
+        sparse; or a list of A sparse (S, S) matrices. r is (S, A), (S,), or shaped as P. An action
+        is unavailable where r is −inf or `available` (S, A) is false. Bad arrays raise
+        `InputError`.
         """
         keys = validate(ProblemSettings, {"source": "arrays", **settings}, "problem.")
         keys.refuse_foreign_keys(".npz")
-        given = {"pi": pi, "xi": xi, "gamma": gamma, "start": start, "termination": termination}
-        return cls.from_model(array_model({"P": P, "r": r} | given, keys.layout), keys, keys.source)
+        given = {"P": P, "r": r, "pi": pi, "xi": xi, "gamma": gamma, "start": start}
+        given |= {"termination": termination, "available": available}
+        return cls.from_model(array_model(given, keys.layout), keys, keys.source)
 
     @classmethod
     def from_model(cls, model: Model, settings: ProblemSettings, name: str) -> "Problem":
         """Fill in the discount, the target policy and ξ wherever the source leaves them open."""
         discount = next(g for g in (settings.discount, model.discount, DISCOUNT) if g is not None)
         target, data, notes = settings.target, settings.data, list(model.notes)
-        states, actions = len(model.states), len(model.actions)
-        kept = model.reachable() if model.xi is None else np.ones(states, dtype=bool)
+        kept = model.reachable() if model.xi is None else np.ones(len(model.states), dtype=bool)
         if model.xi is not None and data.horizon != Data().horizon:
             notes.append("problem.data.horizon is unused, since the source brings its own ξ.")
-        if target.file:
-            needed = np.isin(range(states), model.log.pairs // actions) if model.log else kept
-            given, remarks = given_policy(target.file, model, optional=~needed)
-            model, notes = replace(model, policy=given), notes + remarks
-        if (model.policy is not None or actions == 1) and target != Target(file=target.file):
-            notes.append("problem.target.epsilon and ties are unused, since the policy is given.")
+        policy, remarks = given_policy(model, target, kept)
+        notes += remarks
         if not kept.all():
             notes.append(
-                f"dropped {np.sum(~kept):,} of {states:,} states that no policy can act in from "
+                f"dropped {np.sum(~kept):,} of {len(kept):,} states that no policy can act in from "
                 f"the start (first: state {model.states[~kept][0]})."
             )
             model = model.restrict(kept)
-        if (policy := model.policy) is None:
-            values = optimal_values(model.transitions, model.reward, discount)
-            policy = epsilon_greedy(values, target.epsilon, target.ties)
-            if 1 - discount < 100 * TIE and actions > 1:
-                notes.append("this close to a discount of 1, the best actions may tie with others.")
+        available = model.available
+        policy = default_policy(model, target, discount) if policy is None else policy[kept]
+        if (
+            0 < 1 - discount < 100 * TIE
+            and model.policy is None
+            and not target.file
+            and len(model.actions) > 1
+        ):
+            notes.append("this close to a discount of 1, the best actions may tie with others.")
         visits = model.visits(data.horizon) if model.xi is None else model.xi
         if model.log:
-            origin = (
-                target.file or f"ε-greedy (ε = {target.epsilon:g}) on the log's empirical model"
+            origin = target.file or (
+                f"ε-greedy (ε = {target.epsilon:g}) on the log's empirical model, among each "
+                "state's logged actions"
             )
             share = visits @ model.transitions @ choice_matrix(policy) @ (visits == 0)
             notes.append(
@@ -101,7 +109,8 @@ class Problem:
             model.transitions,
             policy,
             model.reward,
-            (1 - data.uniform_mix) * visits + data.uniform_mix / len(visits),
+            (1 - data.uniform_mix) * visits
+            + data.uniform_mix * available.ravel() / available.sum(),
             discount,
             model.states,
             model.actions,
@@ -111,11 +120,18 @@ class Problem:
             example=model.example,
             log=model.log,
             kept=None if kept.all() else kept,
+            available=available,
         )
 
     def __post_init__(self) -> None:
         # SciPy sorts indices in place when it sees fit, which would change later sums' rounding.
         self.transitions.sum_duplicates()
+        if self.available.shape != self.policy.shape:
+            object.__setattr__(self, "available", np.ones(self.policy.shape, dtype=bool))
+        if self.discount == 1:
+            steps = steps_to_end(self.transitions, self.choices)
+            require_ending(steps, self.states, "the target policy")
+            horizon(self.transitions, self.choices, self.discount, self.states)
 
     def __repr__(self) -> str:
         states, actions = self.policy.shape
@@ -130,6 +146,11 @@ class Problem:
     def xi(self) -> Vector:
         """ξ, the data distribution: `weights`, under a name that cannot mean θ."""
         return self.weights
+
+    @cached_property
+    def known(self) -> Mask:
+        """The actions worth ranking, (S, A): those available, less any that a log never took."""
+        return self.log.taken(self.policy.shape) if self.log else self.available
 
     @cached_property
     def choices(self) -> Sparse:

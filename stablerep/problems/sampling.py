@@ -6,9 +6,11 @@ import numpy as np
 import scipy.sparse
 
 from stablerep.arrays import Sparse
+from stablerep.exceptions import NotDefinedError
+from stablerep.problems.episodes import ending_chances
+from stablerep.problems.matrices import scale_rows
 from stablerep.problems.model import Log
 from stablerep.problems.problem import Problem
-from stablerep.tolerances import rounding
 
 
 def outcomes(problem: Problem, successors: Sparse | None = None) -> Log:
@@ -17,8 +19,7 @@ def outcomes(problem: Problem, successors: Sparse | None = None) -> Log:
     Pass P as `successors` to list next pairs in place of next states.
     """
     successors = problem.transitions if successors is None else successors
-    ending = 1 - successors.sum(axis=1)
-    ending[ending <= rounding(successors.shape[1])] = 0.0
+    ending = ending_chances(successors)
     table = scipy.sparse.hstack([successors, scipy.sparse.csr_array(ending[:, None])]).tocoo()
     chances = problem.xi[table.row] * table.data
     pairs, following = (index[chances > 0].astype(np.intp) for index in table.coords)
@@ -38,15 +39,28 @@ def empirical(problem: Problem, size: int, known_policy: bool, rng: np.random.Ge
     ξ and r stay the true ones, and an unseen pair stays in its state and then follows π. Unless
     the policy is known, next actions are counted too, so the result is a plain chain over pairs.
     """
+    if problem.discount == 1:
+        raise NotDefinedError(
+            "estimating P from samples needs a discount below 1, since an episode of the "
+            "estimated chain may never end. Lower problem.discount."
+        )
+    available = problem.available.reshape(-1, 1)
     if known_policy:
         log = draw(outcomes(problem), size, rng)
-        return replace(problem, transitions=log.model(problem.states, problem.actions).transitions)
+        moves = log.model(problem.states, problem.actions).transitions
+        return replace(problem, transitions=scale_rows(moves, available.ravel()))
     pairs, one_action = np.arange(problem.size), np.arange(1)
     log = draw(outcomes(problem, problem.transitions @ problem.choices), size, rng)
     seen = np.isin(pairs, log.pairs).astype(np.float64)
     counted = scipy.sparse.diags_array(seen) @ log.model(pairs, one_action).transitions
-    prior = scipy.sparse.diags_array(1 - seen) @ problem.choices[pairs // len(problem.actions)]
+    prior = (
+        scipy.sparse.diags_array(available.ravel() - seen)
+        @ problem.choices[pairs // len(problem.actions)]
+    )
     chain = scipy.sparse.csr_array(counted + prior)
     chain.eliminate_zeros()
     policy = np.ones((problem.size, 1))
-    return Problem(chain, policy, problem.reward, problem.xi, problem.discount, pairs, one_action)
+    estimate = Problem(
+        chain, policy, problem.reward, problem.xi, problem.discount, pairs, one_action
+    )
+    return replace(estimate, available=available)

@@ -10,7 +10,7 @@ from stablerep.exceptions import InputError, suggest
 
 DISCOUNT = 0.99
 # The keys that only some kinds of source read.
-OWNERS: dict[str, tuple[str, ...]] = {"layout": (".npz",), "p": ("kolter",)}
+OWNERS: dict[str, tuple[str, ...]] = {"layout": (".npz",), "p": ("kolter",), "options": ("gym",)}
 OWNERS |= dict.fromkeys(("goal", "slip"), ("four-rooms", ".txt"))
 
 
@@ -56,11 +56,14 @@ class Data(Block):
 
 class ProblemSettings(Block):
     source: str = "four-rooms"
-    discount: Annotated[Real, Field(ge=0, lt=1)] | None = None
+    discount: Annotated[Real, Field(ge=0, le=1)] | None = None
     goal: Annotated[Literal["continue", "absorb", "restart", "terminate"], AnyCase] = "continue"
     slip: Chance = 0.0
-    layout: Annotated[Literal["sas", "ass"], AnyCase] | None = None
+    layout: Annotated[Literal["sas", "ass", "ssa"], AnyCase] | None = None
     p: Chance = 0.7
+    options: Annotated[dict[str, Any], BeforeValidator(lambda given: given or {})] = Field(
+        default={}, exclude_if=lambda options: not options
+    )
     target: Target = Target()
     data: Data = Data()
 

@@ -33,7 +33,8 @@ def project_moments(
             "discount is 1, but no row ends an episode. Mark the rows that do in `terminated`, "
             "or give a discount below 1."
         )
-    return Projection(DataSource(moments.totals, batch), moments.svd(), discount, rank_tol)
+    source = DataSource(moments.totals, batch, batch.sample() if batch else None)
+    return Projection(source, moments.svd(), discount, rank_tol)
 
 
 def sums_suffice(projection: Projection) -> bool:

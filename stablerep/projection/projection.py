@@ -6,15 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from stablerep.arrays import Array, Matrix
+from stablerep.arrays import Array, Matrix, half_precision
 from stablerep.exceptions import InputError
 from stablerep.linalg.geometry import inner, norm, weighted_qr
 from stablerep.linalg.inertia import Verdict, fixed_point
-from stablerep.problems.batch import Batch, RowTotals
+from stablerep.problems.batch import SAMPLE_ROWS, Batch, RowTotals
 from stablerep.problems.problem import Problem
 from stablerep.projection.operator import ProjectedOperator
 from stablerep.projection.svd import FeatureSVD
-from stablerep.tolerances import NEARBY_CUT, rank_cut
+from stablerep.tolerances import BFLOAT16, NEARBY_CUT, rank_cut
 
 Test = Callable[[ProjectedOperator], Verdict]
 
@@ -29,6 +29,7 @@ class ModelSource:
 class DataSource:
     totals: RowTotals
     batch: Batch | None = None  # if the rows can still be read
+    sample: Array | None = None  # the first rows of phi, as they came
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +104,12 @@ class Projection:
         """Say what the cut leaves out or in, and which of the named verdicts hangs on it."""
         notes, svd, cut = [], self.svd, self.cut
         single, smallest = rank_cut(float(np.finfo(np.float32).eps)), svd.singular[self.rank - 1]
-        if self.rank_tol is None and smallest < single:
+        if self.rank_tol is None and (half := self._widened_from(smallest)):
+            notes.append(
+                f"the features look like {half[0]} numbers saved in a wider type, whose rounding "
+                f"may count as rank. If they were computed so, set `rank_tol` {half[1]:.0e}."
+            )
+        elif self.rank_tol is None and smallest < single:
             notes.append(
                 f"some columns are dependent to within {smallest:.0e}, and count as distinct. If "
                 f"they were computed in float32 or rounded when saved, set `rank_tol` {single:.0e}."
@@ -128,6 +134,14 @@ class Projection:
                     )
                     break
         return notes
+
+    def _widened_from(self, smallest: float) -> tuple[str, float] | None:
+        """Return a 16-bit format that the features fit, and its cut, if that may lower the rank."""
+        phi = self.source.features if isinstance(self.source, ModelSource) else self.source.sample
+        if phi is None or phi.dtype.itemsize <= 2 or smallest > NEARBY_CUT * rank_cut(BFLOAT16):
+            return None
+        half = half_precision(phi[:SAMPLE_ROWS])
+        return half if half and smallest <= NEARBY_CUT * rank_cut(half[1]) else None
 
 
 def checked_rank_tol(rank_tol: float | None) -> float | None:

@@ -1,34 +1,101 @@
-"""Transitions saved as an `.npz` file or a folder of `.npy` files, which are read in chunks."""
+"""Transitions saved as an `.npz` file or a folder of arrays, which are read in chunks."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
+from stablerep.arrays import Array, numbers
 from stablerep.exceptions import InputError
 from stablerep.problems.batch import COLUMNS, Batch
-from stablerep.readers.files import open_arrays
-from stablerep.readers.logs import refuse_vague_endings
+from stablerep.problems.matrices import one_discount
+from stablerep.readers.files import StoredArray, open_arrays
+from stablerep.readers.masks import DISCOUNTS, is_mask, mask_note, witnesses
+from stablerep.readers.unread import IN_BATCHES, unread_notes
 from stablerep.tables import column_name
 
-# Ignoring one of these would change the answer without a word.
-MISNAMED = {"rewards": "reward", "weights": "weight", "episodes": "episode"}
+MASK_STEPS = 1 << 16  # read at a time
+NOT_A_MASK = (
+    "It may or may not include γ. Save the factor by which each row's discount is multiplied, "
+    "without γ, as `continuation`."
+)
 
 
 class NotABatchError(InputError):
     """The file holds no transitions, though it may hold features."""
 
 
+@dataclass(frozen=True)
+class BatchFile:
+    batch: Batch
+    discount: float | None  # the file's own
+    notes: list[str]  # on how its arrays are read, and which are not
+
+
 @contextmanager
-def open_batch(path: Path) -> Iterator[tuple[Batch, list[str]]]:
-    """Yield the batch, and notes on what else the file holds."""
+def open_batch(path: Path) -> Iterator[BatchFile]:
+    """Yield what a file holds. Letter case and spacing in the names of arrays do not matter."""
     with open_arrays(path) as stored:
-        arrays = {column_name(name): array for name, array in stored.items()}
-        if missing := [name for name in ("phi", "next_phi") if name not in arrays]:
+        unread: dict[str, Any] = {column_name(name): array for name, array in stored.items()}
+        if len(unread) < len(stored):
+            raise InputError(f"{path} has an array twice: {', '.join(stored)}. Keep one spelling.")
+        if missing := [name for name in ("phi", "next_phi") if name not in unread]:
             raise NotABatchError(f"{path} has no {missing[0]}")
-        refuse_vague_endings(path, list(arrays))
-        for name in arrays:
-            if name in MISNAMED and MISNAMED[name] not in arrays:
-                raise InputError(f"{path}: `{name}` would be ignored. Name it `{MISNAMED[name]}`.")
-        read = {name: arrays[name] for name in ("phi", "next_phi", *COLUMNS) if name in arrays}
-        ignored = [name for name in arrays if name not in read and name != "truncated"]
-        yield Batch(**read), [f"{path}: ignored {', '.join(ignored)}."] if ignored else []
+        names = [name for name in ("phi", "next_phi", *COLUMNS) if name in unread]
+        read = {name: _sliceable(unread.pop(name)) for name in names}
+        batch, discount, notes = Batch(**read), _take_discount(path, unread, read["phi"]), []
+        unread.pop("truncated", None)  # a truncated step bootstraps like any other
+        if masks := [*filter(is_mask, unread)]:
+            if batch.continuation is not None:
+                raise InputError(
+                    f"{path} has both `continuation` and `{masks[0]}`. Keep only the first, with "
+                    "0 wherever an episode ended."
+                )
+            arrays = {name: _sliceable(unread.pop(name)) for name in masks}
+            notes.append(_mask_note(path, batch, arrays, read | unread))
+            batch = replace(batch, continuation=arrays[masks[0]])
+            names.append("terminated")  # the mask settles what a `done` means
+        notes += unread_notes(path, "array", list(unread), names, IN_BATCHES)
+        yield BatchFile(batch, discount, notes)
+
+
+def _sliceable(array: Any) -> Any:
+    """Leave a plain array on disk. Any other is read, or refused, now."""
+    return array if isinstance(array, StoredArray) and not array.dtype.hasobject else array.read()
+
+
+def _take_discount(path: Path, unread: dict[str, Any], phi: Any) -> float | None:
+    """Remove and return the discount, if the file has it as one number."""
+    found = set()
+    for name in [name for name in DISCOUNTS if isinstance(unread.get(name), StoredArray)]:
+        if math.prod(unread[name].shape) == 1:
+            value = numbers(unread[name].read(), f"{path}: `{name}`")
+            # Beside a single row, a 0 or a 1 of that row's shape is its mask.
+            if not (value.ndim and math.prod(phi.shape[:-1]) == 1 and value.item() in (0, 1)):
+                found.add(one_discount(value, f"{path}: `{name}`"))
+                del unread[name]
+    if len(found) > 1:
+        raise InputError(f"{path} holds the discounts {sorted(found)}. Keep one.")
+    return found.pop() if found else None
+
+
+def _mask_note(path: Path, batch: Batch, masks: dict[str, Any], others: Mapping[str, Any]) -> str:
+    rows = batch.phi.shape[:-1]
+
+    def per_row(array: Any) -> bool:
+        shaped = isinstance(array, StoredArray) and array.shape in (rows, (*rows, 1))
+        return shaped and array.dtype.kind in "biuf"
+
+    def chunk(step: int) -> dict[str, Array]:
+        return {name: array[step : step + MASK_STEPS].ravel() for name, array in arrays.items()}
+
+    for name, mask in masks.items():
+        if not per_row(mask):
+            raise InputError(
+                f"{path}: `{name}` is read as continuation, so it must hold one number for each "
+                f"row, in shape {rows}. If it is something else, rename or remove it."
+            )
+    arrays = masks | {name: others[name] for name in witnesses(others) if per_row(others[name])}
+    return mask_note(path, map(chunk, range(0, rows[0], MASK_STEPS)), "row {}".format, NOT_A_MASK)

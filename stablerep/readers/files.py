@@ -9,13 +9,24 @@ from pathlib import Path
 from typing import IO
 
 import numpy as np
+import scipy.sparse
 from numpy.lib.format import read_array_header_1_0, read_array_header_2_0, read_magic
 
 from stablerep import limits
-from stablerep.arrays import Array
+from stablerep.arrays import Array, Sparse
 from stablerep.exceptions import InputError
 
-_DAMAGE = (ValueError, EOFError, NotImplementedError, RuntimeError, zipfile.BadZipFile, zlib.error)
+_DAMAGE = (
+    KeyError,
+    ValueError,
+    EOFError,
+    NotImplementedError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+# The members of a file from scipy.sparse.save_npz, of which the first three are in every format.
+SPARSE_PARTS = ("format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets")
 
 
 class StoredArray:
@@ -27,11 +38,6 @@ class StoredArray:
             first = read_magic(stream) == (1, 0)
             header = read_array_header_1_0(stream) if first else read_array_header_2_0(stream)
         self.shape, self._fortran, self.dtype = header
-        if self.dtype.hasobject:
-            raise InputError(
-                f"{name} holds pickled Python objects, which are never loaded. "
-                "Save it as a plain array of numbers."
-            )
         self._offset = stream.tell()
         self._whole: Array | None = None
 
@@ -52,33 +58,81 @@ class StoredArray:
         return self._entries(start * width, (stop - start) * width).reshape(-1, *self.shape[1:])
 
     def _entries(self, first: int, count: int) -> Array:
+        if self.dtype.hasobject:
+            raise InputError(
+                f"{self.name} holds pickled Python objects, which are never loaded. Save it as a "
+                "plain array, or with scipy.sparse.save_npz if it is sparse."
+            )
         with _reading(self.name):
             self._stream.seek(self._offset + first * self.dtype.itemsize)
             return np.frombuffer(self._stream.read(count * self.dtype.itemsize), self.dtype, count)
 
 
+class StoredSparse:
+    """A matrix from `scipy.sparse.save_npz`, which is read whole when it is asked for."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def read(self) -> Sparse:
+        with _reading(self._path), zipfile.ZipFile(self._path) as archive:
+            entries = max((member.file_size // 8 for member in archive.infolist()), default=0)
+        limits.require(
+            f"{self._path}, entries", entries, limits.ARRAY_ENTRIES, "Use a smaller one."
+        )
+        with _reading(self._path):
+            matrix = scipy.sparse.load_npz(self._path)
+            if hasattr(matrix, "check_format"):  # SciPy's loops trust the indices
+                matrix.check_format(full_check=True)
+        return matrix
+
+
+Stored = StoredArray | StoredSparse
+
+
 @contextmanager
-def open_arrays(path: Path) -> Iterator[dict[str, StoredArray]]:
-    """Open an `.npz` file, a folder of `.npy` files, or one `.npy` file (under the name `phi`)."""
+def open_arrays(path: Path, unnamed: str = "phi") -> Iterator[dict[str, Stored]]:
+    """Open an `.npz` file, a folder of arrays, or one array, which is given the name `unnamed`.
+
+    A file from `scipy.sparse.save_npz` is one array.
+    """
     with ExitStack() as stack:
-        files: dict[str, Path | zipfile.Path]
         with _reading(path):
-            if path.is_dir():
-                files = {file.stem: file for file in sorted(path.glob("*.npy"))}
-            elif path.suffix.lower() == ".npy":
-                files = {"phi": path}
-            else:
-                archive = stack.enter_context(zipfile.ZipFile(path))
-                members = [name for name in archive.namelist() if name.endswith(".npy")]
-                files = {name[:-4]: zipfile.Path(archive, name) for name in members}
-            streams = {key: stack.enter_context(file.open("rb")) for key, file in files.items()}
-        yield {key: StoredArray(stream, str(files[key])) for key, stream in streams.items()}
+            stored: dict[str, Stored] = {} if path.is_dir() else _open(path, unnamed, stack)
+            for file in sorted(path.iterdir()) if path.is_dir() else ():
+                if _is_array(file.name):
+                    stored |= _open(file, file.stem, stack)
+                elif _is_array(file.name, ".npz"):
+                    stored.setdefault(file.stem, StoredSparse(file))
+        yield stored
+
+
+def _open(path: Path, unnamed: str, stack: ExitStack) -> dict[str, Stored]:
+    if path.suffix.lower() == ".npy":
+        return {unnamed: StoredArray(stack.enter_context(path.open("rb")), str(path))}
+    archive = stack.enter_context(zipfile.ZipFile(path))
+    members = {
+        name[:-4]: StoredArray(stack.enter_context(archive.open(name)), f"{path}/{name}")
+        for name in archive.namelist()
+        if _is_array(name)
+    }
+    if not members.keys() >= {*SPARSE_PARTS[:3]}:
+        return {**members}
+    others = {k: v for k, v in members.items() if k not in (*SPARSE_PARTS, "_is_array")}
+    return {unnamed: StoredSparse(path), **others}
+
+
+def _is_array(name: str, suffix: str = ".npy") -> bool:
+    """macOS leaves a hidden `._name` beside each file that it copies or zips."""
+    return name.lower().endswith(suffix) and not Path(name).name.startswith(".")
 
 
 @contextmanager
 def _reading(name: object) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except OSError as error:
         raise InputError(f"cannot read {name}: {error.strerror}.") from None
     except _DAMAGE as error:

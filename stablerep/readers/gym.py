@@ -1,48 +1,196 @@
-"""Gymnasium environments that publish a transition table."""
+"""Gymnasium environments that publish a transition table, if it describes them."""
 
+import copy
+import math
 import warnings
+from collections.abc import Mapping
+from dataclasses import replace
 from importlib.util import find_spec
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from stablerep import limits
+from stablerep.arrays import Vector, numbers
 from stablerep.exceptions import InputError
+from stablerep.problems.edges import edge_model
 from stablerep.problems.model import Log, Model
+from stablerep.tolerances import ROW_SUM
+
+# Gymnasium's wrappers that only watch. A time limit truncates, which does not stop bootstrapping.
+OBSERVERS = (
+    *("OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "RecordEpisodeStatistics", "Monitor"),
+    *("RecordVideo", "RenderCollection", "HumanRendering"),
+)
+TRIAL_STEPS, TRIAL_EPISODE = 2_000, 200
+MISMATCH = "so the table does not describe the environment"
+
+Outcome = tuple[float, Any, float, bool]  # chance, next state, reward, terminated
+Outcomes = dict[Any, dict[Any, list[Outcome]]]  # by state and action
 
 
-def gym_model(name: str) -> Model:
-    """Read `env.P`, in which each pair lists (chance, next state, reward, terminated)."""
-    environment = _make(name)
-    table = getattr(environment, "P", None)
-    if not isinstance(table, dict):
-        raise InputError(
-            f"gym:{name} has no transition table. Use one that has (FrozenLake, CliffWalking, "
-            "Taxi), or record a .csv log."
-        )
-    states, actions = len(table), len(table[0])
-    pairs, rewards, next_states, chances = np.array(
-        [
-            (state * actions + action, reward, states if ended else successor, chance)
-            for state in range(states)
-            for action in range(actions)
-            for chance, successor, reward, ended in table[state][action]
-            if chance > 0
-        ],
-        dtype=np.float64,
-    ).T
-    outcomes = Log(pairs.astype(np.intp), rewards, next_states.astype(np.intp), chances)
-    model = outcomes.model(np.arange(states), np.arange(actions))
-    start = getattr(environment, "initial_state_distrib", None)
-    return Model(model.transitions, model.reward, model.states, model.actions, start)
-
-
-def _make(name: str) -> Any:
+def make(name: str, options: Mapping[str, Any]) -> Any:
+    """Return the registered environment, configured by `options`."""
     if find_spec("gymnasium") is None:
         raise InputError(f"gym:{name} needs Gymnasium (the extra `gym`): pip install gymnasium.")
     import gymnasium
 
     try:
         with warnings.catch_warnings(record=True):  # they repeat the error, in colour codes
-            return gymnasium.make(name).unwrapped
-    except (gymnasium.error.Error, ImportError, ValueError) as error:
-        raise InputError(f"gym:{name}: {error}") from None
+            return gymnasium.make(name, **options)
+    except Exception as error:  # an environment may reject its options in any way
+        given = f" with problem.options {dict(options)}" if options else ""
+        raise InputError(f"gym:{name}{given}: {type(error).__name__}: {error}") from None
+
+
+def gym_model(environment: Any, name: str) -> Model:
+    """Read `P`, in which each pair lists (chance, next state, reward, terminated)."""
+    core = environment.unwrapped
+    table = _outcomes(core, name)
+    _require_unchanged(environment, name)
+    states = _ordered(table)
+    actions = _ordered({*_members(core, "action_space"), *(a for s in table for a in table[s])})
+    limits.require(f"{name}, pairs", len(states) * len(actions), limits.PAIRS, "Use a smaller one.")
+    rows, columns = ({key: k for k, key in enumerate(keys)} for keys in (states, actions))
+    edges = []
+    for state, by_action in table.items():
+        for action, outcomes in by_action.items():
+            for chance, successor, reward, ended in outcomes:
+                if not (0 <= chance < math.inf and reward < math.inf) or not (
+                    ended or not chance or successor in rows
+                ):
+                    raise InputError(
+                        f"{name}: state {state}, action {action} lists {chance:g} as its chance of "
+                        f"state {successor} and reward {reward:g}. That needs a probability, a "
+                        "state that the table has, and a finite reward."
+                    )
+                column = len(rows) if ended else rows.get(successor, 0)
+                edges.append((rows[state] * len(actions) + columns[action], reward, column, chance))
+    pairs, rewards, successors, chances = map(np.array, zip(*edges, strict=True))
+    labels = (
+        np.array(keys if all(isinstance(k, Integral) for k in keys) else [*map(str, keys)])
+        for keys in (states, actions)
+    )
+    hint = " As it is, the table does not describe the environment."
+    edge_list = Log(pairs, rewards, successors, chances)
+    model = edge_model(edge_list, next(labels), next(labels), f"{name}: the table", hint)
+    start, notes = _start(core, states, name), [*model.notes, *_trial(core, name)]
+    if start is None:
+        notes.append(
+            f"{name} has no initial_state_distrib: every state is an equally likely start."
+        )
+    return replace(model, start=start, notes=tuple(notes))
+
+
+def _outcomes(core: Any, name: str) -> Outcomes:
+    """Return the table as dictionaries, whether it is kept in those or in lists."""
+
+    def items(level: Any, space: str) -> Any:
+        first = int(getattr(getattr(core, space, None), "start", 0))
+        return level.items() if isinstance(level, Mapping) else enumerate(level, first)
+
+    try:
+        table = {
+            state: {
+                action: [(float(p), to, float(r), bool(end)) for p, to, r, end in outcomes]
+                for action, outcomes in items(by_action, "action_space")
+            }
+            for state, by_action in items(core.P, "observation_space")
+        }
+    except (AttributeError, TypeError, ValueError):
+        table = {}
+    if not any(outcomes for by_action in table.values() for outcomes in by_action.values()):
+        raise InputError(
+            f"{name} has no transition table, in which P[state][action] lists (chance, next state, "
+            "reward, terminated). Use one that has (FrozenLake, CliffWalking, Taxi), or record a "
+            ".csv log."
+        )
+    return table
+
+
+def _members(core: Any, space: str) -> range:
+    """Return the members of a `Discrete` space."""
+    found: Any = getattr(core, space, None)
+    return range(found.start, found.start + found.n) if hasattr(found, "start") else range(0)
+
+
+def _ordered(keys: Any) -> list[Any]:
+    try:
+        return sorted(keys)
+    except TypeError:
+        return sorted(keys, key=str)
+
+
+def _start(core: Any, states: list[Any], name: str) -> Vector | None:
+    given = getattr(core, "initial_state_distrib", getattr(core, "isd", None))
+    if given is None:
+        return None
+    if isinstance(given, Mapping):
+        given = [given.get(state, 0.0) for state in states]
+    start = numbers(given, f"{name}: initial_state_distrib").astype(np.float64)
+    if start.shape != (len(states),) or not (start.min() >= 0 and abs(start.sum() - 1) <= ROW_SUM):
+        raise InputError(
+            f"{name}: initial_state_distrib has shape {start.shape} and sums to {start.sum():.6g}. "
+            f"It must give a probability to each of the {len(states):,} states."
+        )
+    return start
+
+
+def _require_unchanged(environment: Any, name: str) -> None:
+    """Refuse what is known to act outside the table."""
+    core = environment.unwrapped
+    if getattr(core, "fickle_passenger", False):  # too rare an event for a trial to meet
+        raise InputError(
+            f"{name}: fickle_passenger acts outside the table, {MISMATCH}. Turn it off, or record "
+            "a .csv log."
+        )
+    while environment is not core:
+        # The classes that define these methods, and the hooks that Gymnasium's own versions call.
+        authors = {
+            method.__qualname__.partition(".")[0]
+            for hook in ("step", "reset", "reward", "observation", "action")
+            if callable(method := getattr(type(environment), hook, None))
+        }
+        if authors - {"Wrapper", *OBSERVERS}:
+            raise InputError(
+                f"{name}: the wrapper {type(environment).__name__} can change rewards, actions or "
+                f"states, {MISMATCH}. Record a .csv log, or pass env.unwrapped to leave it out."
+            )
+        environment = environment.env
+
+
+def _trial(core: Any, name: str) -> list[str]:
+    """Run a copy of the environment, and refuse a step that its table does not list."""
+    rng = np.random.default_rng(0)
+    try:
+        trial = copy.deepcopy(core, {id(core.P): core.P})
+        trial.render_mode, table = None, _outcomes(trial, name)
+        state, ended = trial.reset(seed=0)[0], False
+        for step in range(1, TRIAL_STEPS):
+            if ended or not step % TRIAL_EPISODE or not any(table[state].values()):
+                state, ended = trial.reset()[0], False
+                continue
+            offered = [action for action, outcomes in table[state].items() if outcomes]
+            action = offered[rng.integers(len(offered))]
+            successor, reward, ended, truncated, _ = trial.step(action)
+            if not ended and successor not in table:
+                raise KeyError(successor)  # observations are not the table's states
+            if not any(
+                chance and end == ended and (end or to == successor) and _same(paid, reward)
+                for chance, to, paid, end in table[state][action]
+            ):
+                raise InputError(
+                    f"{name}: action {action} in state {state} led to state {successor} with "
+                    f"reward {reward}, which P does not list, {MISMATCH}. Record a .csv log."
+                )
+            state, ended = successor, ended or truncated
+    except InputError:
+        raise
+    except Exception as error:  # the user's own code, which need not run to be read
+        return [f"{name} could not be run to compare it with its table ({error!r})."]
+    return []
+
+
+def _same(listed: float, paid: Any) -> bool:
+    return math.isclose(listed, paid, rel_tol=ROW_SUM)  # float32 rewards pass

@@ -1,7 +1,5 @@
-"""Logs of transitions."""
+"""Tables of transitions: a log of what happened, or an edge list of what can."""
 
-import re
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from unicodedata import normalize
@@ -9,59 +7,113 @@ from unicodedata import normalize
 import numpy as np
 
 from stablerep import limits
-from stablerep.arrays import Array
+from stablerep.arrays import Array, Mask
 from stablerep.exceptions import InputError
 from stablerep.problems import policies
+from stablerep.problems.edges import edge_model
 from stablerep.problems.model import Log, Model
-from stablerep.tables import as_number, ordered, positions, read_table, some
+from stablerep.readers.masks import DISCOUNTS, is_mask, mask_note, witnesses
+from stablerep.readers.unread import IN_TABLES, unread_notes
+from stablerep.tables import FLAGS, Table, as_number, ordered, positions, read_table, some
 
 COLUMNS = ("state", "action", "reward", "next_state")
-_ENDING = re.compile(r"(^|_)(dones?|terminals?|terminat(e|ed|eds|es|ions?)|is_last|ended)$")
+OPTIONAL = ("terminated", "truncated", "count", "probability")
 
 
-def read_log(path: Path, policy_file: str | None) -> Model:
-    """Return the empirical model of a log. Actions that only the policy names are kept too."""
-    table = read_table(path, COLUMNS, ("terminated", "truncated", "count"))
-    refuse_vague_endings(path, [*table.columns, *table.ignored])
-    ended, rewards = table.flags("terminated"), table.numbers("reward")
+def read_transitions(path: Path, policy_file: str | None) -> Model:
+    """Return the model in an edge list, which has a `probability` column, or in a log."""
+    table = read_table(path, COLUMNS, OPTIONAL, also=lambda n: is_mask(n) or bool(witnesses([n])))
+    ended, discount, notes = _endings(table)
     table.flags("truncated")  # checked, but a truncated step bootstraps like any other
-    counts = table.numbers("count", 0.0) if "count" in table.columns else np.ones(len(ended))
+    is_log = "probability" not in table.columns
+    if not is_log and "count" in table.columns:
+        raise InputError(
+            f"{path} has both `probability` and `count`. Keep the first for a model, whose ξ "
+            "comes from problem.data, or the second for a log."
+        )
+    rewards, share = (
+        table.numbers("reward", barred=not is_log),
+        "count" if is_log else "probability",
+    )
+    counts = table.numbers(share, 0.0) if share in table.columns else np.ones(len(ended))
     if not counts.any():
-        raise InputError(f"{path}: every count is zero. Give some rows a positive count.")
+        raise InputError(f"{path}: every {share} is zero. Give some rows a positive {share}.")
 
     origins, moves = table.labels("state"), table.labels("action")
     arrivals = table.labels("next_state", optional=ended)
     states = ordered([*origins, *(s for s, end in zip(arrivals, ended, strict=True) if not end)])
-    planned = (
-        read_table(Path(policy_file), policies.COLUMNS).labels("action") if policy_file else []
-    )
-    actions = ordered([*moves, *planned])
+    actions = ordered(moves)
+    if is_log and policy_file:  # which may take actions that the log never does
+        actions = _with_planned(actions, Path(policy_file))
     what = f"{path}, {len(states):,} states × {len(actions):,} actions"
     remedy = "For continuous states, check features from data instead."
     limits.require(what, len(states) * len(actions), limits.PAIRS, remedy)
     pairs = positions(origins, states) * len(actions) + positions(moves, actions)
-    steps = np.c_[pairs, rewards, np.where(ended, len(states), positions(arrivals, states))]
-    rows, inverse = np.unique(steps[counts > 0], axis=0, return_inverse=True)
-    totals = np.bincount(inverse.ravel(), counts[counts > 0]).astype(np.float64)
-    log = Log(rows[:, 0].astype(np.intp), rows[:, 1], rows[:, 2].astype(np.intp), totals)
+    successors = np.where(ended, len(states), positions(arrivals, states))
 
-    notes = [*_lookalikes(states, "states"), *_lookalikes(actions, "actions")]
-    if table.ignored:
-        notes.append(f"{path}: ignored {some(table.ignored, 'column')}.")
+    alike = [*_lookalikes(states, "states"), *_lookalikes(actions, "actions")]
+    notes += alike
     if len(final := ordered(set(arrivals) - {*states.tolist(), ""})):
         notes.append(f"dropped {some(final, 'state')}, entered only on termination.")
-    if len(idle := np.delete(states, log.pairs // len(actions))):
-        notes.append(f"no data from {some(idle, 'state')}: taken to stay put with reward 0.")
-    return replace(log.model(states, actions), notes=tuple(notes))
-
-
-def refuse_vague_endings(path: Path, names: Sequence[str]) -> None:
-    """Refuse a `done` column or array, or one like it: ignoring it could flip the verdict."""
-    if "terminated" not in names and (name := next(filter(_ENDING.search, names), None)):
-        raise InputError(
-            f"{path}: `{name}` is ambiguous. Name it `terminated` if the episode really ended, "
-            "which stops bootstrapping, or `truncated` if it was only cut short."
+    rows = Log(pairs, rewards, successors, counts)
+    if is_log:
+        model = _distinct(rows).model(states, actions)
+        if len(idle := np.delete(states, pairs[counts > 0] // len(actions))):
+            notes.append(f"no data from {some(idle, 'state')}: taken to stay put with reward 0.")
+    else:
+        hint = (
+            "If this is a log, and that is the chance of the logged action, name it `propensity`."
         )
+        model = edge_model(
+            rows, states, actions, f"{path}: probability", " " + (alike or [hint])[0]
+        )
+        notes.append(f"{path} has a probability column, so it is read as a model and not a log.")
+    return replace(model, discount=discount, notes=(*notes, *model.notes))
+
+
+def _endings(table: Table) -> tuple[Mask, float | None, list[str]]:
+    """Return which rows end an episode, the table's own discount, and notes on its columns."""
+    path, read, discount, notes = table.path, {*COLUMNS, *OPTIONAL} & {*table.columns}, None, []
+    masks = {name: _mask(table, name) for name in table.columns if is_mask(name)}
+    read |= {*masks}
+    for name in [name for name in DISCOUNTS if name in masks][:1]:
+        if 0 < masks[name].min() == masks[name].max() < 1:
+            discount = float(masks.pop(name)[0])
+            notes.append(f"{path}: `{name}` is {discount} in every row: taken as its discount.")
+    ended = table.flags("terminated")
+    if masks:
+        flags = {name: table.flags(name) for name in witnesses(table.columns)}
+        remedy = "A table has one discount: set problem.discount, and mark endings in `terminated`."
+        notes.append(
+            mask_note(path, [masks | flags], lambda row: f"line {table.lines[row]}", remedy)
+        )
+        ended = next(iter(masks.values())) == 0
+        read.add("terminated")
+    unread = [name for name in [*table.columns, *table.ignored] if name not in read]
+    if timed := [name for name in unread if name in ("n_step", "n_steps", "nstep")]:
+        table_wide = "A table holds single steps. Check n-step rows from data, with `continuation`."
+        raise InputError(f"{path}: `{timed[0]}` would change the answer. {table_wide}")
+    return ended, discount, notes + unread_notes(path, "column", unread, read, IN_TABLES)
+
+
+def _mask(table: Table, name: str) -> Array:
+    words = all(cell and cell.lower() in FLAGS for cell in table.columns[name])
+    return table.flags(name) if words else table.numbers(name)
+
+
+def _with_planned(actions: Array, policy_file: Path) -> Array:
+    planned = read_table(policy_file, policies.COLUMNS).labels("action")
+    fresh = np.compress(positions(planned, actions, any_case=True) < 0, planned)
+    return ordered([*actions.tolist(), *fresh.tolist()])
+
+
+def _distinct(log: Log) -> Log:
+    """Merge equal rows, and drop those that never occurred."""
+    seen = log.counts > 0
+    steps = np.c_[log.pairs, log.rewards, log.next_states][seen]
+    rows, inverse = np.unique(steps, axis=0, return_inverse=True)
+    totals = np.bincount(inverse.ravel(), log.counts[seen]).astype(np.float64)
+    return Log(rows[:, 0].astype(np.intp), rows[:, 1], rows[:, 2].astype(np.intp), totals)
 
 
 def _lookalikes(labels: Array, kind: str) -> list[str]:

@@ -6,15 +6,16 @@ from stablerep import limits
 from stablerep.exceptions import InputError, NotDefinedError, suggest
 from stablerep.problems.problem import Problem
 from stablerep.representations import control, invariant, krylov, spectral
+from stablerep.representations.available import on_available
 from stablerep.representations.basis import Basis, Request
 from stablerep.seeds import generator
 
 METHODS: dict[str, Callable[[Problem, Request], Basis]] = {
-    "pvf": spectral.pvf,
-    "laplacian": spectral.laplacian,
-    "safe-laplacian": spectral.safe_laplacian,
-    "svd": spectral.svd,
-    "successor-svd": spectral.successor_svd,
+    "pvf": on_available(spectral.pvf),
+    "laplacian": on_available(spectral.laplacian),
+    "safe-laplacian": on_available(spectral.safe_laplacian),
+    "svd": on_available(spectral.svd),
+    "successor-svd": on_available(spectral.successor_svd),
     "schur": invariant.schur,
     "krylov": krylov.krylov,
     "orthogonal-krylov": krylov.orthogonal_krylov,

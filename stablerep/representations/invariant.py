@@ -99,10 +99,13 @@ def _lift(problem: Problem, found: SchurForm, scale: Vector, size: int) -> Basis
             return replace(whole, columns=whole.columns[:, :size])
     moduli = np.r_[moduli[sources], moduli[sources[-1] + 1 if sources else 0 :]]
     split = frozenset(k + 1 for k, source in enumerate(sources) if found.splits_pair(source + 1))
-    if len(moduli) < problem.size and found.vectors.shape[1] == len(problem.states):
-        extra = max(min(size, problem.size) - len(sources), 0)
-        vectors = np.hstack([vectors, complement(vectors, extra)]) if extra else vectors
-        moduli = np.r_[moduli, np.zeros(min(extra + 1, problem.size - len(moduli)))]
+    pairs = np.flatnonzero(problem.available)
+    if len(moduli) < len(pairs) and found.vectors.shape[1] == len(problem.states):
+        if extra := max(min(size, len(pairs)) - len(sources), 0):
+            rest = np.zeros((problem.size, extra))
+            rest[pairs] = complement(vectors[pairs], extra)
+            vectors = np.hstack([vectors, rest])
+        moduli = np.r_[moduli, np.zeros(min(extra + 1, len(pairs) - len(moduli)))]
     columns = orthonormalise(problem.xi, vectors[:, :size])
     return Basis(columns, UNSEEN, split, ties(moduli, "eigenvalue moduli", 1.0))
 

@@ -46,7 +46,8 @@ def safe_laplacian(problem: Problem, request: Request) -> Basis:
         return laplacian(problem, request)
     # An eigenvalue that ties with 1/γ is not known to be safe. On-policy data reaches 1, which is.
     excess = 1 / problem.discount - 1
-    return _symmetrised(problem, request, 1 + excess - min(TIE * (1 + excess), excess / 2))
+    gap = min(TIE * (1 + excess), excess / 2) or TIE  # but not at γ = 1
+    return _symmetrised(problem, request, 1 + excess - gap)
 
 
 def svd(problem: Problem, request: Request) -> Basis:
