@@ -48,7 +48,8 @@ bench: $(PEERS)/.ready
 	$(PEERS)/bin/python -m tests.benchmarks.peers
 
 scale: $(PEERS)/.ready
-	$(PEERS)/bin/python -m tests.benchmarks.scale docs/scale.png
+	OPENBLAS_NUM_THREADS=1 $(PEERS)/bin/python -m tests.benchmarks.growth
+	OPENBLAS_NUM_THREADS=1 $(PEERS)/bin/python -m tests.benchmarks.scale docs/scale.png
 
 clean:
 	rm -rf "$(VENV)" "$(PEERS)" "$(OUT)/.cache"

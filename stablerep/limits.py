@@ -4,6 +4,7 @@ from stablerep.exceptions import InputError
 
 PAIRS = 5_000_000
 DENSE_PAIRS = 12_000
+FRONT = 12_000  # the order of the largest dense block in sparse LU factors
 COLUMNS = 4_096
 BOOTSTRAP_COLUMNS = 1_024  # 64 blocks of (2d)² numbers each
 ARRAY_ENTRIES = 300_000_000  # of any one array held in memory: 2.4 GB in float64

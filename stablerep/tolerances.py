@@ -36,9 +36,6 @@ NOISE_SHARE = 0.01
 # Iterative eigensolvers stop at this residual, relative to the eigenvalue (or to ρ(P) ≤ 1).
 RESIDUAL = 1e-11
 
-# Where they cannot get there, a Schur vector with this residual still keeps a span invariant.
-SETTLED = INVARIANCE / 10
-
 # Probabilities must sum to one within this. It admits float32 and six printed digits.
 ROW_SUM = 1e-5
 

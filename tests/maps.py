@@ -1,6 +1,7 @@
-"""Maps of any size, for tests and benchmarks."""
+"""Maps and models of any size, for tests and benchmarks."""
 
 import numpy as np
+import scipy.sparse
 
 
 def four_rooms(side):
@@ -17,3 +18,11 @@ def open_grid(side):
     return (
         "S" + "." * (side - 1) + "\n" + ("." * side + "\n") * (side - 2) + "." * (side - 1) + "G\n"
     )
+
+
+def random_model(pairs, successors=3, actions=4, seed=0):
+    """Return P (sparse) and r of a model in which each pair leads to a few states at random."""
+    rng, states = np.random.default_rng(seed), pairs // actions
+    places = np.repeat(np.arange(pairs), successors), rng.integers(states, size=pairs * successors)
+    chances = rng.dirichlet(np.ones(successors), pairs).ravel()
+    return scipy.sparse.csr_array((chances, places), shape=(pairs, states)), rng.normal(size=pairs)

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import stablerep
-from stablerep.linalg import iterative
+from stablerep.linalg import lanczos
 from tests import maps
 
 QUICK_SGD = "--seeds", 2, "--set", "steps=200", "--set", "records=2"
@@ -56,7 +56,7 @@ def test_d_past_n_and_a_zero_discount(cli):
 
 
 def test_a_solver_that_gives_up_loses_no_other_result(cli, monkeypatch):
-    monkeypatch.setattr(iterative, "_budget", lambda size, width: 5)
+    monkeypatch.setattr(lanczos, "_budget", lambda size, width: 5)
     done = cli("exact", "--d-max", 2, "--set", "solver=sparse")
     rows = pd.read_csv("outputs/exact.csv").set_index(["method", "d"])
     assert "laplacian: Lanczos did not converge" in done.err

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg.lapack import dtrexc
+from scipy.linalg.lapack import dtrexc, dtrsyl
 
 from stablerep.arrays import Complex, Matrix, Vector
-from stablerep.tolerances import TIE, rounding
+from stablerep.tolerances import SPAN_ACCURACY, TIE, rounding
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,26 @@ def ordered_schur(matrix: Matrix, count: int) -> SchurForm:
             # Rounding can turn a repeated real eigenvalue into a conjugate pair.
             form[position + 1, position] = 0.0
         position += 2 if position + 1 < size and form[position + 1, position] != 0 else 1
+    return SchurForm(form, vectors)
+
+
+def perturbed(found: SchurForm, change: Matrix, count: int) -> SchurForm | None:
+    """Move the first `count` Schur vectors of M to those of M + E, to first order in E.
+
+    The vectors Q become Q(I + X), where TX − XT = −QᵀEQ below the diagonal blocks of T: one
+    triangular Sylvester equation for each block. None if X is too large for first order to hold.
+    """
+    form, vectors = found.form, found.vectors.copy()
+    forcing = vectors.T @ (change @ vectors[:, : count + 1])
+    turn, start = np.zeros_like(forcing), 0
+    while start < count and (stop := start + 1 + found.splits_pair(start + 1)) < len(form):
+        block = slice(start, stop)
+        right = turn[stop:, :start] @ form[:start, block] - forcing[stop:, block]
+        solved, scale, tied = dtrsyl(form[stop:, stop:], form[block, block], right, isgn=-1)
+        if tied or scale < 1 or np.abs(solved).max() > SPAN_ACCURACY:
+            return None
+        turn[stop:, block], start = solved, stop
+    vectors[:, : count + 1] += vectors @ turn
     return SchurForm(form, vectors)
 
 

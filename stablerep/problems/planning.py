@@ -1,14 +1,13 @@
 """Values of a policy, and the ε-greedy optimal policy that is the default target (Appendix C.1)."""
 
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.linalg import splu
 
 from stablerep.arrays import Array, Mask, Matrix, Sparse, Vector
 from stablerep.exceptions import InputError, NoConvergenceError
+from stablerep.linalg.resolvent import Resolvent
 from stablerep.problems.episodes import progress, require_ending, steps_to_end
 from stablerep.tolerances import LONGEST_EPISODE, TIE, rounding
 
@@ -25,21 +24,9 @@ def choice_matrix(policy: Matrix) -> Sparse:
     return scipy.sparse.csr_array(entries, shape=(len(policy), policy.size))
 
 
-def resolvent(chain: Sparse, discount: float) -> Any:
-    """Factor I − γC for a substochastic C.
-
-    The matrix is diagonally dominant, so it needs no pivoting. Without pivoting the factors keep
-    their signs, and values far from any reward stay accurate however small they are.
-    """
-    matrix = (scipy.sparse.eye_array(chain.shape[0]) - discount * chain).tocsc()
-    return splu(
-        matrix, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True}
-    )
-
-
 def action_values(transitions: Sparse, choices: Sparse, reward: Vector, discount: float) -> Vector:
     """Return Q = r + γTV, where V solves the Bellman equation of the state chain."""
-    state_values = resolvent(choices @ transitions, discount).solve(choices @ reward)
+    state_values = Resolvent(choices @ transitions, discount).solve(choices @ reward)
     values: Vector = reward + discount * (transitions @ state_values)
     return values
 
@@ -62,6 +49,8 @@ def horizon(transitions: Sparse, choices: Sparse, discount: float, states: Array
         return 1 / (1 - discount)
     try:
         lengths = action_values(transitions, choices, np.ones(transitions.shape[0]), discount)
+    except NoConvergenceError:
+        raise
     except RuntimeError:  # singular to working precision
         lengths = np.full(transitions.shape[0], np.inf)
     if len(endless := np.flatnonzero(~((lengths > 0) & (lengths < LONGEST_EPISODE)))):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stablerep.arrays import Array, Mask, Matrix, Sparse, Vector
+from stablerep.linalg.resolvent import Resolvent
 from stablerep.problems.episodes import require_ending, steps_to_end
 from stablerep.problems.matrices import array_model
 from stablerep.problems.model import Example, Grid, Log, Model
@@ -171,6 +172,19 @@ class Problem:
     def step(self, functions: Matrix) -> Matrix:
         """Return P·f, for f of shape (n,) or (n, d)."""
         result: Matrix = self.transitions @ (self.choices @ functions)
+        return result
+
+    def solve(self, functions: Matrix, discount: float, transpose: bool = False) -> Matrix:
+        """Return (I − γP)⁻¹f, or (I − γPᵀ)⁻¹f, for f of shape (n,) or (n, d) and this γ.
+
+        As P = TΠ, the inverse is I + γT(I − γΠT)⁻¹Π, which needs solves on the states only. They
+        are accurate to rounding, or raise `NoConvergenceError`.
+        """
+        lift, lower = self.transitions, self.choices
+        if transpose:
+            lift, lower = lower.T, lift.T
+        on_states = Resolvent(self.chain, discount).solve(lower @ functions, transpose)
+        result: Matrix = functions + discount * (lift @ on_states)
         return result
 
     def pair_labels(self) -> tuple[Array, Array]:

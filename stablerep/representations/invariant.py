@@ -17,8 +17,8 @@ from stablerep.linalg.geometry import (
     orthonormalise,
     reject,
 )
-from stablerep.linalg.iterative import partial_schur
-from stablerep.linalg.schur import SchurForm, ordered_schur
+from stablerep.linalg.krylov_schur import invariant_subspace
+from stablerep.linalg.schur import SchurForm, ordered_schur, perturbed
 from stablerep.linalg.stationary import log_stationary
 from stablerep.problems.problem import Problem
 from stablerep.representations.basis import UNSEEN, Basis, Request, drift, ties
@@ -29,6 +29,7 @@ from stablerep.tolerances import BREAKDOWN, EPS, INVARIANCE
 # μ^½. These powers are tried in turn, until the result is invariant.
 POWERS = (0.2, 0.1, 0.05, 0.0)
 WIDEST_SCALING = 1e12
+EXAGGERATION = 10.0
 SURELY_NONZERO = 0.1  # rounding moves a defective zero eigenvalue far, so this is generous
 
 LEAKY = "not invariant to working precision"
@@ -39,13 +40,8 @@ ITERATION_WORK = 1e11  # caps iterations · n · d² on large problems
 
 def schur(problem: Problem, request: Request) -> Basis:
     """The leading Schur vectors of P, by modulus and then real part (Definition 4.2)."""
-    states = len(problem.states)
-    if request.sparse and request.size + 4 < states:
-        found = partial_schur(problem.chain.dot, states, request.size + 1, request.rng)
-        basis = _lift(problem, found, np.ones(states), request.size)
-        doubt = "invariant as measured, but an iterative solver cannot promise the leading span"
-        doubts = dict.fromkeys(range(1, request.size + 1), doubt)
-        return _with_caveats(basis, doubts | _leaks(problem, basis.columns, LEAKY))
+    if request.sparse and request.size + 4 < len(problem.states):
+        return _sparse_schur(problem, request)
 
     chain = problem.chain.toarray()
     logs = log_stationary(chain)
@@ -55,18 +51,41 @@ def schur(problem: Problem, request: Request) -> Basis:
     for power in powers:
         scale = np.exp(power * logs)
         balanced = scale[:, None] * chain / scale
-        basis = _lift(problem, ordered_schur(balanced, request.size + 1), scale, request.size)
+        found = ordered_schur(balanced, request.size + 1)
+        basis = _lift(problem, found, scale, request.size)
         if _total_leak(problem, basis) <= INVARIANCE:
             break
     else:
         basis = _with_caveats(basis, _leaks(problem, basis.columns, LEAKY))
     if not request.audit:
         return basis
-    # Rounding is a small change of the matrix, so make another one and see what moves.
-    noise = request.rng.standard_normal(chain.shape) * (chain != 0)
-    nudged = ordered_schur(balanced * (1 + 4 * EPS * noise), request.size + 1)
-    other = _lift(problem, nudged, scale, request.size)
-    return _with_caveats(basis, drift(problem.xi, basis.columns, other.columns))
+
+    def moves(other: SchurForm) -> dict[int, str]:
+        return drift(problem.xi, basis.columns, _lift(problem, other, scale, request.size).columns)
+
+    # Rounding is a small change of the matrix, so make another one and see what moves. If a far
+    # larger change moves nothing to first order, that saves decomposing again.
+    noise = 4 * EPS * request.rng.standard_normal(chain.shape)
+    turned = perturbed(found, EXAGGERATION * balanced.max() * noise, request.size + 1)
+    if turned and not moves(turned):
+        return basis
+    return _with_caveats(basis, moves(ordered_schur(balanced * (1 + noise), request.size + 1)))
+
+
+def _sparse_schur(problem: Problem, request: Request) -> Basis:
+    """The most nearly invariant subspace that iteration finds, and what is known of it."""
+    found, near_one = invariant_subspace(problem.chain, request.size + 1, request.rng)
+    basis = _lift(problem, found, np.ones(len(problem.states)), request.size)
+    doubt = (
+        "the leading span was out of reach, so this is that of the eigenvalues found nearest 1"
+        if near_one
+        else "an iterative solver cannot promise the leading span"
+    )
+    caveats = {}
+    for rank, error in enumerate(_errors(problem, basis.columns), 1):
+        state = "invariant as measured" if error <= INVARIANCE else f"{LEAKY} (error {error:.1g})"
+        caveats[rank] = "; ".join(filter(None, [state, doubt, basis.caveats.get(rank)]))
+    return replace(basis, caveats=caveats)
 
 
 def orthogonal_iteration(problem: Problem, request: Request) -> Basis:
@@ -124,9 +143,13 @@ def _independent(columns: Matrix) -> tuple[Matrix, list[int]]:
 
 def _leaks(problem: Problem, columns: Matrix, caveat: str) -> dict[int, str]:
     """Return the caveat for each rank whose span is not invariant."""
-    ranks = np.arange(1, columns.shape[1] + 1)
-    errors = invariance_errors(problem.xi, columns, problem.step(columns), ranks)
-    return dict.fromkeys(ranks[errors > INVARIANCE].tolist(), caveat)
+    leaky = np.flatnonzero(_errors(problem, columns) > INVARIANCE) + 1
+    return dict.fromkeys(leaky.tolist(), caveat)
+
+
+def _errors(problem: Problem, columns: Matrix) -> Vector:
+    ranks = range(1, columns.shape[1] + 1)
+    return invariance_errors(problem.xi, columns, problem.step(columns), ranks)
 
 
 def _total_leak(problem: Problem, basis: Basis) -> float:

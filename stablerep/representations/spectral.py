@@ -10,11 +10,13 @@ import scipy.linalg
 import scipy.sparse
 from scipy.sparse.linalg import splu
 
+from stablerep import limits
 from stablerep.arrays import Matrix, Operator, Sparse, Vector
-from stablerep.exceptions import NotDefinedError
+from stablerep.exceptions import NoConvergenceError, NotDefinedError
+from stablerep.linalg.fill import fills_little, front
 from stablerep.linalg.geometry import complement, graded_qr
-from stablerep.linalg.iterative import leading_eigenpairs
-from stablerep.problems.planning import resolvent
+from stablerep.linalg.lanczos import leading_eigenpairs
+from stablerep.linalg.resolvent import Resolvent
 from stablerep.problems.problem import Problem
 from stablerep.representations.basis import Basis, Request, ties
 from stablerep.tolerances import TIE
@@ -22,6 +24,8 @@ from stablerep.tolerances import TIE
 # The dense successor vectors err by eps·‖P̃‖, and ‖P̃‖ grows as 1/√(min ξ), which can swamp a tiny
 # margin. Past this norm they get one step of subspace iteration, which is accurate entrywise.
 REFINE_ABOVE = 100.0
+
+MOST_UNSAFE = 32  # eigenvalues that Lanczos will compute only to pass them
 
 
 def pvf(problem: Problem, request: Request) -> Basis:
@@ -86,22 +90,25 @@ def successor_svd(problem: Problem, request: Request) -> Basis:
 
 
 def _successor(problem: Problem) -> tuple[Operator, Operator]:
-    """Return Ψ̃ and its transpose. Ψ = I + γ T (I − γC)⁻¹ Π needs only the state chain's factors."""
-    factors, root = resolvent(problem.chain, problem.discount), np.sqrt(problem.xi)
+    """Return Ψ̃ and its transpose. Ψ = I + γ T (I − γC)⁻¹ Π needs solves on the states only."""
+    states, root = Resolvent(problem.chain, problem.discount), np.sqrt(problem.xi)
     lift = scipy.sparse.diags_array(problem.discount * root) @ problem.transitions
     lower = problem.choices @ scipy.sparse.diags_array(1 / root)
     return (
-        lambda vectors: vectors + lift @ factors.solve(lower @ vectors),
-        lambda vectors: vectors + lower.T @ factors.solve(lift.T @ vectors, trans="T"),
+        lambda vectors: vectors + lift @ states.solve(lower @ vectors),
+        lambda vectors: vectors + lower.T @ states.solve(lift.T @ vectors, transpose=True),
     )
 
 
 def _symmetrised(problem: Problem, request: Request, ceiling: float) -> Basis:
     left, right = _factors(problem)
     count = request.size + 1
+    found = None
     if request.sparse and 2 * count < problem.size:
         product = left @ right.T
-        values, vectors = _sparse_below((product + product.T) / 2, ceiling, count, request.rng)
+        found = _sparse_below((product + product.T) / 2, ceiling, count, request.rng)
+    if found:
+        values, vectors = found
     else:
         frame, core = _compress(left, right)
         values, inside = scipy.linalg.eigh((core + core.T) / 2, driver="evd")
@@ -113,14 +120,37 @@ def _symmetrised(problem: Problem, request: Request, ceiling: float) -> Basis:
 
 def _sparse_below(
     matrix: Sparse, ceiling: float, count: int, rng: np.random.Generator
-) -> tuple[Vector, Matrix]:
-    """Return the largest eigenpairs below the ceiling: the top ones of (ceiling·I − K)⁻¹."""
+) -> tuple[Vector, Matrix] | None:
+    """Return the largest eigenpairs below the ceiling, or None if the dense path is the cheapest.
+
+    They are the top ones of (ceiling·I − K)⁻¹. That matrix is indefinite, so iteration would not
+    solve with it. Where its factors are too large, they are sought from the top of the spectrum.
+    """
     size = matrix.shape[0]
     if ceiling > abs(matrix).sum(axis=1).max():
         return _shifted_eigenpairs(matrix, count, rng)
+    order = front(matrix)
+    if size <= limits.DENSE_PAIRS and not fills_little(size, order) and 4 * order > size:
+        return None
+    if order > limits.FRONT:
+        return _past_unsafe(matrix, ceiling, count, rng)
     factors = splu((ceiling * scipy.sparse.eye_array(size) - matrix).tocsc())
     inverses, vectors = leading_eigenpairs(factors.solve, size, count, rng)
     return ceiling - 1 / inverses[inverses > 0], vectors[:, inverses > 0]
+
+
+def _past_unsafe(
+    matrix: Sparse, ceiling: float, count: int, rng: np.random.Generator
+) -> tuple[Vector, Matrix]:
+    """Compute the eigenpairs at or above the ceiling too, if they are few, and drop them."""
+    values, vectors = _shifted_eigenpairs(matrix, count + MOST_UNSAFE, rng)
+    unsafe = int(np.sum(values >= ceiling))
+    if unsafe > MOST_UNSAFE:
+        raise NoConvergenceError(
+            f"over {MOST_UNSAFE} eigenvalues are not below 1/γ, and the LU factors that would "
+            "reach past them are too large on this graph. Use schur or orthogonal-krylov."
+        )
+    return values[unsafe : unsafe + count], vectors[:, unsafe : unsafe + count]
 
 
 def _shifted_eigenpairs(

@@ -1,5 +1,6 @@
 """The whole `exact` sweep in process, against plain dense NumPy and SciPy."""
 
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -81,6 +82,7 @@ def run():
         lambda: own_sweep(replace(problem)),  # a copy, with nothing cached
         lambda: plain_sweep(*arrays),
         rounds=15,
+        clock=time.process_time,
     )
     compared = 0
     for mine in (found for result in scored for found in result.rows):

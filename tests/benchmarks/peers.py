@@ -1,6 +1,6 @@
 """Time us and a peer on the same work, in one run, and check that the answers agree.
 
-Usage: python -m tests.benchmarks.peers [schur] [exact] [sgd] [check]
+Usage: python -m tests.benchmarks.peers [ROW ...]
 
 Each row runs in a process of its own, because BLAS threads are fixed when NumPy is imported.
 """
@@ -13,17 +13,20 @@ from importlib import import_module
 
 # The module of each row, and the BLAS threads that both sides get. `sgd` uses both cores: we
 # through processes, and JAX through its own threads.
-ROWS = {"schur": 1, "exact": 1, "sgd": 1, "check": os.cpu_count()}
+ROWS = {"schur": 1, "exact": 1, "solves": 1, "sgd": 1, "check": os.cpu_count()}
 
 
-def race(ours, peer, rounds):
-    """Return (best time, result) for each side. They take turns, so that drift hits both."""
+def race(ours, peer, rounds, clock=time.perf_counter):
+    """Return (best time, result) for each side. They take turns, so that drift hits both.
+
+    For work in one thread, `time.process_time` leaves out the wait on a busy machine.
+    """
     times, results = ([], []), [None, None]
     for _ in range(rounds):
         for side, work in enumerate((ours, peer)):
-            start = time.perf_counter()
+            start = clock()
             results[side] = work()
-            times[side].append(time.perf_counter() - start)
+            times[side].append(clock() - start)
     return list(zip(map(min, times), results, strict=True))
 
 
