@@ -206,6 +206,7 @@ def test_a_mask_in_a_log_ends_episodes(tmp_path, name, cells):
 def test_a_constant_column_is_the_logs_discount_unless_one_is_set(tmp_path):
     assert short_log(tmp_path, with_column("gamma", 0.5, 0.5), discount=None).discount == 0.5
     assert short_log(tmp_path, with_column("gamma", 0.5, 0.5)).discount == 0.9
+    assert short_log(tmp_path, with_column("gamma", 1, 1), discount=None).discount == 1
 
 
 @pytest.mark.parametrize(
@@ -220,6 +221,12 @@ def test_a_constant_column_is_the_logs_discount_unless_one_is_set(tmp_path):
 def test_a_column_that_may_change_the_answer_is_not_ignored(tmp_path, column, message):
     with pytest.raises(InputError, match=message):
         short_log(tmp_path, with_column(*column))
+
+
+def test_a_name_that_only_resembles_one_that_matters_is_no_obstacle(tmp_path):
+    names = "step_count,terminal_observation,discounted_return"
+    text = with_column(names, "0,x,1", "1,y,1", text=SHORT.replace("terminated", "truncated"))
+    assert "ignored 3 columns" in short_log(tmp_path, text).notes[0]
 
 
 def test_every_other_column_is_named(tmp_path, from_log):

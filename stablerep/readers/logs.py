@@ -77,7 +77,8 @@ def _endings(table: Table) -> tuple[Mask, float | None, list[str]]:
     masks = {name: _mask(table, name) for name in table.columns if is_mask(name)}
     read |= {*masks}
     for name in [name for name in DISCOUNTS if name in masks][:1]:
-        if 0 < masks[name].min() == masks[name].max() < 1:
+        low, high = masks[name].min(), masks[name].max()
+        if 0 < low == high < 1 or (low == high == 1 and name == "gamma"):
             discount = float(masks.pop(name)[0])
             notes.append(f"{path}: `{name}` is {discount} in every row: taken as its discount.")
     ended = table.flags("terminated")

@@ -10,7 +10,8 @@ from stablerep.arrays import Array
 from stablerep.exceptions import InputError
 from stablerep.readers.unread import ENDINGS, VAGUE_ENDING
 
-DISCOUNTS = ("discount", "discounts", "gamma", "gammas")  # one number under these is γ itself
+# One number under one of these names is γ itself.
+DISCOUNTS = ("discount", "discounts", "discount_factor", "gamma", "gammas")
 _MASK = re.compile(
     r"masks?|cont(inues?|inuation)?|no[nt]_?(dones?|terminals?|terminated|final)(_masks?)?|"
     + "|".join(DISCOUNTS)

@@ -26,10 +26,16 @@ class Suspect(NamedTuple):
         )
 
 
-ENDINGS = r"(.*_)?(dones?|terminals?|terminat(e|ed|eds|es|ions?)|is_last|ended|absorbing)(_.*)?"
+ENDINGS = (
+    r"(.*_)?(dones?|terminals?|terminat(e|ed|eds|es|ions?)|is_last|ended|absorbing)"
+    r"(_(float|flags?|masks?|states?|no_max))?"
+)
 _ENDS = r"(is_|episode_)?(ends?|final|finished|game_?over)|end_of_episode"
-_WEIGHTS = r"(.*_)?(weights?|counts?)|freq(uency|uencies|s)?|visits|multiplicity"
-_STEPS = r"n_?steps?|intervals?|durations?|(.*_)?(discounts?|gammas?)(_.*)?"
+_WEIGHTS = (
+    r"((sample|row|importance|is|per|visit)_)?(weights?|counts?)"
+    r"|freq(uency|uencies|s)?|visits|multiplicity"
+)
+_STEPS = r"n_?steps?|intervals?|durations?|(.*_)?(discounts?|gammas?)(_(factors?|masks?|n))?"
 
 VAGUE_ENDING = Suspect(
     f"{ENDINGS}|{_ENDS}",
@@ -74,7 +80,7 @@ IN_MODELS = (
         "start",
     ),
     Suspect(ENDINGS, "the chance that each pair ends the episode, (S, A)", "termination"),
-    Suspect(r"beta|(discounts?|gammas?)(_.*)?", "the discount, one number", "gamma"),
+    Suspect(r"beta|(discounts?|gammas?)(_(factor|rate))?", "the discount, one number", "gamma"),
     Suspect(
         r"(.*_)?masks?|(available|valid|legal|feasible|allowed)(_actions)?",
         "true for each action that can be taken, (S, A)",
