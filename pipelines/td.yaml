@@ -1,7 +1,7 @@
 # The defaults of `stablerep td`. Any key may be left out.
 problem:
   source: four-rooms   # a built-in name, a .txt map, an .npz model, a .csv log, or gym:ID
-  discount: null       # in [0, 1); null is the source's own, else 0.99
+  discount: null       # in [0, 1]; null is the source's own, else 0.99
   goal: continue       # grids: continue | absorb | restart | terminate
   slip: 0.0            # grids: chance that a uniformly random action replaces the chosen one
   target: {epsilon: 0.1, ties: uniform}   # ties: uniform | first; or {file: policy.csv}

@@ -31,7 +31,8 @@ Assignments = Annotated[
     ),
 ]
 Discount = Annotated[
-    float | None, Option("--discount", metavar="γ", help="The discount, in [0, 1).")
+    float | None,
+    Option("--discount", metavar="γ", help="The discount, in [0, 1]; 1 needs episodes that end."),
 ]
 Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of anything random.")]
 Jobs = Annotated[
