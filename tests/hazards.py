@@ -63,6 +63,9 @@ def draw(seed):
     )
     weight = 2.0 ** rng.integers(-12 * rng.integers(2), 1, rows)
     stored, route = whole.astype(float).astype(dtype), rng.integers(3)
+    # The truth is that of the numbers as stored, unless rounding them has added directions.
+    if rational(fractions(stored[:rows])).rank() == rational(whole[:rows]).rank():
+        whole = fractions(stored)
     case = Case(whole[:rows], whole[rows:], fractions(weight), discount, dtype, decades)
     if route == 0:
         reach = rows * rng.integers(1, 3)  # whether the target also leads to unvisited states
