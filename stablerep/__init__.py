@@ -15,6 +15,7 @@ __all__ = [
     "NoConvergenceError",
     "NoRepairError",
     "Problem",
+    "Remedy",
     "Verdict",
     "check",
     "errors",

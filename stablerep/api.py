@@ -15,6 +15,7 @@ from stablerep.analysis.check import Check as Check
 from stablerep.analysis.check import diagnose
 from stablerep.analysis.invariance import invariance_bounds as invariance_bounds
 from stablerep.analysis.monitor import Monitor as Monitor
+from stablerep.analysis.remedies import Remedy as Remedy
 from stablerep.analysis.repair import repair_model, stabilising_transform
 from stablerep.arrays import Array, Matrix
 from stablerep.exceptions import InputError as InputError
@@ -93,25 +94,29 @@ def check(
     seed: int = 0,
     rank_tol: float | None = None,
     algorithm: str = "td",
+    trace: float = 0.0,
 ) -> Check:
     """Will expected TD(0) diverge on these features? Bad input raises `InputError`.
 
-    With a model: `check(phi, problem=problem)`, for `phi` of shape (n, d). A `discount` replaces
-    the problem's, and leaves its target policy and rewards as they are.
+    With a model: `check(phi, problem=problem)`, for `phi` of shape (n, d), or (S, d) to predict
+    V. A `discount` replaces the problem's, and leaves its target policy and rewards as they are.
 
     From data alone: `check(phi, next_phi, discount=0.99)`, for rows (N, d) or (steps, envs, d),
     with `next_phi` taken under the target policy. `reward`, `terminated`, `continuation`, `weight`
     and `episode` have one entry per row, and are optional. Row i bootstraps with discount ·
     continuation[i]. `bootstrap` also judges that many resamples of the episodes, drawn by `seed`.
 
-    Singular values of the unit-norm columns count as zero below `rank_tol`. `algorithm` chooses
-    what `finding` answers for; the other attributes describe TD(0).
+    Singular values of the unit-norm columns count as zero below `rank_tol`.
+
+    `algorithm` (td, fqe, emphatic or q-learning) and its `trace` λ choose what `finding` answers
+    for; the other attributes describe TD(0). Traces and emphasis need a model. Q-learning from
+    data takes `next_phi` of shape (N, A, d), with a row for each next action.
     """
     if problem is not None and bootstrap:
         raise InputError("the bootstrap resamples transitions. With a problem there are none.")
     rows = dict(zip(COLUMNS, (reward, terminated, continuation, weight, episode), strict=True))
     projection = _project(phi, next_phi, problem, discount, rank_tol, **rows)
-    return diagnose(projection, algorithm, bootstrap, seed)
+    return diagnose(projection, algorithm, trace, bootstrap, seed)
 
 
 def stabilise(
@@ -124,8 +129,8 @@ def stabilise(
     raised, unless `reduce` allows dropping the unstable directions; a warning then says how much
     was dropped. This promises stability, not accuracy.
     """
-    if (algorithm := keywords.pop("algorithm", "td")) != "td":
-        raise InputError(f"stabilise repairs TD(0) only, not {algorithm!r}. Leave out `algorithm`.")
+    if keywords.pop("algorithm", "td") != "td" or keywords.pop("trace", 0):
+        raise InputError("stabilise repairs TD(0) only. Leave out `algorithm` and `trace`.")
     used = {name: value for name, value in keywords.items() if name not in ("bootstrap", "seed")}
     transform = stabilising_transform(_project(phi, next_phi, **used), reduce)
     if transform.note:
@@ -151,7 +156,10 @@ def repair(
 
 def errors(problem: Problem, phi: ArrayLike, *, rank_tol: float | None = None) -> Errors:
     """Return the errors of Appendix C.2 and the ε-invariance of the span of `phi`, (n, d)."""
-    return span_errors(problem, project_model(problem, phi, rank_tol).basis)
+    projection = project_model(problem, phi, rank_tol)
+    if projection.obstacle:
+        raise NotDefinedError(projection.obstacle)
+    return span_errors(projection.modelled.problem, projection.basis)
 
 
 def _project(

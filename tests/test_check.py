@@ -75,7 +75,13 @@ def test_a_whole_table_as_rows_equals_the_model(seed):
         phi = np.column_stack([phi, 3 * phi[:, 0], np.zeros(problem.size)])
     model = check(phi, problem=problem).to_dict()
     data = check(**cases.as_rows(problem, phi), discount=problem.discount).to_dict()
-    for key in set(model) - {"notes", "relative_td_error", "diverging_pairs", "finding"}:
+    for key in set(model) - {
+        "notes",
+        "relative_td_error",
+        "diverging_pairs",
+        "finding",
+        "remedies",
+    }:
         expected = model[key]
         if isinstance(expected, float | list):
             expected = pytest.approx(expected, rel=1e-7, abs=1e-10)

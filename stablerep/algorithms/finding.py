@@ -22,6 +22,8 @@ class Finding:
 
 @dataclass(frozen=True)
 class Algorithm:
-    title: str
+    title: str  # with a place for the trace
     scope: str  # what its verdict does and does not cover
-    judge: Callable[[Projection], Finding]
+    judge: Callable[[Projection, float], Finding]  # from the projection for TD(0), and λ
+    traces: bool = False
+    per_action: bool = False  # from data, it takes next features for each action

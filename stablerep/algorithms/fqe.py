@@ -12,8 +12,10 @@ def contracts(operator: ProjectedOperator) -> Verdict:
     return operator.contraction
 
 
-def fqe(projection: Projection) -> Finding:
+def fqe(projection: Projection, _trace: float) -> Finding:
     """The margin is 1 − ρ(γΠP). The fixed point is that of TD(0)."""
+    if projection.obstacle:
+        return Finding("fqe", Verdict.UNDECIDED, projection.obstacle)
     verdict, operator, witness = projection.verdict(contracts), projection.operator, None
     radius = float(np.abs(1 - operator.whitened.eigenvalues).max())
     if verdict is Verdict.UNSTABLE:

@@ -10,7 +10,7 @@ from stablerep.arrays import Matrix
 from stablerep.exceptions import InputError
 from stablerep.linalg.inertia import Stability, Verdict, judge
 from stablerep.problems.problem import Problem
-from stablerep.projection.model import iteration_error, iteration_matrix, project_model
+from stablerep.projection.model import iteration_error, iteration_matrix, project_model, reproject
 from stablerep.projection.operator import ProjectedOperator
 from stablerep.projection.projection import Projection
 
@@ -29,7 +29,10 @@ def whitened(operator: ProjectedOperator) -> Verdict:
     return operator.whitened.verdict
 
 
-def td(projection: Projection) -> Finding:
+def td(projection: Projection, trace: float) -> Finding:
+    """Judge TD(λ). The witness lies in the plane, or on the line, of the least stable mode."""
+    if (projection := reproject(projection, trace)).obstacle:
+        return Finding("td", Verdict.UNDECIDED, projection.obstacle)
     verdict, operator, witness = projection.verdict(given), projection.operator, None
     if verdict is Verdict.UNSTABLE:
         witness = (operator.row_space @ operator.given.slowest_mode).real

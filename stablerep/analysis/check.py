@@ -2,24 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
-from functools import partial, reduce
-from typing import Any, Literal
+from functools import cache, partial, reduce
+from typing import Any
 
 import numpy as np
 
-from stablerep.algorithms import ALGORITHMS, fqe, td
+from stablerep.algorithms import find_algorithm, fqe, td
 from stablerep.algorithms.finding import Finding
 from stablerep.analysis.bootstrap import checked_resamples, stable_share
-from stablerep.analysis.coverage import blames_coverage, uncovered_share
+from stablerep.analysis.cautions import cautions
+from stablerep.analysis.coverage import Cause, cause, uncovered_share
 from stablerep.analysis.discount import critical_discount
-from stablerep.analysis.drivers import ROWS_PER_RANK, driving_pairs, driving_rows
+from stablerep.analysis.drivers import driving_pairs, survey_rows
+from stablerep.analysis.remedies import Remedy, remedies
 from stablerep.arrays import Complex, Matrix, Vector
-from stablerep.exceptions import InputError, suggest
 from stablerep.linalg.inertia import Verdict
 from stablerep.projection.blocks import Blocks
 from stablerep.projection.projection import DataSource, Projection
-
-Cause = Literal["basis", "coverage", "span"]
 
 TESTS = {"verdict": td.given, "whitened verdict": td.whitened, "fitted Q verdict": fqe.contracts}
 
@@ -52,6 +51,7 @@ class Check:
     relative_td_error: float | None = None  # ‖Q − Φθ*‖_Ξ / ‖Q‖_Ξ; needs a model
     diverging_pairs: tuple[str, ...] = ()  # the pairs or rows that feed the divergence most
     notes: tuple[str, ...] = ()
+    remedies: tuple[Remedy, ...] = ()  # if TD(0) is unstable; the most accurate first
     finding: Finding = None  # type: ignore[assignment]  # for the algorithm that was asked about
 
     def __getattribute__(self, name: str) -> Any:
@@ -70,41 +70,43 @@ class Check:
     def to_dict(self, without: Sequence[str] = ()) -> dict[str, Any]:
         """Return the findings as plain values for JSON, without the matrices and spectra."""
         keys = [entry.name for entry in fields(self) if entry.repr and entry.name not in without]
-        return {key: _plain(getattr(self, key)) for key in [*keys, "weights"]}
+        plain = {key: _plain(getattr(self, key)) for key in [*keys, "weights"]}
+        return plain | (
+            {"remedies": list(map(_plain, self.remedies))} if "remedies" in plain else {}
+        )
 
 
 def diagnose(
     projection: Projection,
     algorithm: str = "td",
+    trace: float = 0.0,
     bootstrap: int = 0,
     seed: int = 0,
     blocks: Blocks | None = None,
     remarks: Sequence[str] = (),
 ) -> Check:
     """Judge projected features. Whatever needs the rows of a batch is done at once."""
-    if algorithm not in ALGORITHMS:
-        raise InputError(f"unknown algorithm '{algorithm}'. {suggest(str(algorithm), ALGORITHMS)}")
-    operator, source, verdict = projection.operator, projection.source, projection.verdict(td.given)
-    share, notes = None, list[str]()
-    drivers: Callable[[], tuple[str, ...]] = tuple
-    if not isinstance(source, DataSource):
-        drivers = partial(driving_pairs, projection, source)
-    else:
-        if batch := source.batch:
-            rows, notes = driving_rows(projection, batch)
-            drivers = partial(tuple, rows)
-            if checked_resamples(bootstrap, seed, batch.width):
-                blocks = Blocks(batch.width, batch.episode is not None)
-                blocks = reduce(Blocks.with_rows, batch.chunks(), blocks)
-        if blocks and bootstrap:
-            share, caveats = stable_share(blocks, projection, bootstrap, seed)
-            notes += caveats
-        if source.totals.rows < ROWS_PER_RANK * operator.rank:
-            notes.append(
-                f"too few rows: {source.totals.rows:,} for rank {operator.rank}. The verdict is "
-                f"for replaying these rows; below about {ROWS_PER_RANK} rows per rank it says "
-                "little about fresh data."
-            )
+    chosen, source = find_algorithm(algorithm, trace), projection.source
+    batch = source.batch if isinstance(source, DataSource) else None
+    if batch and not chosen.per_action:
+        batch.require_one_next_action()
+    finding = cache(lambda: chosen.judge(projection, float(trace)))
+    if algorithm != "td" or trace:
+        finding()  # it may need the rows, or refuse the source
+    operator, verdict = projection.operator, projection.verdict(td.given)
+    survey = survey_rows(projection, batch) if batch else None
+    share, caveats = None, list[str]()
+    if batch and checked_resamples(bootstrap, seed, batch.width):
+        empty = Blocks(batch.width, batch.episode is not None)
+        blocks = reduce(Blocks.with_rows, batch.chunks(), empty)
+    if blocks and bootstrap:
+        share, caveats = stable_share(blocks, projection, bootstrap, seed)
+    unstable, blocked = verdict is Verdict.UNSTABLE, bool(projection.obstacle)
+    critical = cache(lambda: None if blocked else critical_discount(operator))
+
+    def drivers() -> tuple[str, ...]:
+        return driving_pairs(projection) if projection.model else survey.drivers if survey else ()
+
     later: dict[str, Callable[[], object]] = {
         "margin": lambda: operator.given.margin,
         "whitened_verdict": lambda: projection.verdict(td.whitened),
@@ -114,15 +116,21 @@ def diagnose(
         "cause": lambda: cause(projection),
         "uncovered_share": lambda: uncovered_share(projection),
         "max_expected_step_size": lambda: _step_size(projection),
-        "critical_discount": lambda: critical_discount(operator),
-        "weights": lambda: operator.fixed_point,
+        "critical_discount": critical,
+        "weights": lambda: None if blocked else operator.fixed_point,
         "transform": lambda: operator.transform.copy(),
         "eigenvalues": lambda: operator.given.eigenvalues.copy(),
         "whitened_eigenvalues": lambda: operator.whitened.eigenvalues.copy(),
         "relative_td_error": lambda: projection.relative_error,
-        "diverging_pairs": drivers if verdict is Verdict.UNSTABLE else tuple,
-        "notes": lambda: (*remarks, *projection.rank_notes(TESTS), *notes),
-        "finding": lambda: ALGORITHMS[algorithm].judge(projection),
+        "diverging_pairs": drivers if unstable else tuple,
+        "remedies": lambda: remedies(projection, critical()) if unstable else (),
+        "notes": lambda: (
+            *remarks,
+            *projection.rank_notes(TESTS),
+            *caveats,
+            *cautions(projection, survey),
+        ),
+        "finding": finding,
     }
     deferred: dict[str, Any] = {name: partial(compute) for name, compute in later.items()}
     return Check(
@@ -135,17 +143,9 @@ def diagnose(
     )
 
 
-def cause(projection: Projection) -> Cause | None:
-    """Say why TD(0) is unstable, if it is and if the whitened verdict tells."""
-    if projection.verdict(td.given) is not Verdict.UNSTABLE:
-        return None
-    whitened = projection.verdict(td.whitened)
-    if whitened is Verdict.UNSTABLE:
-        return "coverage" if blames_coverage(projection) else "span"
-    return "basis" if whitened is Verdict.STABLE else None
-
-
 def _definite(projection: Projection) -> bool | None:
+    if projection.obstacle:
+        return None
     answers = {operator.definite for operator in (projection.operator, *projection.neighbours)}
     return answers.pop() if len(answers) == 1 else None
 
@@ -159,6 +159,6 @@ def _step_size(projection: Projection) -> float | None:
 
 
 def _plain(value: object) -> object:
-    if isinstance(value, Finding):
+    if isinstance(value, Finding | Remedy):
         return {key: _plain(part) for key, part in vars(value).items()}
     return value.tolist() if isinstance(value, np.ndarray) else value

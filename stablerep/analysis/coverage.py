@@ -1,11 +1,16 @@
-"""How much of the bootstrap target the data leave unconstrained, and whether that is to blame."""
+"""How much of the bootstrap target the data leave unconstrained, and what is to blame."""
+
+from typing import Literal
 
 import numpy as np
 
+from stablerep.algorithms import td
 from stablerep.linalg.geometry import inner
 from stablerep.linalg.inertia import Verdict, judge
 from stablerep.projection.model import unvisited_share
 from stablerep.projection.projection import Projection
+
+Cause = Literal["basis", "coverage", "span"]
 
 # Without a model the uncovered part cannot be taken out to see what it does, so it is blamed
 # from this share on.
@@ -23,7 +28,17 @@ def uncovered_share(projection: Projection) -> float:
     return float(np.clip(np.sum((outside @ next_gram) * outside) / next_gram.trace(), 0, 1))
 
 
-def blames_coverage(projection: Projection) -> bool:
+def cause(projection: Projection) -> Cause | None:
+    """Say why TD(0) is unstable, if it is and if the whitened verdict tells."""
+    if projection.verdict(td.given) is not Verdict.UNSTABLE:
+        return None
+    whitened = projection.verdict(td.whitened)
+    if whitened is Verdict.UNSTABLE:
+        return "coverage" if _blames_coverage(projection) else "span"
+    return "basis" if whitened is Verdict.STABLE else None
+
+
+def _blames_coverage(projection: Projection) -> bool:
     """Tell whether an unstable span would be stable if nothing bootstrapped outside the data."""
     share, operator = uncovered_share(projection), projection.operator
     if not projection.model or not share:

@@ -13,14 +13,9 @@ import numpy as np
 
 from stablerep.arrays import Array, Vector
 from stablerep.problems.batch import Batch
-from stablerep.projection.projection import ModelSource, Projection
+from stablerep.projection.projection import Projection
 
 NAMED = 3
-# A mean of fewer effective terms than this is far from normal, and resampling misjudges it too.
-FEW_ROWS, FEW_EPISODES = 30, 5
-ROWS_PER_RANK = 50  # below this, sampling noise alone often decides the verdict
-# The same goes for the effective rows of one direction, if they are under this share of the batch.
-CONCENTRATED = 0.05
 
 
 @dataclass
@@ -54,41 +49,42 @@ class Shares:
         )
 
 
-def driving_pairs(projection: Projection, model: ModelSource) -> tuple[str, ...]:
-    problem = model.problem
-    values: Array = model.features @ projection.operator.deciding_direction
+@dataclass(frozen=True)
+class Survey:
+    """What a second reading of the rows shows."""
+
+    drivers: tuple[str, ...]  # the rows that push hardest
+    leverage: dict[str, Shares]  # by "row" and, if they are known, by "episode"
+    value_peak: float  # max |φ·θ*|, if there is a fixed point θ*
+
+
+def driving_pairs(projection: Projection) -> tuple[str, ...]:
+    problem = projection.modelled.problem
+    values: Array = projection.modelled.features @ projection.operator.deciding_direction
     push = problem.xi * _push(values, problem.discount * problem.step(values))
     return Shares().add(push, problem.describe).named()
 
 
-def driving_rows(projection: Projection, batch: Batch) -> tuple[tuple[str, ...], list[str]]:
-    """Return the rows that push hardest, and a note if a few rows or episodes have the leverage."""
-    direction = projection.operator.deciding_direction
+def survey_rows(projection: Projection, batch: Batch) -> Survey:
+    direction, theta = projection.operator.deciding_direction, projection.operator.fixed_point
     parts = np.column_stack([direction.real, direction.imag])
-    push, leverage, by_episode, rows = Shares(), Shares(), Counter[Any](), 0
+    push, leverage, by_episode, peak = Shares(), {"row": Shares()}, Counter[Any](), 0.0
     for chunk in batch.chunks():
         values, targets = ((side @ parts) @ [1, 1j] for side in (chunk.phi, chunk.next_phi))
         targets *= projection.discount
         terms = np.abs(values) * (np.abs(values) + np.abs(targets))
         push.add(_push(values, targets), chunk.first.__add__)
-        leverage.add(terms, chunk.first.__add__)
-        rows += len(terms)
+        leverage["row"].add(terms, chunk.first.__add__)
         if chunk.episode is not None:
             labels, members = np.unique(chunk.episode, return_inverse=True)
             by_episode.update(dict(zip(labels.tolist(), np.bincount(members, terms), strict=True)))
-    few_rows = min(ROWS_PER_RANK * projection.rank, CONCENTRATED * rows)
-    groups = [("row", leverage, max(FEW_ROWS, few_rows))]
+        if theta is not None and (counted := chunk.row_weights > 0).any():
+            sizes = np.abs(chunk.phi @ theta)[counted] / np.sqrt(chunk.row_weights[counted])
+            peak = max(peak, float(sizes.max()))
     if by_episode:
-        episodes = Shares().add(np.array(list(by_episode.values())), list(by_episode).__getitem__)
-        groups.append(("episode", episodes, FEW_EPISODES))
-    notes = [
-        f"a few {noun}s decide the verdict: in effect {shares.effective_count:.0f} carry the least "
-        f"stable direction, above all {', '.join(shares.named(f'{noun} '))}. Fresh data may give "
-        "another verdict, and so may resamples."
-        for noun, shares, few in groups
-        if shares.effective_count < few
-    ]
-    return push.named("row "), notes
+        terms = np.array(list(by_episode.values()))
+        leverage["episode"] = Shares().add(terms, list(by_episode).__getitem__)
+    return Survey(push.named("row "), leverage, peak)
 
 
 def _push(values: Array, targets: Array) -> Vector:

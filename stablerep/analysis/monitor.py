@@ -47,6 +47,7 @@ class Monitor:
         """
         columns = {"reward": reward, "terminated": terminated, "weight": weight, "episode": episode}
         batch = Batch.of(phi=phi, next_phi=next_phi, continuation=continuation, **columns)
+        batch.require_one_next_action()
         labelled = episode is not None and batch.width <= limits.BOOTSTRAP_COLUMNS
         apart = checked_resamples(self.bootstrap, self.seed, batch.width) or labelled
         empty = Blocks(batch.width, labelled, BLOCKS if apart else 1)
@@ -69,7 +70,12 @@ class Monitor:
         return self
 
     def check(
-        self, *, algorithm: str = "td", bootstrap: int | None = None, seed: int | None = None
+        self,
+        *,
+        algorithm: str = "td",
+        trace: float = 0.0,
+        bootstrap: int | None = None,
+        seed: int | None = None,
     ) -> Check:
         """Judge a replay of all rows so far. `bootstrap` and `seed` default to the monitor's."""
         if not (blocks := self._blocks):
@@ -79,7 +85,7 @@ class Monitor:
         if checked_resamples(bootstrap, seed, blocks.width) and blocks.most == 1:
             raise InputError("this monitor kept no blocks. Give it `bootstrap`, or `episode`.")
         projection = project_moments(blocks.total(), self.discount, self.rank_tol)
-        return diagnose(projection, algorithm, bootstrap, seed, blocks)
+        return diagnose(projection, algorithm, trace, bootstrap, seed, blocks)
 
     def _fitting(self, new: Blocks) -> Blocks:
         """Return the blocks so far, which must be as wide as the new ones, or else those."""

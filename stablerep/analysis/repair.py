@@ -8,8 +8,7 @@ import scipy.linalg
 
 from stablerep import limits
 from stablerep.algorithms import td
-from stablerep.analysis.check import cause
-from stablerep.analysis.coverage import uncovered_share
+from stablerep.analysis.coverage import cause, uncovered_share
 from stablerep.arrays import Matrix
 from stablerep.exceptions import NoRepairError
 from stablerep.linalg.geometry import norm, reject
@@ -17,7 +16,7 @@ from stablerep.linalg.inertia import Stability, Verdict, judge
 from stablerep.problems.problem import Problem
 from stablerep.projection.model import iteration_matrix, project_model
 from stablerep.projection.operator import ProjectedOperator
-from stablerep.projection.projection import Projection
+from stablerep.projection.projection import DataSource, Projection
 from stablerep.tolerances import BREAKDOWN, rounding
 
 Action = Literal["unchanged", "whitened", "extended", "reduced"]
@@ -38,7 +37,10 @@ class Transform:
 
 def stabilising_transform(projection: Projection, reduce: bool) -> Transform:
     """Whiten or, if that is not enough and `reduce` allows it, also drop the unstable modes."""
-    operator = projection.operator
+    operator, source = projection.operator, projection.source
+    if isinstance(source, DataSource) and source.batch:
+        source.batch.require_one_next_action()
+    _require_verdict(projection)
     if projection.verdict(td.given) is Verdict.STABLE:
         return Transform("unchanged", np.eye(projection.dimension), operator.given)
     if (whitened := projection.verdict(td.whitened)) is Verdict.STABLE:
@@ -82,6 +84,7 @@ def reduced(operator: ProjectedOperator) -> Transform:
 def repair_model(before: Projection) -> tuple[Action, Projection]:
     """Return stable features that hold the span on the visited pairs, projected afresh."""
     problem = before.modelled.problem
+    _require_verdict(before)
     if before.verdict(td.given) is Verdict.STABLE:
         return "unchanged", before
     _require_coverage(before)
@@ -119,6 +122,11 @@ def extend(problem: Problem, basis: Matrix) -> Matrix:
         if basis.shape[1] == size:
             break
     return basis
+
+
+def _require_verdict(projection: Projection) -> None:
+    if projection.obstacle:
+        raise NoRepairError(f"no repair: {projection.obstacle} More data is needed there.")
 
 
 def _require_coverage(projection: Projection) -> None:

@@ -101,4 +101,11 @@ def require_output(path: Path, suffixes: tuple[str, ...], *sources: Path) -> Non
 
 def save_features(path: Path, problem: Problem, phi: Array) -> None:
     state, action = problem.pair_labels()
-    save({path: as_npz({"phi": phi, "state": state, "action": action})})
+    labels = {"state": state, "action": action}
+    save(
+        {
+            path: as_npz(
+                {"phi": phi} | (labels if len(phi) == len(state) else {"state": problem.states})
+            )
+        }
+    )

@@ -26,8 +26,12 @@ def check(
     discount: o.Discount = None,
     assignments: o.Assignments = None,
     algorithm: Annotated[
-        str, Option(metavar="td|fqe", help="Whose verdict sets the exit code.")
+        str,
+        Option(metavar="NAME", help="td, fqe, emphatic or q-learning. It sets the exit code."),
     ] = "td",
+    trace: Annotated[
+        float, Option(metavar="λ", help="The trace of td or emphatic, in [0, 1]. Needs --problem.")
+    ] = 0.0,
     rank_tol: o.RankTol = None,
     bootstrap: Annotated[
         int, Option(metavar="N", min=0, help="From data: also judge N resamples of the episodes.")
@@ -40,24 +44,26 @@ def check(
     quiet: o.Quiet = False,
 ) -> None:
     """Will TD(0) diverge on these features? Exit code 0 is stable, 3 unstable, 4 undecided."""
+    from stablerep.algorithms import find_algorithm
     from stablerep.analysis.check import diagnose
     from stablerep.cli import inputs, wording
 
     tell = o.teller(quiet)
+    find_algorithm(algorithm.lower(), trace)
     if plot:
         inputs.require_output(plot, (".png", ".pdf", ".svg"))
     model = inputs.problem_from_flags(problem, assignments, discount, tell)
     if model and bootstrap:
         raise InputError("--bootstrap resamples data. With --problem there is none: drop one.")
     with inputs.projected(features, model, discount, rank_tol, tell) as (projection, remarks):
-        result = diagnose(projection, algorithm.lower(), bootstrap, seed, remarks=remarks)
+        result = diagnose(projection, algorithm.lower(), trace, bootstrap, seed, remarks=remarks)
     notes = [o.with_flags(note) for note in result.notes]
     for note in notes:
         tell(note)
     if as_json:
         typer.echo(json.dumps(result.to_dict() | {"notes": notes}))
     else:
-        typer.echo(wording.explain(result, has_model=model is not None))
+        typer.echo(wording.explain(result, trace))
     if plot:
         from stablerep.cli.spectrum import save_spectrum
 

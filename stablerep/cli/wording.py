@@ -1,7 +1,5 @@
 """What check and repair say to a person."""
 
-import math
-
 from stablerep.algorithms import ALGORITHMS, td
 from stablerep.analysis.accuracy import span_errors
 from stablerep.analysis.check import Check
@@ -15,6 +13,15 @@ CAUSES = {
     "them, whitened too.",
     "coverage": "coverage. {uncovered} of the bootstrap target lies where the data never goes.",
 }
+REMEDIES = {
+    "whiten": "whiten the features (`stablerep repair`)",
+    "emphatic": "use emphatic TD",
+    "trace": "use traces, with λ of {:g} or more",
+    "extend": "extend to {:g} features (`stablerep repair`)",
+    "reduce": "reduce to {:g} features (`repair --reduce`)",
+    "discount": "lower the discount to {:g}",
+    "weight-decay": "add weight decay of {:g}",
+}
 ACTIONS = {
     "unchanged": "Already stable: the features are unchanged.",
     "whitened": "Whitened: the span and the TD fixed point are unchanged.",
@@ -24,21 +31,24 @@ ACTIONS = {
 
 
 def headline(check: Check) -> str:
-    quality = check.relative_td_error
     return (
         f"{check.verdict} (margin {check.margin:.6g}, rank {check.rank} of {check.dimension}, "
-        f"discount {check.discount})"
-        + ("" if quality is None else f"; TD error {share(quality)} of ‖Q‖")
+        f"discount {check.discount}){_quality(check.relative_td_error)}"
     )
 
 
-def explain(check: Check, has_model: bool) -> str:
-    algorithm = check.finding.algorithm
+def explain(check: Check, trace: float) -> str:
+    finding, algorithm = check.finding, ALGORITHMS[check.finding.algorithm]
     lines = [
         ("TD(0)", headline(check)),
         ("Whitened", f"{check.whitened_verdict} (margin {check.whitened_margin:.6g})"),
     ]
-    lines.insert(0 if algorithm == "fqe" else 2, ("Fitted Q", str(check.fqe_verdict)))
+    if finding.algorithm != "fqe":
+        lines.append(("Fitted Q", str(check.fqe_verdict)))
+    if (title := algorithm.title.format(trace=trace)) != "TD(0)":
+        margin = "" if finding.margin is None else f" (margin {finding.margin:.6g})"
+        answer = f"{finding.verdict}{margin}{_quality(finding.relative_td_error)}"
+        lines[:0] = [(title, answer), ("Because", finding.evidence)]
     if check.cause:
         lines.append(("Cause", CAUSES[check.cause].format(uncovered=share(check.uncovered_share))))
     elif check.verdict == "unstable":
@@ -48,38 +58,37 @@ def explain(check: Check, has_model: bool) -> str:
     if check.uncovered_share >= 1e-6 and check.cause != "coverage":
         lines.append(("Uncovered", f"{share(check.uncovered_share)} of the bootstrap target"))
     if check.max_expected_step_size is not None:
-        bound = f"below {check.max_expected_step_size:.3g} for expected updates"
+        bound = f"below {check.max_expected_step_size:.3g} for expected TD(0) updates"
         lines.append(("Step size", f"{bound}; small batches can need a thousandth of it"))
     if check.critical_discount is not None:
         lines.append(("Discount", f"TD(0) is stable below {check.critical_discount:.6g}"))
     if check.stable_share is not None:
         lines.append(("Bootstrap", f"{check.stable_share:.0%} of resamples are stable"))
-    if check.verdict != "stable":
-        lines.append(("Remedy", "; or ".join(_remedies(check, has_model))))
-    elif algorithm == "fqe" and check.fqe_verdict != "stable":
+    heading = "Remedies" if title == "TD(0)" else "For TD(0)"
+    lines += [("" if k else heading, line) for k, line in enumerate(_remedies(check))]
+    if finding.algorithm == "fqe" and finding.verdict != "stable" and check.verdict == "stable":
         lines.append(("Remedy", "use TD(0) without a target network, or lower the discount"))
-    return aligned(
-        [(f"{label}:", text) for label, text in [*lines, ("Scope", ALGORITHMS[algorithm].scope)]]
-    )
+    lines.append(("Scope", algorithm.scope))
+    return aligned([(label and f"{label}:", text) for label, text in lines])
 
 
-def _remedies(check: Check, has_model: bool) -> list[str]:
-    if check.whitened_verdict == "stable":
-        remedies = ["whiten the features, which `stablerep repair` does"]
-    elif check.cause == "coverage":
-        remedies = ["collect more data where the target policy leads"]
-    elif check.verdict == "undecided":
-        remedies = ["rounding could flip the sign, so remove nearly dependent columns (--rank-tol)"]
-    elif has_model:
-        remedies = ["extend the span with `stablerep repair`"]
-    else:
-        remedies = ["collect more data, nearer to the target policy", "run `repair --reduce`"]
-    if has_model and check.cause == "span" and check.uncovered_share:
-        remedies.append("collect data on the unvisited pairs")
-    if check.critical_discount is not None and check.critical_discount <= check.discount + 1e-9:
-        safe = math.ceil(1_000 * check.critical_discount - 1.5) / 1_000
-        remedies.append(f"lower the discount to {safe:g}" if safe > 0 else "lower the discount")
-    return remedies
+def _remedies(check: Check) -> list[str]:
+    """Return a line for each remedy, with its price if that is known, and then any advice."""
+    rows = [
+        (REMEDIES[r.name].format(r.value), _quality(r.relative_td_error).removeprefix("; "))
+        for r in check.remedies
+    ]
+    if check.verdict == "undecided" and check.whitened_verdict == "stable":
+        rows.append((REMEDIES["whiten"], ""))
+    elif check.verdict == "undecided" and check.rank < check.dimension:
+        rows.append(("remove dependent columns, or put all on one scale", ""))
+    elif check.verdict == "unstable" and check.cause != "basis" and check.uncovered_share >= 1e-6:
+        rows.append(("collect more data where the target policy leads", ""))
+    return aligned(rows).splitlines() if rows else []
+
+
+def _quality(error: float | None) -> str:
+    return "" if error is None else f"; TD error {share(error)} of ‖Q‖"
 
 
 def repaired(action: Action, before: Projection, after: Projection) -> str:

@@ -61,7 +61,7 @@ def judge(matrix: Matrix, error: Matrix) -> Stability:
         return Stability(Verdict.STABLE, matrix)
     if dominates(-matrix, error):
         return Stability(Verdict.UNSTABLE, matrix)
-    values, right, radii = _discs(matrix, error)
+    values, right, radii = discs(matrix, error)
     if (values.real < -radii).any():
         return Stability(Verdict.UNSTABLE, matrix, (values, right))
     if (values.real > radii).all():
@@ -77,7 +77,7 @@ def judge(matrix: Matrix, error: Matrix) -> Stability:
 
 def judge_contraction(matrix: Matrix, error: Matrix) -> Verdict:
     """Decide whether ρ(M) < 1."""
-    values, _, radii = _discs(matrix, error)
+    values, _, radii = discs(matrix, error)
     if (np.abs(values) > 1 + radii).any():
         return Verdict.UNSTABLE
     if (np.abs(values) < 1 - radii).all():
@@ -143,7 +143,7 @@ def eigentriples(matrix: Matrix) -> tuple[Complex, Complex, Complex]:
     return real + 1j * imaginary, left, right
 
 
-def _discs(matrix: Matrix, error: Matrix) -> tuple[Complex, Complex, Vector]:
+def discs(matrix: Matrix, error: Matrix) -> tuple[Complex, Complex, Vector]:
     """Return the eigenpairs, and how far the error and the solver may have moved each value.
 
     To first order λ moves by yᴴEx / yᴴx, and the solver's share of Ex is its residual. In a

@@ -10,7 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stablerep import limits
-from stablerep.arrays import Array, Mask, Matrix, Vector, numbers, precision_of, require_finite
+from stablerep.arrays import (
+    Array,
+    Mask,
+    Matrix,
+    Stack,
+    Vector,
+    numbers,
+    precision_of,
+    require_finite,
+)
 from stablerep.exceptions import InputError
 
 # Entries per chunk: enough rows for BLAS to run at full speed, and few enough to stay in cache.
@@ -45,6 +54,7 @@ class RowTotals:
     precision: float = 0.0  # of the coarsest dtype among them
     rewarded: bool = True  # all have a reward
     ending: bool = False  # some row of positive weight does not bootstrap in full
+    reward_peak: float = 0.0  # the largest |r| among them
 
     def plus(self, other: "RowTotals", times: float = 1.0) -> "RowTotals":
         return RowTotals(
@@ -54,6 +64,7 @@ class RowTotals:
             max(self.precision, other.precision),
             self.rewarded and other.rewarded,
             self.ending or other.ending,
+            max(self.reward_peak, other.reward_peak),
         )
 
 
@@ -64,17 +75,20 @@ class Chunk:
     first: int  # the number of the first row in its batch
     phi: Matrix
     next_phi: Matrix  # times the continuation
+    options: Stack  # (rows, A, d): next features for each action, whose mean is `next_phi`
     reward: Vector | None
     row_weights: Vector
     continuation: Vector  # zero where the episode ended
     episode: Array | None
     precision: float
+    reward_peak: float
 
     @property
     def totals(self) -> RowTotals:
         counted, mass = self.row_weights > 0, float(self.row_weights.sum())
         rewarded, ending = self.reward is not None, bool((self.continuation[counted] < 1).any())
-        return RowTotals(mass, int(counted.sum()), len(counted), self.precision, rewarded, ending)
+        counts = int(counted.sum()), len(counted)
+        return RowTotals(mass, *counts, self.precision, rewarded, ending, self.reward_peak)
 
     def take(self, rows: Mask) -> "Chunk":
         """Return some of the rows, which are then no longer numbered."""
@@ -90,7 +104,7 @@ class Batch:
 
     Features are (N, d) or, from vector environments, (steps, envs, d). The other arrays have one
     entry per row. Row i bootstraps with the discount times `continuation[i]`, or not at all if it
-    is `terminated`.
+    is `terminated`. For Q-learning, `next_phi` has an axis of actions before its last.
     """
 
     phi: Sliceable
@@ -118,6 +132,8 @@ class Batch:
         limits.require("columns of phi", self.width, limits.COLUMNS, "Is it transposed?")
         for name, array in self._arrays().items():
             allowed = [shape[:-1], (*shape[:-1], 1)] if name in COLUMNS else [shape]
+            if name == "next_phi" and self.per_action and array.shape[-2]:
+                allowed.append((*shape[:-1], array.shape[-2], self.width))
             if array.shape not in allowed:
                 raise InputError(
                     f"{name} has shape {array.shape}, but phi has shape {shape}. "
@@ -134,17 +150,26 @@ class Batch:
         """Return a copy of the first rows of phi."""
         return self.phi[: max(1, SAMPLE_ROWS // math.prod(self.phi.shape[1:-1]))].copy()
 
+    @property
+    def per_action(self) -> bool:
+        return len(self.next_phi.shape) == len(self.phi.shape) + 1
+
+    def require_one_next_action(self) -> None:
+        if self.per_action:
+            raise InputError(
+                f"next_phi has shape {self.next_phi.shape}, with a row for each next action, which "
+                "only `check` takes, for q-learning. Otherwise give it the shape of phi, "
+                f"{self.phi.shape}, under the target policy."
+            )
+
     def chunks(self) -> Iterator[Chunk]:
         envs = math.prod(self.phi.shape[1:-1])
-        steps = max(1, int(np.clip(CHUNK_ENTRIES // self.width, *CHUNK_ROWS)) // envs)
+        entries = math.prod(self.next_phi.shape[1:]) // envs
+        steps = max(1, int(np.clip(CHUNK_ENTRIES // entries, *CHUNK_ROWS)) // envs)
+        shapes = {"phi": (-1, self.width), "next_phi": (-1, entries // self.width, self.width)}
         for step in range(0, self.phi.shape[0], steps):
-            arrays = {
-                name: array[step : step + steps].reshape(
-                    -1 if name in COLUMNS else (-1, self.width)
-                )
-                for name, array in self._arrays().items()
-            }
-            yield _chunk(arrays, step * envs)
+            arrays = {name: array[step : step + steps] for name, array in self._arrays().items()}
+            yield _chunk({k: a.reshape(shapes.get(k, -1)) for k, a in arrays.items()}, step * envs)
 
     def _arrays(self) -> dict[str, Sliceable]:
         return {name: array for name, array in vars(self).items() if array is not None}
@@ -186,18 +211,23 @@ def _chunk(arrays: dict[str, Array], first: int) -> Chunk:
         with np.errstate(all="ignore"):
             energy = np.linalg.norm(array)
         if not energy < LARGEST:
-            require_finite(array, name, first)
+            require_finite(array.reshape(len(phi), -1), name, first)
             raise InputError(f"{name} reaches {np.abs(array).max():.1e}. Rescale it.")
     root, reward = np.sqrt(row_weights), arrays.get("reward")
     if "weight" in arrays:
         phi *= root[:, None]
     if "weight" in arrays or "continuation" in arrays:
-        next_phi *= (root * continuation)[:, None]
+        next_phi *= (root * continuation)[:, None, None]
+    peak = 0.0
     if reward is not None:
         require_finite(reward, "reward", first)
+        peak = float(np.abs(reward[root > 0], dtype=np.float64).max(initial=0.0))
         reward = root * reward
     precision = max(precision_of(arrays[name].dtype) for name in ("phi", "next_phi"))
     episode = arrays.get("episode")
     if episode is not None and episode.dtype.kind == "O":  # as a data frame holds text
         episode = episode.astype(str)
-    return Chunk(first, phi, next_phi, reward, row_weights, continuation, episode, precision)
+    mean = next_phi[:, 0] if next_phi.shape[1] == 1 else next_phi.mean(axis=1)
+    return Chunk(
+        first, phi, mean, next_phi, reward, row_weights, continuation, episode, precision, peak
+    )

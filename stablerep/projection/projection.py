@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
-from stablerep.arrays import Array, Matrix, half_precision
+from stablerep.arrays import Array, Matrix, Vector, half_precision
 from stablerep.exceptions import InputError
 from stablerep.linalg.geometry import inner, norm, weighted_qr
 from stablerep.linalg.inertia import Verdict, fixed_point
 from stablerep.problems.batch import SAMPLE_ROWS, Batch, RowTotals
 from stablerep.problems.problem import Problem
+from stablerep.projection.backup import Backup
 from stablerep.projection.operator import ProjectedOperator
 from stablerep.projection.svd import FeatureSVD
 from stablerep.tolerances import BFLOAT16, NEARBY_CUT, rank_cut
@@ -21,8 +22,18 @@ Test = Callable[[ProjectedOperator], Verdict]
 
 @dataclass(frozen=True, eq=False)
 class ModelSource:
-    problem: Problem
+    backup: Backup
     features: Array  # (n, d), a copy in the dtype that they came in
+    of_states: bool = False  # then the problem is the chain of states under the target policy
+
+    @property
+    def problem(self) -> Problem:
+        return self.backup.problem
+
+    def relative_error(self, estimate: Vector) -> float | None:
+        """Return ‖Q − estimate‖_Ξ / ‖Q‖_Ξ, unless Q = 0."""
+        xi, values = self.problem.xi, self.problem.values
+        return norm(xi, values - estimate) / scale if (scale := norm(xi, values)) else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +49,7 @@ class Projection:
     svd: FeatureSVD
     discount: float
     rank_tol: float | None
+    obstacle: str = ""  # why no verdict can be given, if none can
 
     def __post_init__(self) -> None:
         checked_rank_tol(self.rank_tol)
@@ -50,7 +62,10 @@ class Projection:
     def modelled(self) -> ModelSource:
         """The source, for what cannot be done without a model."""
         if not self.model:
-            raise InputError("this needs a problem or a tabular log, not only rows of features.")
+            raise InputError(
+                "traces and emphasis need a model: give a problem or a tabular log."
+                " Rows of features do not say which transition follows which."
+            )
         return self.model
 
     @property
@@ -78,27 +93,27 @@ class Projection:
 
     def verdict(self, test: Test) -> Verdict:
         """Apply a test. A verdict that a nearby rank cut does not share is undecided."""
+        if self.obstacle:
+            return Verdict.UNDECIDED
         own = test(self.operator)
         return own if all(test(other) is own for other in self.neighbours) else Verdict.UNDECIDED
 
     @cached_property
     def basis(self) -> Matrix:
-        """With a model, a Ξ-orthonormal basis (n, k). The QR removes what rounding left in ΦM."""
-        return weighted_qr(
-            self.modelled.problem.xi, self.modelled.features @ self.operator.transform
-        )
+        """With a model, an orthonormal basis (n, k). The QR removes what rounding left in ΦM."""
+        model = self.modelled
+        return weighted_qr(model.backup.emphasis, model.features @ self.operator.transform)
 
     @cached_property
     def relative_error(self) -> float | None:
         """‖Q − Φθ*‖_Ξ / ‖Q‖_Ξ, if there is a model and a fixed point θ*, and Q ≠ 0."""
-        if not self.model:
+        if not self.model or self.obstacle:
             return None
-        problem, basis = self.model.problem, self.basis
-        matrix = np.eye(self.rank) - self.discount * inner(problem.xi, basis, problem.step(basis))
-        theta = fixed_point(matrix, inner(problem.xi, basis, problem.reward))
-        if theta is None or not (scale := norm(problem.xi, problem.values)):
-            return None
-        return norm(problem.xi, problem.values - basis @ theta) / scale
+        backup, basis = self.model.backup, self.basis
+        induced = inner(backup.emphasis, basis, backup.step(basis))
+        matrix = np.eye(self.rank) - self.discount * induced
+        theta = fixed_point(matrix, inner(backup.emphasis, basis, backup.reward))
+        return None if theta is None else self.model.relative_error(basis @ theta)
 
     def rank_notes(self, tests: Mapping[str, Test]) -> list[str]:
         """Say what the cut leaves out or in, and which of the named verdicts hangs on it."""
