@@ -19,9 +19,7 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    "script",
-    [*blocks("docs/cookbook.md", "sh"), blocks("README.md", "sh")[1]],
-    ids=["gym", "log", "readme"],
+    "script", [*blocks("docs/cookbook.md", "sh"), blocks("README.md", "sh")[1]]
 )
 def test_shell_recipes(tmp_path, script):
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
@@ -29,8 +27,12 @@ def test_shell_recipes(tmp_path, script):
         ["sh", "-ec", script], cwd=tmp_path, env=os.environ | path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    expected = ["unstable", "stable"] if "repair" in script else ["stable"]
-    assert re.findall(r"^TD\(0\): +(\w+)", done.stdout, re.MULTILINE) == expected
+    # A recipe marks each check that is meant to fail.
+    checks = re.findall(r"^stablerep check.*", script, re.MULTILINE)
+    expected = ["unstable" if "$? = 3" in line else "stable" for line in checks]
+    assert (
+        re.findall(r"(?:\A|^Wrote.*\n|^Scope.*\n)[^:\n]+: +(\w+) \(", done.stdout, re.M) == expected
+    )
 
 
 def test_the_monitor_recipe(capsys):
@@ -48,8 +50,9 @@ def test_the_readme_example_prints_what_its_comments_say(capsys):
 
 def test_the_readme_shows_real_output(cli):
     (shown,) = blocks("README.md", "console")
-    command, _, output = shown.partition("\n")
-    assert cli(*command.split()[2:], code=3).out == output
+    for command, output in re.findall(r"^\$ stablerep (.*)\n([^$]*)", shown, re.MULTILINE):
+        assert cli(*command.split(), code=3 * command.startswith("check")).out == output
+    assert "Remedies:" in shown
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
