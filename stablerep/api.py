@@ -13,6 +13,8 @@ from stablerep.analysis.accuracy import Errors as Errors
 from stablerep.analysis.accuracy import span_errors
 from stablerep.analysis.check import Check as Check
 from stablerep.analysis.check import diagnose
+from stablerep.analysis.health import Health as Health
+from stablerep.analysis.health import health as health
 from stablerep.analysis.invariance import invariance_bounds as invariance_bounds
 from stablerep.analysis.monitor import Monitor as Monitor
 from stablerep.analysis.remedies import Remedy as Remedy

@@ -1,0 +1,174 @@
+"""Will a deep critic diverge? A forecast from its last layer, with measured error rates.
+
+A network moves its features as it learns, so no verdict on the frozen layer holds for the run.
+`risk` is the layer's `growth_rate` (0 if nothing grows) times `value_ratio`, since a growing mode
+matters more once the values are large. To that it adds however far `value_ratio` is past 2.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import reduce
+from numbers import Real
+from typing import Literal, TypeAlias, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from stablerep.arrays import Array, Vector, numbers, precision_of
+from stablerep.exceptions import InputError
+from stablerep.problems.batch import Batch, checked_discount
+from stablerep.projection.moments import GramSums
+from stablerep.tolerances import rank_cut, rounding
+
+Status: TypeAlias = Literal["clear", "at-risk", "diverged"]
+STATUSES: tuple[Status, ...] = get_args(Status)  # from best to worst
+
+# These are fixed on the tuning runs of the `deep` stage, whose held-out runs give the error rates.
+ROWS = 1_024  # transitions in a sample
+AT_RISK = 2e-8  # of `risk`: midway, in logarithms, through the thresholds that met both aims
+OVERSHOOT = 2.0  # of `value_ratio`: a run whose true values lie at the bound often passes 1
+DIVERGED = 10.0  # of `value_ratio`
+COLLAPSED = 0.25  # of the rank, over the most that it could be
+
+ADVICE = "Try LayerNorm before each hidden activation."
+
+
+@dataclass(frozen=True)
+class Health:
+    """A forecast for one critic. It is not a proof: docs/deep.md gives its error rates."""
+
+    status: Status
+    risk: float  # higher for runs that are more likely to diverge; not a probability
+    value_ratio: float  # max|Q| over the bound on values, or NaN if there is no bound
+    growth_rate: float  # −margin/λ_max(ΦᵀΞΦ): positive if some mode of the last layer grows
+    rank: int
+    dimension: int
+    notes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        figures = (
+            f"{self.status} (risk {self.risk:.2g}, value ratio {self.value_ratio:.2g}, growth rate "
+            f"{self.growth_rate:.2g}, rank {self.rank} of {self.dimension})"
+        )
+        return "\n  ".join([figures, *self.notes])
+
+
+def health(
+    phi: ArrayLike,
+    next_phi: ArrayLike,
+    weights: ArrayLike,
+    *,
+    discount: float,
+    reward: ArrayLike | None = None,
+    terminated: ArrayLike | None = None,
+    continuation: ArrayLike | None = None,
+    value_bound: float | None = None,
+) -> Health:
+    """Forecast whether a critic Q = `phi @ weights` will diverge, from a sample of its data.
+
+    `phi` and `next_phi` are (N, d) or (steps, envs, d): the inputs of the last layer, with a 1 for
+    its bias, at the logged pairs and at those that the algorithm bootstraps from. `weights` is
+    (d,). `reward`, `terminated` and `continuation` have one entry for each row, as in `check`.
+
+    `value_bound` is the largest possible |Q|. It defaults to max|r|/(1 − γ) on these rows: give it
+    if there is an entropy bonus, or a large reward that the sample may miss. Values that are not
+    finite are `diverged`. Arrays that do not fit together raise `InputError`.
+    """
+    discount = checked_discount(discount)
+    bound = None if value_bound is None else checked_bound(value_bound)
+    phi, next_phi = numbers(phi, "phi"), numbers(next_phi, "next_phi")
+    values, dimension = _values(phi, numbers(weights, "weights")), phi.shape[-1]
+    if not np.isfinite(values).all():
+        notes = "Some values are not finite.", ADVICE
+        return Health("diverged", math.inf, math.inf, math.nan, 0, dimension, notes)
+
+    precision = max(precision_of(phi.dtype), precision_of(next_phi.dtype))
+    if phi.shape == next_phi.shape and 0 < values.size < dimension:
+        phi, next_phi = _on_row_space(phi, next_phi)
+    batch = Batch.of(
+        phi=phi, next_phi=next_phi, reward=reward, terminated=terminated, continuation=continuation
+    )
+    parts = (GramSums.of(c.phi, c.next_phi, None, c.totals) for c in batch.chunks())
+    growth, rank = _growth(reduce(GramSums.plus, parts), discount, precision)
+
+    if bound is None and reward is not None:
+        bound = reward_bound(reward, discount, continuation)
+    ratio = float(np.abs(values).max()) / bound if bound and bound < math.inf else math.nan
+    size = 1.0 if math.isnan(ratio) else ratio
+    risk = max(growth, 0.0) * size + max(size - OVERSHOOT, 0.0)
+    status: Status = "diverged" if size > DIVERGED else "at-risk" if risk >= AT_RISK else "clear"
+    remarks = _notes(status, ratio, rank, dimension, values.size)
+    return Health(status, risk, ratio, growth, rank, dimension, remarks)
+
+
+def reward_bound(reward: ArrayLike, discount: float, continuation: ArrayLike | None) -> float:
+    """Return the largest |Q| that these rewards allow: the most of |rᵢ|/(1 − γcᵢ).
+
+    A reward summed over n steps has cᵢ = γⁿ⁻¹. One that ends an episode counts as any other.
+    """
+    if discount == 1:
+        return math.inf
+    factor = np.ravel(1.0 if continuation is None else continuation).astype(np.float64)
+    sizes = np.abs(np.ravel(reward).astype(np.float64))
+    return float(np.max(sizes / (1 - discount * np.where(factor > 0, factor, 1))))
+
+
+def checked_bound(bound: object) -> float:
+    number = np.asarray(bound).item() if np.size(np.asarray(bound, object)) == 1 else bound
+    if isinstance(number, bool) or not isinstance(number, Real) or not 0 < float(number) < math.inf:
+        raise InputError(f"value_bound is {bound!r}. It must be one positive, finite number.")
+    return float(number)
+
+
+def head_features(hidden: Array, head: Array, heads: int, biased: bool = True) -> Array:
+    """Return φ for a layer with several heads: its input, and a 1, in each row's own block."""
+    rows, width = hidden.shape
+    phi = np.zeros((rows, heads, width + biased), hidden.dtype)
+    phi[np.arange(rows), head] = np.pad(hidden, ((0, 0), (0, int(biased))), constant_values=1)
+    return phi.reshape(rows, heads * (width + biased))
+
+
+def _values(phi: Array, weights: Array) -> Vector:
+    if phi.ndim < 2 or weights.shape not in [phi.shape[-1:], (phi.shape[-1], 1)]:
+        raise InputError(
+            f"phi has shape {phi.shape} and weights {weights.shape}. They must be (N, d) and (d,), "
+            "so that Q = phi @ weights. With a head for each action, give each its own block."
+        )
+    with np.errstate(all="ignore"):
+        return phi @ weights.ravel().astype(np.float64)
+
+
+def _on_row_space(phi: Array, next_phi: Array) -> tuple[Array, Array]:
+    """Return both in an orthonormal basis of N columns, outside which TD never moves weights."""
+    basis = np.linalg.qr(phi.reshape(-1, phi.shape[-1]).T.astype(np.float64))[0]
+    with np.errstate(all="ignore"):  # a row that ends may hold anything
+        return phi @ basis, next_phi @ basis
+
+
+def _growth(sums: GramSums, discount: float, precision: float) -> tuple[float, int]:
+    """Return −margin/λ_max(ΦᵀΦ) for A = Φᵀ(Φ − γΦ′) on the row space, and the rank.
+
+    Unlike a verdict, this does not rescale the columns: a tiny one is a mode too slow to matter.
+    """
+    live = np.ix_(*[sums.gram.diagonal() > 0] * 2)
+    squares, directions = np.linalg.eigh(sums.gram[live])
+    if not len(squares):
+        return 0.0, 0
+    noise = max(rank_cut(precision) ** 2, 16 * rounding(sums.totals.terms))
+    basis = directions[:, squares > noise * squares[-1]]
+    matrix = basis.T @ (sums.gram - discount * sums.cross)[live] @ basis
+    return float(-np.linalg.eigvals(matrix).real.min() / squares[-1]), len(matrix)
+
+
+def _notes(status: Status, ratio: float, rank: int, dimension: int, rows: int) -> tuple[str, ...]:
+    most = min(dimension, rows)
+    notes = {
+        f"|Q| reaches {ratio:.3g} times the most that the rewards allow.": ratio > OVERSHOOT,
+        "Nothing bounds the values, so their size was not judged. Give value_bound, or rewards "
+        "that are not all zero and a discount below 1.": math.isnan(ratio),
+        f"The features have collapsed to rank {rank} of {most}.": rank < COLLAPSED * most,
+        f"There are only {rows} rows for {dimension} features, so a mode may grow on this sample "
+        "alone. Give more rows.": rows < 2 * dimension,
+        ADVICE: status != "clear",
+    }
+    return tuple(note for note, applies in notes.items() if applies)
