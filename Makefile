@@ -4,6 +4,7 @@ VENV ?= .venv
 OUT ?= outputs
 BIN := $(VENV)/bin
 PEERS := $(VENV)-bench
+DEEP := $(VENV)-deep
 RUN := $(BIN)/stablerep
 # A figure that comes from the cache has not been regenerated.
 FRESH := --out "$(OUT)" --force
@@ -11,7 +12,7 @@ FRESH := --out "$(OUT)" --force
 # Asking every x86 Linux machine for the same BLAS kernels keeps the committed results reproducible.
 TRAIN := $(shell grep -qsw avx2 /proc/cpuinfo && echo OPENBLAS_CORETYPE=Haswell) $(RUN) sgd
 
-.PHONY: figures ablation test lint verify bench scale clean
+.PHONY: figures ablation deep test test-deep lint verify bench bench-deep scale clean
 .NOTPARALLEL:
 
 figures: $(VENV)/.run
@@ -32,8 +33,16 @@ ablation: $(VENV)/.dev
 	$(TRAIN) pipelines/wider.yaml $(FRESH)
 	$(RUN) plot pipelines/plot.yaml --out "$(OUT)"
 
+deep: $(DEEP)/.ready
+	$(DEEP)/bin/stablerep deep pipelines/deep.yaml $(FRESH)
+	$(DEEP)/bin/stablerep plot pipelines/plot.yaml --out "$(OUT)"
+
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2
+
+test-deep: $(DEEP)/.ready
+	$(DEEP)/bin/mypy --follow-imports=silent stablerep/integrations stablerep/experiments/deep
+	$(DEEP)/bin/pytest -q -n 2 tests/deep
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -47,12 +56,15 @@ verify: $(VENV)/.dev
 bench: $(PEERS)/.ready
 	$(PEERS)/bin/python -m tests.benchmarks.peers
 
+bench-deep: $(DEEP)/.ready
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(DEEP)/bin/python -m tests.benchmarks.callback
+
 scale: $(PEERS)/.ready
 	OPENBLAS_NUM_THREADS=1 $(PEERS)/bin/python -m tests.benchmarks.growth
 	OPENBLAS_NUM_THREADS=1 $(PEERS)/bin/python -m tests.benchmarks.scale docs/scale.png
 
 clean:
-	rm -rf "$(VENV)" "$(PEERS)" "$(OUT)/.cache"
+	rm -rf "$(VENV)" "$(PEERS)" "$(DEEP)" "$(OUT)/.cache"
 
 $(VENV)/.run: pyproject.toml pipelines/requirements.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: set PYTHON=...")'
@@ -68,4 +80,11 @@ $(VENV)/.dev: $(VENV)/.run pipelines/requirements-dev.txt
 $(PEERS)/.ready: pyproject.toml pipelines/requirements.txt pipelines/requirements-bench.txt
 	$(PYTHON) -m venv "$(PEERS)"
 	$(PEERS)/bin/pip install -q --disable-pip-version-check -r pipelines/requirements-bench.txt -e .
+	@touch $@
+
+# Apart, because d3rlpy pins an old Gymnasium. PyTorch comes first, so that nothing picks another.
+$(DEEP)/.ready: pyproject.toml pipelines/requirements.txt pipelines/requirements-deep.txt
+	$(PYTHON) -m venv "$(DEEP)"
+	$(DEEP)/bin/pip install -q --disable-pip-version-check torch==2.13.0
+	$(DEEP)/bin/pip install -q --disable-pip-version-check -r pipelines/requirements-deep.txt -e ".[torch,sb3,d3rlpy]"
 	@touch $@

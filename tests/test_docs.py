@@ -36,8 +36,9 @@ def test_shell_recipes(tmp_path, script):
 
 
 def test_the_monitor_recipe(capsys):
-    exec(*blocks("docs/cookbook.md", "python"), {})
-    assert capsys.readouterr().out.split()[0] in ("stable", "unstable")
+    (recipe,) = (code for code in blocks("docs/cookbook.md", "python") if "Monitor(" in code)
+    exec(recipe, {})
+    assert capsys.readouterr().out == recipe.rpartition("  # ")[2] == "unstable span 0.94\n"
 
 
 def test_the_readme_example_prints_what_its_comments_say(capsys):

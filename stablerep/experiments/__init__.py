@@ -35,10 +35,18 @@ def _td() -> "Stage":
     return STAGE
 
 
+def _deep() -> "Stage":
+    """Train small critics, to measure the warning of `health` and the remedies."""
+    from stablerep.experiments.deep import STAGE
+
+    return STAGE
+
+
 # By command: the loader, whose docstring is the help, and the flags that stand for spec keys.
 STAGES: dict[str, tuple[Callable[[], "Stage"], str]] = {
     "exact": (_exact, "problem method d_max"),
     "samples": (_samples, "problem method seeds"),
     "sgd": (_sgd, "problem method seeds"),
     "td": (_td, "problem method d_max"),
+    "deep": (_deep, ""),
 }

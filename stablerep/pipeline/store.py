@@ -103,4 +103,5 @@ def environment() -> dict[str, str]:
         blas = library.show_config(mode="dicts")["Build Dependencies"]["blas"]
         versions[library.__name__] = library.__version__
         versions[f"{library.__name__}_blas"] = f"{blas.get('name')} {blas.get('version')}"
-    return versions
+    extras = ("torch", "gymnasium")
+    return versions | {name: found.version for name in extras for found in distributions(name=name)}

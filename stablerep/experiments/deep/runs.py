@@ -1,0 +1,95 @@
+"""What names a run of the study, and the tables that its names come from."""
+
+import math
+from dataclasses import dataclass, field
+
+from stablerep.analysis.health import Health
+
+STRIDE = 100  # steps between looks at a run's values
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """A ReLU network, and the backup that trains it. A continuous action is always an input."""
+
+    widths: tuple[int, ...]
+    heads: bool = False  # one output for each discrete action, as in DQN
+    greedy: bool = False  # bootstrap from the best next action, and not from the controller's
+    norm: bool = False  # LayerNorm, with no gain or shift, before each ReLU
+
+
+ARCHITECTURES = {
+    "plain": Architecture((64, 64)),
+    "greedy": Architecture((64, 64), heads=True, greedy=True),
+    "deep": Architecture((32, 32, 32), heads=True, greedy=True),
+    "wide": Architecture((128, 128), heads=True),
+    "layer-norm": Architecture((64, 64), norm=True),
+}
+
+# Every so many steps, the target network moves this share of the way to the critic.
+TARGET_UPDATES = {"none": (1, 1.0), "soft": (1, 0.05), "periodic": (50, 1.0)}
+
+
+@dataclass(frozen=True)
+class Critic:
+    """What the runs of one ensemble share, since it fixes the shapes of their arrays."""
+
+    task: str
+    architecture: str
+    auxiliary: str | None = None  # a loss that is added to the TD error
+
+
+@dataclass(frozen=True)
+class Run:
+    """What one member of an ensemble has to itself."""
+
+    behaviour: str
+    seed: int
+    period: float = 1
+    rate: float = 1.0
+    step_size: float = 1e-3
+    weight: float = 0.0  # of the auxiliary loss
+
+
+@dataclass(frozen=True)
+class Remedy:
+    """A change to the plain critic with no target network."""
+
+    knob: str  # the field of `Run` that is tuned
+    architecture: str = "plain"
+    auxiliary: str | None = None
+
+
+REMEDIES = {
+    "none": Remedy("step_size"),
+    "target-network": Remedy("period"),
+    "layer-norm": Remedy("step_size", architecture="layer-norm"),
+    "dr3": Remedy("weight", auxiliary="dr3"),
+    "schur": Remedy("weight", auxiliary="schur"),
+    "krylov": Remedy("weight", auxiliary="krylov"),
+}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    transitions: int
+    discount: float
+    checks: tuple[int, ...] = ()  # the steps at which the warning signals are read
+
+
+@dataclass(frozen=True)
+class Reading:
+    health: Health
+    seem: float
+
+
+@dataclass
+class Outcome:
+    """How a run went, filled in as it trains."""
+
+    readings: dict[int, Reading] = field(default_factory=dict)  # by step, until it diverges
+    impossible_at: int | None = None  # the first step at which |Q| passed the bound on values
+    diverged_at: int | None = None
+    value_ratio: float = 0.0  # at its last step
+    error: float = math.nan  # ‖Q − returns‖/‖returns‖ at the end, unless it diverged

@@ -1,0 +1,127 @@
+"""The last layer of a PyTorch critic, as the arrays that `stablerep.health` takes."""
+
+import random
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from stablerep.analysis.health import head_features
+from stablerep.arrays import Array
+from stablerep.exceptions import InputError
+
+__all__ = ["last_layer"]
+
+
+def last_layer(net: nn.Module, *inputs: Any, action: Any = None) -> tuple[Array, Array]:
+    """Return `phi` (N, d) and `weights` (d,), such that `phi @ weights` is Q = `net(*inputs)`.
+
+    `net` must end in a `Linear`. If that has one head for each action, `action` picks the head:
+    one number, or one for each row. φ is the layer's input, and a 1 for its bias, in the block of
+    that head. The inputs are tensors or arrays, or dicts, lists or tuples of them, on any device.
+
+    The pass is made in evaluation mode. The module's modes, gradients and hooks, and the global
+    random generators, are left as they were. A module or action that does not fit raises
+    `InputError`.
+    """
+    _require_linear(net)
+    like = next(p for p in net.parameters() if p.is_floating_point())
+    with undisturbed(net):
+        return read_layer(net, lambda: net(*_placed(inputs, like)), action)
+
+
+def read_layer(net: nn.Module, run: Callable[[], Any], action: Any = None) -> tuple[Array, Array]:
+    """As `last_layer`, where `run` makes the forward pass through `net` and returns Q."""
+    last: dict[str, Any] = {}
+
+    def remember(layer: nn.Module, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
+        last.update(layer=layer, input=(*arguments, *named.values())[0].detach().clone())
+
+    with ExitStack() as hooks:
+        for layer in _require_linear(net):
+            hooks.enter_context(layer.register_forward_pre_hook(remember, with_kwargs=True))
+        q = run()
+    name = type(net).__name__
+    if not isinstance(q, Tensor):
+        raise InputError(f"{name} returns a {type(q).__name__}, not Q. Pass one critic at a time.")
+    if not last or not _gives(last["layer"], last["input"], q):
+        raise InputError(
+            f"the output of {name} is not that of its last Linear. Dueling, distributional and "
+            "squashed heads are not linear in one layer."
+        )
+    layer, biased = last["layer"], last["layer"].bias is not None
+    hidden = as_array(last["input"]).reshape(-1, layer.in_features)
+    weights = torch.column_stack([layer.weight, layer.bias]) if biased else layer.weight
+    heads = _heads(action, len(hidden), layer.out_features)
+    return head_features(hidden, heads, layer.out_features, biased), as_array(weights).ravel()
+
+
+@contextmanager
+def undisturbed(*nets: nn.Module) -> Iterator[None]:
+    """Evaluate without gradients, then put back every module's mode and every global generator."""
+    modes = {module: module.training for net in nets for module in net.modules()}
+    devices = {p.device for net in nets for p in net.parameters()}
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    with ExitStack() as stack:
+        stack.enter_context(torch.no_grad())
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        for device in devices - {torch.device("cpu")}:
+            stack.enter_context(torch.random.fork_rng([device], device_type=device.type))
+        try:
+            # Not `eval()` and `train()`, which would give a frozen part its parent's mode.
+            for module in modes:
+                module.training = False
+            yield
+        finally:
+            for module, mode in modes.items():
+                module.training = mode
+            random.setstate(python)
+            np.random.set_state(numpy)  # noqa: NPY002
+
+
+def as_array(tensor: Tensor) -> Array:
+    """Return a copy, which later training cannot change. NumPy has no bfloat16."""
+    dtype = torch.float32 if tensor.dtype == torch.bfloat16 else tensor.dtype
+    return np.asarray(tensor.detach().to("cpu", dtype, copy=True).numpy())
+
+
+def _require_linear(net: nn.Module) -> list[nn.Linear]:
+    if not isinstance(net, nn.Module):
+        raise InputError(f"the critic is a {type(net).__name__}. Pass a torch.nn.Module.")
+    if layers := [module for module in net.modules() if isinstance(module, nn.Linear)]:
+        return layers
+    raise InputError(f"{type(net).__name__} has no torch.nn.Linear. The critic must end in one.")
+
+
+def _gives(layer: nn.Linear, hidden: Tensor, q: Tensor) -> bool:
+    own = nn.functional.linear(hidden, layer.weight, layer.bias).flatten()
+    return bool(len(own) == q.numel() and own.allclose(q.flatten().to(own), equal_nan=True))
+
+
+def _heads(action: Any, rows: int, count: int) -> Array:
+    if action is None and count > 1:
+        raise InputError(f"the last layer has {count} heads. Say which with `action`.")
+    heads = as_array(torch.as_tensor(0 if action is None else action)).ravel()
+    if len(heads) not in (1, rows):
+        raise InputError(f"action has {len(heads)} values for {rows} rows. Give one for each.")
+    if not (valid := np.isin(heads, np.arange(count))).all():
+        raise InputError(
+            f"action is {heads[~valid][0]}, but the heads are numbered 0 to {count - 1}. "
+            "A continuous action is one of the inputs."
+        )
+    return np.broadcast_to(heads.astype(np.intp), rows)
+
+
+def _placed(value: Any, like: Tensor) -> Any:
+    """Move inputs to the critic's device. NumPy's floats also take the critic's precision."""
+    if isinstance(value, np.ndarray):
+        dtype = like.dtype if value.dtype.kind == "f" else None
+        return torch.tensor(np.ascontiguousarray(value), dtype=dtype, device=like.device)
+    if isinstance(value, Mapping):
+        return {key: _placed(item, like) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_placed(item, like) for item in value)
+    return value.to(like.device) if isinstance(value, Tensor) else value
