@@ -31,7 +31,8 @@ def test_shell_recipes(tmp_path, script):
     checks = re.findall(r"^stablerep check.*", script, re.MULTILINE)
     expected = ["unstable" if "$? = 3" in line else "stable" for line in checks]
     assert (
-        re.findall(r"(?:\A|^Wrote.*\n|^Scope.*\n)[^:\n]+: +(\w+) \(", done.stdout, re.M) == expected
+        re.findall(r"(?:\A|^Wrote.*\n|^Scope.*\n)[A-Z][^:\n]+: +(\w+) \(", done.stdout, re.M)
+        == expected
     )
 
 
