@@ -64,6 +64,7 @@ def test_a_mask_may_come_with_endings_that_agree(checked, ending):
         ({"n_steps": [1, 3]}, "Name it `continuation`"),
         ({"importance_weights": [1, 3]}, "Name it `weight`"),
         ({"rewards": [1, 3]}, "Name it `reward`"),
+        ({"next_phi": np.ones((2, 3, 1)), "next_action_mask": np.ones((2, 3))}, "the maximum"),
         ({"Phi": [[1], [2]]}, "an array twice"),
     ],
 )

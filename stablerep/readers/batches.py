@@ -1,6 +1,7 @@
 """Transitions saved as an `.npz` file or a folder of arrays, which are read in chunks."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from stablerep.readers.unread import IN_BATCHES, unread_notes
 from stablerep.tables import column_name
 
 MASK_STEPS = 1 << 16  # read at a time
+ACTION_MASKS = re.compile(r"(.*_)?(actions?_masks?|(avail(able)?|legal|valid)(_actions)?)")
 NOT_A_MASK = (
     "It may or may not include γ. Save the factor by which each row's discount is multiplied, "
     "without γ, as `continuation`."
@@ -57,6 +59,11 @@ def open_batch(path: Path) -> Iterator[BatchFile]:
             notes.append(_mask_note(path, batch, arrays, read | unread))
             batch = replace(batch, continuation=arrays[masks[0]])
             names.append("terminated")  # the mask settles what a `done` means
+        if batch.per_action and (name := next(filter(ACTION_MASKS.fullmatch, unread), None)):
+            raise InputError(
+                f"{path}: `{name}` is not read, and would change the maximum over next actions. "
+                "In next_phi, replace each barred action's row by an allowed one's, and remove it."
+            )
         notes += unread_notes(path, "array", list(unread), names, IN_BATCHES)
         yield BatchFile(batch, discount, notes)
 
