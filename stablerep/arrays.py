@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
+import scipy.sparse
 from numpy.typing import NDArray
 
 from stablerep.exceptions import InputError
@@ -35,6 +36,12 @@ def numbers(values: object, name: str) -> Array:
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} holds {array.dtype} values. It must hold real numbers.")
     return array
+
+
+def narrowed(table: Sparse) -> Sparse:
+    """Return a CSR table with 32-bit indices. Large products wait on memory, so they run faster."""
+    parts = table.data, *scipy.sparse.safely_cast_index_arrays(table, np.int32)
+    return scipy.sparse.csr_array(parts, shape=table.shape)
 
 
 def require_finite(array: Array, name: str, first_row: int = 0) -> None:

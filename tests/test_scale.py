@@ -105,9 +105,19 @@ def test_a_value_far_from_the_reward_keeps_its_digits():
 
 
 @pytest.mark.usefixtures("no_factors")
-def test_episodes_need_no_discount():
-    lengths = Resolvent(0.98 * scattered(STATES), 1.0).solve(np.ones(STATES))
-    assert lengths == pytest.approx(50, rel=1e-12)
+@pytest.mark.parametrize("unit", [1e-300, 1.0, 1e300])
+def test_episodes_need_no_discount_in_any_unit(unit):
+    lengths = Resolvent(0.98 * scattered(STATES), 1.0).solve(np.full(STATES, unit))
+    assert lengths / unit == pytest.approx(50, rel=1e-12)
+
+
+@pytest.mark.usefixtures("no_factors")
+def test_the_target_walks_down_a_corridor_in_which_values_underflow():
+    ways = [with_corridor(scattered(STATES, seed=k), pull) for k, pull in enumerate((1e-3, 1e3))]
+    reward = np.eye(1, ways[0].shape[0])[0]
+    problem = Problem.from_arrays(ways, reward, discount=0.4, target={"epsilon": 0})
+    assert problem.values[-1] == 0
+    assert (problem.policy[STATES + 1 : STATES + 750, 0] == 1).all()
 
 
 def test_an_iteration_that_fails_gives_way_to_factors_or_says_so(monkeypatch):

@@ -19,21 +19,21 @@ def front(matrix: Sparse) -> int:
     size: int = matrix.shape[0]
     if size <= SMALL:
         return size
-    links = scipy.sparse.csr_array(abs(matrix) + abs(matrix.T))
+    links = scipy.sparse.csr_array(matrix != 0)
+    links += links.T
     # A hub, such as a state that every other can fall into, or the ends of a rare shortcut, would
     # widen every level. Elimination leaves them until last, where each adds one row.
     degrees = np.diff(links.indptr)
     hubs = degrees > min(np.sqrt(size), np.partition(degrees, -HUBS)[-HUBS])
-    if hubs.all():
-        return size
-    if hubs.any():
-        links = links[~hubs][:, ~hubs]
+    links.data &= ~(hubs[links.indices] | np.repeat(hubs, degrees))
+    links.eliminate_zeros()
+    links = scipy.sparse.csr_matrix((np.ones(links.nnz), links.indices, links.indptr), links.shape)
     # The graph is symmetric, so its strong components are its components.
     count, parts = connected_components(links, connection="strong")
     # Trees are wide, but they and paths vanish without fill, leaving two nodes a cycle at most.
     edges = (links.nnz - np.count_nonzero(links.diagonal())) // 2
     cycles = edges - len(parts) + count
-    return int(hubs.sum() + min(2 * cycles + 1, _widest_level(links, parts)))
+    return min(size, int(hubs.sum() + min(2 * cycles + 1, _widest_level(links, parts))))
 
 
 def fills_little(size: int, order: int) -> bool:
@@ -44,7 +44,7 @@ def fills_little(size: int, order: int) -> bool:
 def _widest_level(links: Sparse, parts: Indices) -> float:
     """Search each component from its first node. Their costs, the cubes of the widths, add up."""
     _, roots, sizes = np.unique(parts, return_index=True, return_counts=True)
-    depths = dijkstra(scipy.sparse.csr_matrix(links), indices=roots, unweighted=True, min_only=True)
+    depths = dijkstra(links, indices=roots, min_only=True)
     offsets = np.cumsum(sizes) - sizes
     levels = np.bincount(offsets[parts] + depths.astype(np.intp))
     return float(np.linalg.norm(np.maximum.reduceat(levels, offsets), 3))

@@ -24,7 +24,9 @@ USUAL_PRODUCTS = 100  # of one iterative solve on a random graph
 PLAIN_PRODUCTS = 600  # a round that needs more than this turns the preconditioner on
 PRODUCTS = 20_000  # of one solve, before it gives up
 REDUCTION = 1e-8  # of the residual, in one round of refinement: two rounds reach rounding
+PANEL = 4  # columns factored together: on large grids, a third faster than SuperLU's default
 UNDERFLOW = np.finfo(np.float64).tiny / EPS  # below this, a residual cannot be formed
+HEADROOM = 128  # b is scaled to about 2 to this power, so that x underflows before its residual
 
 
 class Resolvent:
@@ -85,12 +87,13 @@ class Resolvent:
         Then x is exact for entries of A and b that are each within u (Oettli and Prager, 1964).
         """
         sizes, tolerance = abs(matrix), rounding(int(np.diff(matrix.indptr).max())) / 4
-        solution, start = np.zeros(len(right)), self._products
+        shift = HEADROOM - np.frexp(np.abs(right).max())[1]
+        right, solution, start = np.ldexp(right, shift), np.zeros(len(right)), self._products
         while True:
             residual = right - matrix @ solution
             allowed = tolerance * (np.abs(right) + sizes @ np.abs(solution)) + UNDERFLOW
             if (np.abs(residual) <= allowed).all():
-                return solution
+                return np.asarray(np.ldexp(solution, -shift))
             if self._products - start > PRODUCTS or self.prefers_factors(0):
                 raise NoConvergenceError(
                     f"a linear solve on {len(right):,} states did not reach rounding level in "
@@ -134,4 +137,10 @@ def _factor(matrix: Sparse) -> Any:
     Without pivoting the factors keep their signs, so small values stay accurate.
     """
     options = {"SymmetricMode": True}
-    return splu(matrix.tocsc(), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options=options)
+    return splu(
+        matrix.tocsc(),
+        permc_spec="MMD_AT_PLUS_A",
+        diag_pivot_thresh=0.0,
+        panel_size=PANEL,
+        options=options,
+    )

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from stablerep import limits
-from stablerep.arrays import Array, Mask, Sparse, Vector, numbers
+from stablerep.arrays import Array, Mask, Sparse, Vector, narrowed, numbers
 from stablerep.exceptions import InputError
 from stablerep.problems.model import Model
 from stablerep.tolerances import ROW_SUM
@@ -185,7 +185,7 @@ def _by_pair(array: Array | Sparse, layout: str) -> Sparse:
     limits.require("pairs", states * actions, limits.PAIRS, "Use a smaller model.")
     rows = scipy.sparse.csr_array(array.reshape(-1, states).astype(np.float64, copy=False))
     rows.sum_duplicates()
-    return rows
+    return narrowed(rows)
 
 
 def _unavailable(available: Mask) -> Mask:

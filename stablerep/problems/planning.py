@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 import scipy.sparse
 
-from stablerep.arrays import Array, Mask, Matrix, Sparse, Vector
+from stablerep.arrays import Array, Indices, Mask, Matrix, Sparse, Vector, narrowed
 from stablerep.exceptions import InputError, NoConvergenceError
 from stablerep.linalg.resolvent import Resolvent
 from stablerep.problems.episodes import progress, require_ending, steps_to_end
@@ -14,6 +14,7 @@ from stablerep.tolerances import LONGEST_EPISODE, TIE, rounding
 # A sweep of value iteration costs about a hundredth of a policy evaluation, and carries an
 # improvement one step further. On large maps this saves most of the evaluations.
 SWEEPS = 100
+SETTLING = 10  # sweeps without a change of action, after which more would be wasted
 EVALUATIONS = 1_000
 
 
@@ -21,7 +22,7 @@ def choice_matrix(policy: Matrix) -> Sparse:
     """Return the S × n matrix that averages a function of pairs over the policy's actions."""
     pairs = np.flatnonzero(policy)
     entries = (policy.ravel()[pairs], (pairs // policy.shape[1], pairs))
-    return scipy.sparse.csr_array(entries, shape=(len(policy), policy.size))
+    return narrowed(scipy.sparse.csr_array(entries, shape=(len(policy), policy.size)))
 
 
 def action_values(transitions: Sparse, choices: Sparse, reward: Vector, discount: float) -> Vector:
@@ -97,13 +98,25 @@ def optimal_values(
             policy = np.where(better.any(axis=1, keepdims=True), improved, policy)
             continue
         values = np.where(available.ravel(), values, -np.inf)
-        for _ in range(SWEEPS):
-            values = offered + discount * (transitions @ best(values.reshape(shape)))
-        policy = np.eye(shape[1])[values.reshape(shape).argmax(axis=1)]
+        policy = np.eye(shape[1])[
+            _look_ahead(transitions, offered, discount, values.reshape(shape))
+        ]
     raise NoConvergenceError(
         f"policy iteration did not settle in {EVALUATIONS:,} rounds. "
         "Give the target policy in problem.target.file."
     )
+
+
+def _look_ahead(transitions: Sparse, reward: Vector, discount: float, values: Matrix) -> Indices:
+    """Return the greedy actions after sweeps of value iteration, which end once these settle."""
+    actions: Indices = values.argmax(axis=1)
+    for sweep in range(1, SWEEPS + 1):
+        values = (reward + discount * (transitions @ best(values))).reshape(values.shape)
+        if sweep % SETTLING == 0:
+            before, actions = actions, values.argmax(axis=1)
+            if (before == actions).all():
+                break
+    return actions
 
 
 def optimal_actions(
