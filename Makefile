@@ -24,6 +24,8 @@ figures: $(VENV)/.run
 	$(TRAIN) pipelines/recipes.yaml $(FRESH)
 	$(RUN) td pipelines/td.yaml $(FRESH)
 	$(RUN) td pipelines/baird.yaml $(FRESH)
+	$(RUN) td pipelines/algorithms.yaml $(FRESH)
+	$(RUN) td pipelines/traces.yaml $(FRESH)
 	$(RUN) plot pipelines/plot.yaml --out "$(OUT)"
 	$(RUN) report --out "$(OUT)"
 

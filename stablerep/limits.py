@@ -8,6 +8,7 @@ FRONT = 12_000  # the order of the largest dense block in sparse LU factors
 COLUMNS = 4_096
 BOOTSTRAP_COLUMNS = 1_024  # 64 blocks of (2d)² numbers each
 Q_LEARNING_ENTRIES = 100_000_000  # of next_phi (N, A, d), which is searched in memory
+TRACE_ENTRIES = 10_000_000  # streams × d, all of which every sampled update rewrites
 ARRAY_ENTRIES = 300_000_000  # of any one array held in memory: 2.4 GB in float64
 CSV_BYTES = 500_000_000
 MAP_BYTES = 4_000_000

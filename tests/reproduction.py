@@ -55,6 +55,17 @@ def sgd_faults(new):
             yield f"recipes/sgd.csv: {method} is not always stable with median {column} ≤ {most}"
 
 
+def algorithm_faults(new):
+    for folder in ("algorithms", "traces"):
+        rows = pd.concat(map(pd.read_csv, (new / folder).glob("td-*/td.csv")))
+        rows = rows.query("update == 'expected' and verdict != 'undecided'")
+        ended = rows.query("outcome != 'inconclusive'")
+        if ((ended.verdict == "stable") != (ended.outcome == "converged")).any():
+            yield f"{folder}: a run contradicts its verdict"
+        if len(ended) < 0.9 * len(rows):
+            yield f"{folder}: only {len(ended)} of {len(rows)} runs confirm their verdict"
+
+
 def statuses(folder):
     """Return each claim of a report, with its status."""
     table = (folder / "report.md").read_text(encoding="utf-8").partition("| claim |")[2]
@@ -66,6 +77,7 @@ def faults(new, old):
     yield from exact_faults(new, old)
     yield from samples_faults(new)
     yield from sgd_faults(new)
+    yield from algorithm_faults(new)
     before, after = statuses(old), statuses(new)
     for claim in before | after:
         if before.get(claim) != after.get(claim):

@@ -12,6 +12,7 @@ from stablerep.pipeline.specfile import expand, read_spec
 SCHEMAS = {name: load().spec for name, (load, _) in STAGES.items()}
 PIPELINES = Path(__file__).parents[1] / "pipelines"
 EXTRAS = {"full": "exact", "sensitivity": "exact", "baird": "td"}
+EXTRAS |= dict.fromkeys(["algorithms", "traces"], "td")
 EXTRAS |= dict.fromkeys(["recipes", "ablation", "transfer", "wider"], "sgd")
 
 

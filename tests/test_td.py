@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stablerep.analysis.simulation import expected_td, sampled_td
+from stablerep.analysis.simulation.batches import sampled_td
+from stablerep.analysis.simulation.expected import expected_td
+from stablerep.analysis.simulation.run import Schedule, Trial
 from tests import cases
 
 
@@ -25,7 +27,9 @@ def test_a_slow_spiral_is_judged_by_its_iterates(real, outcome):
 def test_sampled_td_with_huge_batches_follows_equation_1():
     problem = cases.random_problem(1, episodic=True)
     phi, theta = cases.random_features(1, problem), np.ones(3)
-    run = sampled_td(problem, phi, theta, 0.05, 10**14, 20, np.random.default_rng(0))
+    run = sampled_td(
+        Trial(problem, phi), theta, Schedule(0.05, 10**14, 20), np.random.default_rng(0)
+    )
     matrix = cases.plain_matrix(problem, phi)
     start = theta - np.linalg.solve(matrix, phi.T @ (problem.weights * problem.reward))
     end = np.linalg.matrix_power(np.eye(3) - 0.05 * matrix, 20) @ start

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from stablerep import check, features, invariance_bounds
-from stablerep.analysis.simulation import expected_td
+from stablerep.analysis.simulation.expected import expected_td
 from stablerep.linalg.geometry import orthonormalise, subspace_distance
 from stablerep.representations import decompose
 from stablerep.representations.invariant import iterate

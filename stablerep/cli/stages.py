@@ -12,8 +12,13 @@ from stablerep.experiments import STAGES
 
 # The flags that a stage may have, and the spec key that each sets.
 KEYS = {"d_max": "d_max", "seeds": "seeds", "problem": "problem.source", "method": "methods"}
+KEYS |= {"algorithm": "algorithm", "trace": "trace"}
 DMax = Annotated[int | None, Option("--d-max", metavar="N", help="The most features (default 40).")]
 Seeds = Annotated[int | None, Option("--seeds", metavar="N", help="How many seeds.")]
+Algorithm = Annotated[
+    str | None, Option(metavar="NAME", help="td (the default), fqe, emphatic or q-learning.")
+]
+Trace = Annotated[float | None, Option(metavar="λ", help="The trace of td or emphatic, in [0, 1].")]
 
 
 def stage_command(name: str) -> Callable[..., None]:
@@ -25,6 +30,8 @@ def stage_command(name: str) -> Callable[..., None]:
         seeds: Seeds = None,
         problem: o.Source = None,
         method: o.Methods = None,
+        algorithm: Algorithm = None,
+        trace: Trace = None,
         assignments: o.Assignments = None,
         out: o.Out = o.OUTPUTS,
         jobs: o.Jobs = None,
@@ -36,7 +43,8 @@ def stage_command(name: str) -> Callable[..., None]:
         from stablerep.pipeline.runner import Runner
         from stablerep.pipeline.specfile import read_spec
 
-        flags = dict(zip(KEYS.values(), (d_max, seeds, problem, method or None), strict=True))
+        given = d_max, seeds, problem, method or None, algorithm, trace
+        flags = dict(zip(KEYS.values(), given, strict=True))
         settings = read_spec((stage := load()).spec, spec, assignments or [], flags)
         tell = o.teller(quiet)
         runner = Runner(out / ".cache", jobs, scheduler, force, bool(method), not quiet, tell)

@@ -29,7 +29,7 @@ def _sgd() -> "Stage":
 
 
 def _td() -> "Stage":
-    """Run TD(0) on the features, to test each verdict."""
+    """Run an algorithm on the features, to test each verdict."""
     from stablerep.experiments.td import STAGE
 
     return STAGE
@@ -47,6 +47,6 @@ STAGES: dict[str, tuple[Callable[[], "Stage"], str]] = {
     "exact": (_exact, "problem method d_max"),
     "samples": (_samples, "problem method seeds"),
     "sgd": (_sgd, "problem method seeds"),
-    "td": (_td, "problem method d_max"),
+    "td": (_td, "problem method d_max algorithm trace"),
     "deep": (_deep, ""),
 }

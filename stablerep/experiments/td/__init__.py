@@ -1,4 +1,4 @@
-"""`td`: run TD(0) on each basis, to test the verdicts against what happens."""
+"""`td`: run an algorithm on each basis, to test the verdicts against what happens."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from stablerep.experiments.exact.claims import D_MAX
 from stablerep.experiments.td import compute, figures
+from stablerep.experiments.td.algorithms import SWEEPS, other_algorithms
 from stablerep.pipeline.claims import Claim, Finding, NotRunError, Runs
 from stablerep.pipeline.frames import count, where
 from stablerep.pipeline.stage import Plot, Stage
@@ -59,6 +60,12 @@ def _why(row: Any) -> str:
     )
 
 
+def _required(folder: str) -> dict[str, Any]:
+    """The paper's claim is about TD(0) alone."""
+    source = {"problem.source": "baird"} if folder == "baird" else {}
+    return {} if folder in SWEEPS else source | {"algorithm": "td", "trace": 0}
+
+
 PLOTS = {
     "td": Plot(figures.runs, "TD(0) runs against their verdicts."),
     "baird": Plot(figures.runs, "TD(0) on Baird's example, one transition at a time.", "baird"),
@@ -71,6 +78,6 @@ STAGE = Stage(
     {"td": compute.COLUMNS},
     PLOTS,
     [Claim("Theory matches practice", CRITERION, _theory_matches_practice)],
-    _disagreements,
-    required=lambda folder: {"problem.source": "baird"} if folder == "baird" else {},
+    lambda runs: "\n".join(filter(None, [_disagreements(runs), other_algorithms(runs)])),
+    _required,
 )

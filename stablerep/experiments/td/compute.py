@@ -1,13 +1,15 @@
-"""Expected TD(0) on every basis, and sampled TD(0) on some."""
+"""An algorithm's expected updates on every basis, and sampled ones on some."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from stablerep.analysis.check import diagnose
-from stablerep.analysis.simulation import Outcome, Run, expected_td, sampled_td
+from stablerep.algorithms import ALGORITHMS, find_algorithm
+from stablerep.analysis.simulation import TD_0, Simulator, find_simulator
+from stablerep.analysis.simulation.expected import expected_td
+from stablerep.analysis.simulation.run import Outcome, Run, Schedule, Trial
 from stablerep.arrays import Mask, Matrix, Vector
 from stablerep.exceptions import InputError
 from stablerep.experiments.exact import compute as exact
@@ -19,9 +21,10 @@ from stablerep.pipeline.stage import Result
 from stablerep.pipeline.text import aligned
 from stablerep.problems.model import Example
 from stablerep.problems.problem import Problem
-from stablerep.problems.settings import Block, Real, Whole
+from stablerep.problems.settings import AnyCase, Block, Chance, Real, Whole
 from stablerep.projection.model import iteration_matrix, project_model
 from stablerep.representations import decompose
+from stablerep.representations.basis import Basis
 from stablerep.seeds import generator
 
 PREDICTED = {"stable": Outcome.CONVERGED, "unstable": Outcome.DIVERGED}
@@ -53,10 +56,33 @@ class SampledExample(Sampled):
     updates: Annotated[Whole, Field(ge=1, le=10_000_000)] = 100_000
 
 
+class Streams(Sampled):
+    batch: Draws = 1_000
+    step_size: Annotated[Real, Field(gt=0)] = 0.01
+
+
 class Spec(exact.Spec):
+    algorithm: Annotated[str, AnyCase] = "td"
+    trace: Chance = 0.0
     bases: list[Choice] = [Choice(method=method, d=d) for method, d in BASES]
     sampled: Sampled = Sampled()
+    streams: Streams = Streams()
     example: SampledExample = SampledExample()
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        find_algorithm(self.algorithm, self.trace)
+        return self
+
+    @property
+    def simulator(self) -> Simulator:
+        return find_simulator(self.algorithm, self.trace)
+
+    def schedule(self, example: bool) -> Schedule:
+        """Return the settings of sampled runs. A fit needs a large batch, even on an example."""
+        step, streams = (self.example,) * 2 if example else (self.sampled, self.streams)
+        keys = {"step": step, "streams": streams, "fit": self.sampled}[self.simulator.batch]
+        return Schedule(keys.step_size, keys.batch, keys.updates)
 
 
 def curve_name(row: Any) -> str:
@@ -73,12 +99,12 @@ def run(problem: Problem, spec: Spec, runner: Runner) -> Result:
     works = []
     for method in spec.methods:
         chosen = sorted({min(choice.d, size) for choice in choices if choice.method == method})
-        arguments = problem, size, spec.solver, spec.seed, chosen, spec.sampled
-        works.append(Work(run_method, arguments, [method]))
+        arguments = problem, size, spec.solver, spec.seed, chosen, spec.schedule(example=False)
+        works.append(Work(run_method, (*arguments, spec.algorithm, spec.trace), [method]))
     results = {m: unit for m, (unit,) in zip(spec.methods, runner.run(works), strict=True)}
     rows = [row for own in runner.sift(results).values() for row in own]
     if problem.example:
-        rows += _run_example(problem, problem.example, spec.example, spec.seed)
+        rows += _run_example(problem, problem.example, spec)
     if not rows:
         raise InputError("no method has any features on this problem. Try other methods.")
     drawn = {(row["method"], row["d"]) for row in rows if row["update"] == "sampled"}
@@ -92,45 +118,75 @@ def run_method(
     solver: str,
     seed: int,
     chosen: list[int],
-    sampled: Sampled,
+    schedule: Schedule,
+    algorithm: str,
+    trace: float,
     method: str,
 ) -> list[Row] | Failure:
     basis = attempt(decompose, problem, method, size, solver, seed, audit=False)
     if isinstance(basis, Failure):
         return basis
-    rows, matrix = [], iteration_matrix(problem, basis.features)
-    for row in exact.score(problem, method, basis, size):
-        if rank := row["rank"]:
-            rows.append(row | _ending("expected", expected_td(matrix[:rank, :rank])))
-        if rank and row["d"] in chosen:
-            rng, features = generator(seed, "td", method, row["d"]), basis.features[:, :rank]
+    rows, simulator = [], find_simulator(algorithm, trace)
+    if simulator is TD_0:
+        found = _nested(problem, method, basis, size)
+    else:
+        found = _one_by_one(problem, method, basis, size, algorithm, trace)
+    for row, trial, expected in found:
+        rows.append(row | _ending("expected", expected))
+        if row["d"] in chosen:
+            rng, rank = generator(seed, "td", method, row["d"]), trial.features.shape[1]
             # A random start, as far from zero as Q is, has a part along every direction.
             start = rng.standard_normal(rank) * (norm(problem.xi, problem.values) or 1.0)
-            rows.append(row | _sample(problem, features, start / np.sqrt(rank), sampled, rng))
+            rows.append(row | _sample(simulator, trial, start / np.sqrt(rank), schedule, rng))
     return rows
 
 
-def _run_example(problem: Problem, example: Example, sampled: Sampled, seed: int) -> Iterator[Row]:
+def _nested(
+    problem: Problem, method: str, basis: Basis, size: int
+) -> Iterator[tuple[Row, Trial, Run]]:
+    """TD(0) has the verdicts of `exact`, and the leading blocks of one A serve every d."""
+    matrix = iteration_matrix(problem, basis.features)
+    for row in exact.score(problem, method, basis, size):
+        if rank := row["rank"]:
+            yield row, Trial(problem, basis.features[:, :rank]), expected_td(matrix[:rank, :rank])
+
+
+def _one_by_one(
+    problem: Problem, method: str, basis: Basis, size: int, algorithm: str, trace: float
+) -> Iterator[tuple[Row, Trial, Run]]:
+    for d in filter(basis.rank, range(1, size + 1)):
+        row, trial = _judge(problem, basis.features[:, : basis.rank(d)], algorithm, trace)
+        expected = find_simulator(algorithm, trace).expected(trial)
+        yield row | {"method": method, "d": d}, trial, expected
+
+
+def _judge(problem: Problem, features: Matrix, algorithm: str, trace: float) -> tuple[Row, Trial]:
+    projection = project_model(problem, features)
+    finding = ALGORITHMS[algorithm].judge(projection, trace)
+    row = {key: getattr(finding, key) for key in ("verdict", "margin", "relative_td_error")}
+    row |= {"d": projection.dimension, "rank": projection.rank}
+    return row, Trial(problem, features, trace, finding.witness)
+
+
+def _run_example(problem: Problem, example: Example, spec: Spec) -> Iterator[Row]:
     """Run the example's own features, and the same span whitened, from the same start values."""
-    own = example.features
+    own, simulator, schedule = example.features, spec.simulator, spec.schedule(example=True)
     whitened = own @ project_model(problem, own).operator.transform
     starts = example.start, inner(problem.xi, whitened, own @ example.start)
     names = "example", "example-whitened"
     for name, features, start in zip(names, (own, whitened), starts, strict=True):
-        check = diagnose(project_model(problem, features))
-        row = {key: getattr(check, key) for key in ("rank", "verdict", "margin")}
-        row |= {"method": name, "d": check.dimension, "relative_td_error": check.relative_td_error}
-        moving = np.linalg.svd(features)[2][: check.rank].T  # TD never moves the other weights
-        yield row | _ending("expected", expected_td(iteration_matrix(problem, features @ moving)))
-        yield row | _sample(problem, features, start, sampled, generator(seed, "td", name))
+        row, trial = _judge(problem, features, spec.algorithm, spec.trace)
+        row, rng = row | {"method": name}, generator(spec.seed, "td", name)
+        moving = np.linalg.svd(features)[2][: row["rank"]].T  # no update moves the other weights
+        yield row | _ending("expected", simulator.expected(trial.within(moving)))
+        yield row | _sample(simulator, trial, start, schedule, rng)
 
 
 def _sample(
-    problem: Problem, features: Matrix, start: Vector, sampled: Sampled, rng: np.random.Generator
+    simulator: Simulator, trial: Trial, start: Vector, schedule: Schedule, rng: np.random.Generator
 ) -> Row:
-    settings = sampled.step_size, sampled.batch, sampled.updates
-    found = sampled_td(problem, features, start, *settings, rng)
-    return _ending("sampled", found) | {"batch": sampled.batch}
+    found = simulator.sampled(trial, start, schedule, rng)
+    return _ending("sampled", found) | {"batch": schedule.batch}
 
 
 def _ending(update: str, run: Run) -> Row:

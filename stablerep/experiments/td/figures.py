@@ -1,8 +1,9 @@
-"""Error curves of real TD(0) runs."""
+"""Error curves of real runs."""
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from stablerep.algorithms import ALGORITHMS
 from stablerep.experiments.td.compute import agrees, curve_name
 from stablerep.pipeline.frames import where
 from stablerep.pipeline.saved import Saved
@@ -15,7 +16,8 @@ SHOWN = 1e-6, 1e10
 def runs(td: Saved) -> Figure | None:
     if not (curves := td.arrays("td")):
         return None
-    title = f"TD(0) on {td.problem.name}: solid if the verdict is stable, dashed if not"
+    algorithm = ALGORITHMS[td.spec.algorithm].title.format(trace=td.spec.trace)
+    title = f"{algorithm} on {td.problem.name}: solid if the verdict is stable, dashed if not"
     figure = canvas(title, 11, 4.8)
     panels = list(figure.subplots(1, 2, sharey=True))
     for axes, update in zip(panels, ("expected", "sampled"), strict=True):

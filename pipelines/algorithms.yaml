@@ -1,0 +1,7 @@
+# For `stablerep td`: runs that test the other algorithms' verdicts. Q-learning is run one update
+# at a time, which is what keeps d small.
+folder: algorithms
+d_max: 6
+bases: [{method: svd, d: 5}, {method: successor-svd, d: 5}]
+sweep:
+  algorithm: [fqe, emphatic, q-learning]

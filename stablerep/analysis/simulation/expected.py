@@ -1,0 +1,58 @@
+"""Expected updates that are linear in θ, run from every start at once by repeated squaring."""
+
+import numpy as np
+
+from stablerep.analysis.simulation.run import Outcome, Run, Trial
+from stablerep.arrays import Matrix
+from stablerep.linalg.geometry import inner, weighted_qr
+from stablerep.projection.model import iteration_matrix
+
+# Definition 3.1 asks for some step size that converges. These are tried, in units of 1/‖A‖.
+STEP_SIZES = tuple(100.0**-k for k in range(7))
+# Past this many units of 1/‖A‖, the rounding in A could by itself make the iterates grow.
+HORIZON = 1e13
+# A stable non-normal system can grow by orders of magnitude before it decays, but not by these.
+EXPECTED_CONVERGED, EXPECTED_DIVERGED = 1e-10, 1e20
+
+
+def expected_td(matrix: Matrix) -> Run:
+    """Run Equation 1 from every start at once: θ_k − θ* = (I − ηA)ᵏ (θ₀ − θ*).
+
+    It has converged if some step size does, and diverged if even the smallest does. The run that
+    is returned has the largest step size with that outcome.
+    """
+    scale = float(np.linalg.norm(matrix, 2)) or 1.0
+    runs = []
+    for step in STEP_SIZES:
+        runs.append(_by_squaring(matrix, step / scale, HORIZON / step))
+        if runs[-1].outcome is Outcome.CONVERGED:
+            break
+    return next(run for run in runs if run.outcome is runs[-1].outcome)
+
+
+def expected_td_0(trial: Trial) -> Run:
+    return expected_td(iteration_matrix(trial.problem, trial.features))
+
+
+def expected_fits(trial: Trial) -> Run:
+    """Run fitted Q, which replaces Φθ by the least-squares fit to r + γPΦθ.
+
+    A fit depends on the span alone, so it is made, and its distance taken, in an orthonormal basis.
+    """
+    problem = trial.problem
+    basis = weighted_qr(problem.xi, trial.features)
+    fit = inner(problem.xi, basis, problem.discount * problem.step(basis))
+    return _by_squaring(np.eye(len(fit)) - fit, 1.0, HORIZON)
+
+
+def _by_squaring(matrix: Matrix, step_size: float, most: float) -> Run:
+    # Holding E = (I − ηA)ᵏ − I, and squaring it as 2E + E², keeps the digits of a tiny ηA.
+    change, identity = -step_size * matrix, np.eye(len(matrix))
+    distances, outcome = [], Outcome.INCONCLUSIVE
+    for _ in range(int(np.log2(most)) + 1):
+        distances.append(float(np.linalg.norm(identity + change) / np.sqrt(len(matrix))))
+        if not EXPECTED_CONVERGED < distances[-1] < EXPECTED_DIVERGED:
+            outcome = Outcome.CONVERGED if distances[-1] < 1 else Outcome.DIVERGED
+            break
+        change = 2 * change + change @ change
+    return Run(outcome, step_size, np.exp2(np.arange(len(distances))), np.array(distances))

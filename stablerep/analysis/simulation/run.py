@@ -1,0 +1,75 @@
+"""What a run is given, and how its outcome is read from its iterates."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from stablerep.arrays import Array, Matrix, Vector
+from stablerep.linalg.geometry import norm
+from stablerep.problems.problem import Problem
+
+# A constant step leaves sampled TD a noise floor, so "converged" is a large and lasting fall.
+SAMPLED_CONVERGED, SAMPLED_DIVERGED = 0.05, 1e12
+CURVE_POINTS = 200
+
+
+class Outcome(StrEnum):
+    CONVERGED = "converged"
+    DIVERGED = "diverged"
+    INCONCLUSIVE = "inconclusive"
+
+
+@dataclass(frozen=True)
+class Run:
+    outcome: Outcome
+    step_size: float
+    updates: Vector  # how many had been made at each point of the curve
+    distances: Vector  # to the fixed point, relative to the start
+
+    @classmethod
+    def of(cls, outcome: Outcome, step_size: float, distances: list[float]) -> "Run":
+        """Thin out the distances after 0, 1, 2, … updates."""
+        spaced = np.geomspace(1, len(distances) - 1, CURVE_POINTS)
+        points = np.unique(spaced.round().astype(np.intp))
+        return cls(outcome, step_size, points.astype(np.float64), np.array(distances)[points])
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Features to run an algorithm on. For an expected run, their columns are independent."""
+
+    problem: Problem
+    features: Matrix  # Φ, (n, d)
+    trace: float = 0.0  # λ
+    witness: Vector | None = None  # weights that are said to diverge, to be tried as a start
+
+    def within(self, space: Matrix) -> "Trial":
+        """Keep the weights to the span of orthonormal columns (d, k), in their coordinates."""
+        witness = None if self.witness is None else self.witness @ space
+        return Trial(self.problem, self.features @ space, self.trace, witness)
+
+
+class Schedule(NamedTuple):
+    step_size: float
+    batch: int
+    updates: int
+
+
+def watch(
+    trial: Trial, start: Vector, fixed: Array, iterates: Iterator[Vector], schedule: Schedule
+) -> Run:
+    """Follow sampled iterates θ by ‖Φθ − Φθ*‖_Ξ, for the fixed point θ* of the expected update."""
+    xi, features = trial.problem.xi, trial.features
+    solution = features @ fixed
+    distances, initial = [1.0], norm(xi, features @ start - solution) or 1.0
+    for theta in islice(iterates, schedule.updates):
+        distances.append(norm(xi, features @ theta - solution) / initial)
+        if not distances[-1] < SAMPLED_DIVERGED:
+            return Run.of(Outcome.DIVERGED, schedule.step_size, distances)
+    fallen = max(distances[-(schedule.updates // 10 + 1) :]) < SAMPLED_CONVERGED
+    outcome = Outcome.CONVERGED if fallen else Outcome.INCONCLUSIVE
+    return Run.of(outcome, schedule.step_size, distances)
