@@ -26,6 +26,7 @@ figures: $(VENV)/.run
 	$(RUN) td pipelines/baird.yaml $(FRESH)
 	$(RUN) td pipelines/algorithms.yaml $(FRESH)
 	$(RUN) td pipelines/traces.yaml $(FRESH)
+	$(RUN) control pipelines/control.yaml $(FRESH)
 	$(RUN) plot pipelines/plot.yaml --out "$(OUT)"
 	$(RUN) report --out "$(OUT)"
 

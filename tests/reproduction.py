@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-FIGURES = "figure1 figure2 errors figure3 figure4 td baird sensitivity recipes"
+FIGURES = "figure1 figure2 errors figure3 figure4 td baird sensitivity recipes control q-learning"
 INVARIANCE_BANDS = {"schur": (0.1, 0.8), "krylov": (0.7, 1.15)}
 
 
@@ -66,6 +66,28 @@ def algorithm_faults(new):
             yield f"{folder}: only {len(ended)} of {len(rows)} runs confirm their verdict"
 
 
+def control_faults(new, old):
+    """One greedy action that rounding flips changes every later iteration, so some rows may."""
+    keys = ["method", "d", "features", "iteration"]
+    now, before = (pd.read_csv(f / "control.csv", index_col=keys) for f in (new, old))
+    found, known = (pd.read_csv(f / "control.verdicts.csv", index_col=keys[:2]) for f in (new, old))
+    if not (now.index.equals(before.index) and found.index.equals(known.index)):
+        yield "control: the rows differ"
+        return
+    same = (now.verdict == before.verdict) & (
+        (now.relative_return - before.relative_return).abs() <= 0.02
+    )
+    if same.mean() < 0.9 or not same.xs(2, level="iteration").all():
+        yield f"control.csv: {(~same).sum()} rows differ, first {same.idxmin()}"
+    proved = now.query("features == 'refreshed' and method in ['schur', 'safe-laplacian']")
+    if (proved.verdict != "stable").any():
+        yield "control.csv: refreshed features that are stable in theory are not"
+    changed = found.q_verdict != known.q_verdict
+    decided = (found.q_verdict != "undecided") & (known.q_verdict != "undecided")
+    if changed.mean() > 0.1 or (changed & decided).any():
+        yield f"control.verdicts.csv: {changed.sum()} verdicts differ, first {changed.idxmax()}"
+
+
 def statuses(folder):
     """Return each claim of a report, with its status."""
     table = (folder / "report.md").read_text(encoding="utf-8").partition("| claim |")[2]
@@ -78,6 +100,7 @@ def faults(new, old):
     yield from samples_faults(new)
     yield from sgd_faults(new)
     yield from algorithm_faults(new)
+    yield from control_faults(new, old)
     before, after = statuses(old), statuses(new)
     for claim in before | after:
         if before.get(claim) != after.get(claim):

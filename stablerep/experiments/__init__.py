@@ -35,6 +35,13 @@ def _td() -> "Stage":
     return STAGE
 
 
+def _control() -> "Stage":
+    """Stability and return through policy iteration, and Q-learning's verdicts."""
+    from stablerep.experiments.control import STAGE
+
+    return STAGE
+
+
 def _deep() -> "Stage":
     """Train small critics, to measure the warning of `health` and the remedies."""
     from stablerep.experiments.deep import STAGE
@@ -48,5 +55,6 @@ STAGES: dict[str, tuple[Callable[[], "Stage"], str]] = {
     "samples": (_samples, "problem method seeds"),
     "sgd": (_sgd, "problem method seeds"),
     "td": (_td, "problem method d_max algorithm trace"),
+    "control": (_control, "problem method"),
     "deep": (_deep, ""),
 }

@@ -43,6 +43,7 @@ class Problem:
     log: Log | None = None
     kept: Mask | None = None  # which of the source's states remain, if not all
     available: Mask = field(default_factory=lambda: np.empty(0, dtype=bool))  # (S, A); all if empty
+    start: Vector | None = None  # where episodes begin, (S,); uniform if None
 
     @classmethod
     def from_arrays(
@@ -122,6 +123,7 @@ class Problem:
             log=model.log,
             kept=None if kept.all() else kept,
             available=available,
+            start=model.start,
         )
 
     def __post_init__(self) -> None:

@@ -1,0 +1,179 @@
+"""Policy iteration with each method, and each basis's TD(0) verdict beside its Q-learning one."""
+
+from functools import cache, partial
+from itertools import islice, product
+from typing import Annotated, NamedTuple
+
+from pydantic import Field
+
+from stablerep.algorithms import ALGORITHMS
+from stablerep.algorithms.td import nested_stability
+from stablerep.exceptions import InputError, NoConvergenceError, NotDefinedError
+from stablerep.experiments.control.iteration import optimal_return, policy_iteration, policy_return
+from stablerep.pipeline.frames import Columns, Frame, Row, count, groups, where
+from stablerep.pipeline.runner import Failure, Runner, Work, attempt
+from stablerep.pipeline.spec import Method, Positive, ProblemSpec, Seed, Several, Solver
+from stablerep.pipeline.stage import Result
+from stablerep.pipeline.text import aligned, number
+from stablerep.problems.planning import uniform
+from stablerep.problems.problem import Problem
+from stablerep.problems.settings import Chance, Whole
+from stablerep.projection.model import project_model
+from stablerep.representations import TABLE_1, decompose, use_sparse
+from stablerep.representations.basis import Basis
+
+FEATURES = "fixed", "refreshed"
+TABLES = {
+    "control": Columns(
+        "method d features iteration verdict margin relative_return",
+        keys="method d features iteration",
+        text="method features verdict",
+    ),
+    "control.verdicts": Columns(
+        "method d rank td_verdict td_margin q_verdict q_margin",
+        keys="method d",
+        text="method td_verdict q_verdict",
+    ),
+}
+
+
+class Spec(ProblemSpec):
+    methods: Several[Method] = list(TABLE_1)
+    d: Several[Positive] = [10, 21, 40]
+    iterations: Annotated[Whole, Field(ge=1, le=1_000)] = 15
+    epsilon: Chance = 0.1
+    d_max: Annotated[Whole, Field(ge=0)] | None = None  # for Q-learning; None is the largest d
+    solver: Solver = "auto"
+    seed: Seed = 0
+
+
+class Iterated(NamedTuple):
+    rows: list[Row]
+    notes: list[str]  # why runs stopped early
+
+
+def run(problem: Problem, spec: Spec, runner: Runner) -> Result:
+    if not (problem.known.sum(axis=1) > 1).any():
+        raise InputError(
+            f"control needs a choice, but no state of {problem.name} has two actions to choose "
+            "from. Use `stablerep exact` or `stablerep td` for a fixed policy."
+        )
+    sizes = sorted({runner.cap(problem, "d", d) for d in spec.d})
+    most = sizes[-1] if spec.d_max is None else runner.cap(problem, "d_max", spec.d_max)
+    use_sparse(problem, max(most, *sizes), spec.solver)  # refuses what is too large, before work
+    if not (optimal := optimal_return(problem)) > 0:
+        effect = "a worse policy has a relative_return above 1" if optimal else "it has no ratios"
+        runner.tell(f"the optimal return is {optimal:.4g}, so {effect}.")
+
+    shared = problem, spec.solver, spec.seed
+    work = Work(iterate, (*shared, sizes, spec.iterations, spec.epsilon, optimal), spec.methods)
+    iterated: dict[str, Iterated] = runner.sift(
+        dict(zip(spec.methods, runner.run([work])[0], strict=True))
+    )
+    for note in (note for own in iterated.values() for note in own.notes):
+        runner.tell(note)
+    if not (rows := [row for own in iterated.values() for row in own.rows]):
+        raise InputError("the uniform policy, from which control starts, cannot be evaluated here.")
+    verdicts: list[Row] = []
+    for found in runner.run([Work(compare, (*shared, most), list(iterated) if most else [])])[0]:
+        if isinstance(found, Failure):
+            runner.tell(f"no Q-learning verdicts: {found}")
+        else:
+            verdicts += found
+    summary = aligned(run_table(TABLES["control"].frame(rows)))
+    if verdicts:
+        summary += f"\n\n{aligned(verdict_table(TABLES['control.verdicts'].frame(verdicts)))}"
+    return Result(summary, {"control": rows, "control.verdicts": verdicts})
+
+
+def iterate(
+    problem: Problem,
+    solver: str,
+    seed: int,
+    sizes: list[int],
+    iterations: int,
+    epsilon: float,
+    optimal: float,
+    method: str,
+) -> Iterated | Failure:
+    """A run that cannot go on keeps its rows. A method with no run at all has failed."""
+    found, failure = Iterated([], []), None
+    for d, features in product(sizes, FEATURES):
+        build = partial(_basis, method=method, d=d, solver=solver, seed=seed)
+        steps, done = policy_iteration(problem, build, d, epsilon, features == "refreshed"), 0
+        try:
+            for done, (stability, greedy) in enumerate(islice(steps, iterations), 1):
+                value = None if greedy is None else policy_return(problem, uniform(greedy))
+                row = {"method": method, "d": d, "features": features, "iteration": done}
+                row |= {"verdict": stability.verdict, "margin": stability.margin}
+                ratio = value / optimal if optimal and value is not None else None
+                found.rows.append(row | {"relative_return": ratio})
+        except (InputError, NoConvergenceError) as error:
+            failure = error if isinstance(error, Failure) else failure
+            found.notes.append(
+                f"{method} at d = {d}, {features}, stopped after {done} of {iterations} "
+                f"iterations: {error}"
+            )
+    return failure if failure and not found.rows else found
+
+
+def _basis(problem: Problem, method: str, d: int, solver: str, seed: int) -> Basis:
+    basis = attempt(decompose, problem, method, d, solver, seed, audit=False)
+    if isinstance(basis, Failure):
+        raise basis
+    if not basis.rank(d):
+        raise NotDefinedError(f"{method} has no features at d = {d}: {basis.note(d)}.")
+    return basis
+
+
+def compare(
+    problem: Problem, solver: str, seed: int, size: int, method: str
+) -> list[Row] | Failure:
+    """Judge the bases of `exact`, which are built for the problem's own target policy."""
+    basis = attempt(decompose, problem, method, size, solver, seed, audit=False)
+    if isinstance(basis, Failure):
+        return basis
+    ranks = {d: rank for d in range(1, size + 1) if (rank := basis.rank(d))}
+    td = nested_stability(problem, basis.features, set(ranks.values())) if ranks else {}
+
+    @cache
+    def judge(rank: int) -> Row:
+        row = {"rank": rank, "td_verdict": td[rank].verdict, "td_margin": td[rank].margin}
+        try:
+            projection = project_model(problem, basis.features[:, :rank])
+        except InputError:  # columns outside the range of float64
+            return row | {"q_verdict": "undecided"}
+        finding = ALGORITHMS["q-learning"].judge(projection, 0.0)
+        return row | {"q_verdict": finding.verdict, "q_margin": finding.margin}
+
+    return [{"method": method, "d": d} | judge(rank) for d, rank in ranks.items()]
+
+
+def each_run(rows: Frame) -> list[Frame]:
+    """Split control.csv into the iterations of each method, d and kind of features."""
+    runs = [rows]
+    for column in ("method", "d", "features"):
+        runs = [part for whole in runs for part in groups(whole, column).values()]
+    return runs
+
+
+def run_table(rows: Frame) -> list[list[str]]:
+    headings = (f"{kind}: {what}" for kind in FEATURES for what in ("stable", "last return"))
+    table = [["method", "d", *headings]]
+    for method, own in groups(rows, "method").items():
+        for d, both in groups(own, "d").items():
+            table.append([method, f"{d:.0f}"])
+            for one in (where(both, features=kind) for kind in FEATURES):
+                last = number(one["relative_return"][-1] if len(one) else None, "z.2f")
+                table[-1] += [f"{count(one, verdict='stable')} of {len(one)}", last]
+    return table
+
+
+def verdict_table(rows: Frame) -> list[list[str]]:
+    verdicts = "stable", "unstable", "undecided"
+    table = [["method", "TD(0) stable", "of those, Q-learning stable", *verdicts[1:]]]
+    for method, own in groups(rows, "method").items():
+        safe = where(own, td_verdict="stable")
+        counts = (str(count(safe, q_verdict=verdict)) for verdict in verdicts)
+        table.append([method, f"{len(safe)} of {len(own)}", *counts])
+    return table
