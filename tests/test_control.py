@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 from stablerep import Problem, check, features, load_problem
+from stablerep.experiments.control import STAGE
 from stablerep.experiments.control.compute import iterate
 from stablerep.experiments.control.iteration import optimal_return, policy_iteration, policy_return
 from stablerep.representations import decompose
@@ -128,6 +129,8 @@ def test_a_run_that_cannot_go_on_keeps_its_rows(cli):
     done = cli("control", "--problem", "even.npz", "--method", "pvf", "--set", "d=6")
     assert "pvf at d = 6, refreshed, stopped after 1 of 15 iterations" in done.err
     assert pd.read_csv("outputs/control.csv").features.value_counts().tolist() == [15, 1]
+    (legend,) = STAGE.plots["control"].draw(STAGE.load(Path("outputs"))).legends
+    assert legend.get_texts()[-1].get_text() == "the run had stopped"
     assert "Wrote control to" in cli("plot", "--set", "dpi=35", "--set", "formats=png").out
 
 

@@ -1,5 +1,7 @@
 """Traces, emphasis, fitted Q and Q-learning really run."""
 
+import json
+import shutil
 from itertools import islice
 from pathlib import Path
 
@@ -13,6 +15,7 @@ from stablerep.analysis.simulation import SIMULATORS, find_simulator
 from stablerep.analysis.simulation.run import Schedule, Trial
 from stablerep.analysis.simulation.traces import iterates, mean_update, streams
 from tests import cases, q_runs
+from tests.reproduction import algorithm_faults
 
 PREDICTED = {"stable": "converged", "unstable": "diverged"}
 
@@ -161,3 +164,14 @@ def test_the_papers_claim_ignores_another_algorithm(cli):
 def test_what_cannot_be_run_is_refused(cli, flags, words):
     assert words in cli("td", *flags, code=2).err
     assert not Path("outputs/td.csv").exists()
+
+
+def test_a_run_that_contradicts_its_verdict_is_reported_and_fails_verify(cli):
+    for folder in ("algorithms", "traces"):
+        shutil.copytree(Path(__file__).parents[1] / "outputs" / folder, f"outputs/{folder}")
+    table, record = (Path(f"outputs/traces/td-1/td.{suffix}") for suffix in ("csv", "json"))
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"files": {}}))
+    table.write_text(table.read_text().replace("diverged", "converged", 1))
+    cli("report")
+    assert "and contradict 1;" in Path("outputs/report.md").read_text()
+    assert list(algorithm_faults(Path("outputs"))) == ["traces: a run contradicts its verdict"]

@@ -1,9 +1,11 @@
 """Stability and return through policy iteration, and TD(0) beside Q-learning."""
 
+from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -21,6 +23,7 @@ SHADES: dict[str, dict[str, Any]] = {
     "unstable": {"facecolor": "#D6D6D6", "linewidth": 0},
     "undecided": {"facecolor": "white", "edgecolor": "#BBBBBB", "hatch": "/////", "linewidth": 0},
 }
+STOPPED: dict[str, Any] = {"facecolor": "#FBE3D0", "linewidth": 0, "label": "the run had stopped"}
 
 
 def iterations(control: Saved) -> Figure:
@@ -41,6 +44,8 @@ def iterations(control: Saved) -> Figure:
             run = where(own, features=kind, d=d)
             _shade(axes, run["iteration"], run["verdict"], 0, 1, axes.get_xaxis_transform())
             axes.plot(run["iteration"], run["relative_return"], ms=3.5, lw=1, **look(method))
+            if len(run) < last:  # left white, the rest would read as stable
+                axes.axvspan(len(run) + 0.5, last + 0.5, **STOPPED)
             if axes in grid[0]:
                 axes.set_title(f"{kind}, d = {d:.0f}")
         panels[0].set_ylabel(method, rotation=0, ha="right", va="center")
@@ -53,7 +58,8 @@ def iterations(control: Saved) -> Figure:
     for axes in grid[-1]:
         axes.set_xlabel("iteration")
     figure.supylabel("greedy policy's return over the optimal one (1 is best)", size="medium")
-    _legend(figure, Patch(facecolor="white", edgecolor=GREY, linewidth=0.6), "TD(0) is ")
+    stopped = [Patch(**STOPPED)] if len(rows) < grid.size * last else []
+    _legend(figure, Patch(facecolor="white", edgecolor=GREY, linewidth=0.6), "TD(0) is ", stopped)
     return figure
 
 
@@ -90,7 +96,8 @@ def _shade(axes: Axes, x: Vector, verdict: Array, low: float, height: float, spa
         axes.broken_barh(bars, (low, height), transform=space, **shade)
 
 
-def _legend(figure: Figure, stable: Patch | Line2D, subject: str) -> None:
-    handles = {"stable": stable} | {name: Patch(**shade) for name, shade in SHADES.items()}
-    labels = [subject + name for name in handles]
-    figure.legend(handles.values(), labels, loc="outside lower center", ncols=len(labels))
+def _legend(figure: Figure, stable: Artist, subject: str, more: Sequence[Artist] = ()) -> None:
+    stable.set_label(f"{subject}stable")
+    shades = [Patch(label=subject + name, **shade) for name, shade in SHADES.items()]
+    handles = [stable, *shades, *more]
+    figure.legend(handles=handles, loc="outside lower center", ncols=len(handles))
