@@ -14,14 +14,14 @@ from stablerep import Problem, check, features
 from stablerep.problems.planning import best
 from tests.maps import random_model
 
-ROUNDS = {1_000: 9, 10_000: 5, 100_000: 3, 1_000_000: 1}  # by pairs; the best time counts
+ROUNDS = {1_000: 9, 10_000: 5, 100_000: 3, 1_000_000: 3}  # by pairs; the best time counts
 STEPS = "load with the default target", "`orthogonal-krylov`, d = 32", "`check`, every key"
 MOST_GROWTH, MOST_BYTES = 20, 3e9
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 def measure(pairs):
-    """Return the CPU seconds of each step, having checked the answers by plain formulas."""
+    """Return the CPU seconds of each step, and of the plain sweeps that check the target."""
     moves, reward = random_model(pairs)
     marks = [time.process_time()]
     problem = Problem.from_arrays(moves, reward)
@@ -34,6 +34,7 @@ def measure(pairs):
     discount, optimal = problem.discount, reward
     for _ in range(300):  # value iteration ranks the actions long before its values settle
         optimal = reward + discount * (moves @ best(optimal.reshape(-1, 4)))
+    marks.append(time.process_time())
     assert (problem.policy.argmax(axis=1) == optimal.reshape(-1, 4).argmax(axis=1)).all()
     assert np.allclose(
         problem.values, reward + discount * problem.step(problem.values), 1e-12, 1e-12
@@ -48,10 +49,12 @@ def main():
     sizes = " | ".join(f"{pairs:,}" for pairs in ROUNDS)
     print(f"| pairs | {sizes} | growth for ten times the pairs |")
     print("| --- " * (len(ROUNDS) + 2) + "|")
-    for step, seconds in zip((*STEPS, "all three"), (*times.T, times.sum(axis=1)), strict=True):
+    ours = dict(zip(STEPS, times.T[:-1], strict=True)) | {"all three": times[:, :-1].sum(axis=1)}
+    for step, seconds in (ours | {"300 plain sweeps of value iteration": times[:, -1]}).items():
         growth = [after / before for before, after in pairwise(seconds)]
         cells = " | ".join(f"{s:.2g} s" for s in seconds)
         aim = f"at most {MOST_GROWTH}×, {'met' if max(growth) <= MOST_GROWTH else 'MISSED'}"
+        aim = aim if step in ours else "no target"
         print(f"| {step} | {cells} | {', '.join(f'{g:.0f}×' for g in growth)}: {aim} |")
     peak = RSS_UNIT * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     aim = f"under {MOST_BYTES / 1e9:g} GB, {'met' if peak < MOST_BYTES else 'MISSED'}"

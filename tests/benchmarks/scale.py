@@ -11,6 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from matplotlib.ticker import LogLocator
+
 from stablerep.pipeline.style import canvas, house_style, legend_below, log_scale, look
 from stablerep.representations import TABLE_1
 from tests.benchmarks.growth import RSS_UNIT
@@ -69,7 +71,10 @@ def main(path):
         for axes, label in ((left, "CPU seconds"), (right, "peak resident memory, GB")):
             axes.set(xlabel="state-action pairs", ylabel=f"{label} (lower is better)")
             log_scale(axes, "x")
-            log_scale(axes, "y")
+            axes.set_yscale("log")
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.tick_params(axis="y", which="minor", labelleft=False)
         legend_below(figure, [left], 7)
         figure.savefig(path, dpi=150)
 
