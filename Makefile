@@ -6,35 +6,37 @@ BIN := $(VENV)/bin
 PEERS := $(VENV)-bench
 DEEP := $(VENV)-deep
 RUN := $(BIN)/stablerep
-# A figure that comes from the cache has not been regenerated.
-FRESH := --out "$(OUT)" --force
-# Training the paper's Krylov recipe is chaotic: one rounding difference changes the final features.
-# Asking every x86 Linux machine for the same BLAS kernels keeps the committed results reproducible.
-TRAIN := $(shell grep -qsw avx2 /proc/cpuinfo && echo OPENBLAS_CORETYPE=Haswell) $(RUN) sgd
+INTO := --out "$(OUT)"
+FRESH := $(INTO) --force
 
 .PHONY: figures ablation deep test test-deep lint verify bench bench-deep scale clean
 .NOTPARALLEL:
 
+# A figure from an earlier run's cache has not been regenerated. Within this run, units are shared.
 figures: $(VENV)/.run
-	$(RUN) exact pipelines/exact.yaml $(FRESH)
-	$(RUN) exact pipelines/full.yaml $(FRESH)
-	$(RUN) exact pipelines/sensitivity.yaml $(FRESH)
-	$(RUN) samples pipelines/samples.yaml $(FRESH)
-	$(TRAIN) pipelines/sgd.yaml $(FRESH)
-	$(TRAIN) pipelines/recipes.yaml $(FRESH)
-	$(RUN) td pipelines/td.yaml $(FRESH)
-	$(RUN) td pipelines/baird.yaml $(FRESH)
-	$(RUN) td pipelines/algorithms.yaml $(FRESH)
-	$(RUN) td pipelines/traces.yaml $(FRESH)
-	$(RUN) control pipelines/control.yaml $(FRESH)
-	$(RUN) plot pipelines/plot.yaml --out "$(OUT)"
-	$(RUN) report --out "$(OUT)"
+	rm -rf "$(OUT)/.cache"
+	$(RUN) exact pipelines/exact.yaml $(INTO)
+	$(RUN) exact pipelines/full.yaml $(INTO)
+	$(RUN) exact pipelines/sensitivity.yaml $(INTO)
+	$(RUN) exact pipelines/full-sensitivity.yaml $(INTO)
+	$(RUN) samples pipelines/samples.yaml $(INTO) --seeds 40
+	$(RUN) sgd pipelines/sgd.yaml $(INTO) --seeds 40
+	$(RUN) sgd pipelines/biases.yaml $(INTO)
+	$(RUN) sgd pipelines/recipes.yaml $(INTO)
+	$(RUN) td pipelines/td.yaml $(INTO)
+	$(RUN) td pipelines/baird.yaml $(INTO)
+	$(RUN) td pipelines/td-sensitivity.yaml $(INTO)
+	$(RUN) td pipelines/algorithms.yaml $(INTO)
+	$(RUN) td pipelines/traces.yaml $(INTO)
+	$(RUN) control pipelines/control.yaml $(INTO)
+	$(RUN) plot pipelines/plot.yaml $(INTO)
+	$(RUN) report $(INTO)
 
 ablation: $(VENV)/.dev
-	$(TRAIN) pipelines/ablation.yaml $(FRESH)
-	$(TRAIN) pipelines/transfer.yaml $(FRESH)
-	$(TRAIN) pipelines/wider.yaml $(FRESH)
-	$(RUN) plot pipelines/plot.yaml --out "$(OUT)"
+	$(RUN) sgd pipelines/ablation.yaml $(FRESH)
+	$(RUN) sgd pipelines/transfer.yaml $(FRESH)
+	$(RUN) sgd pipelines/wider.yaml $(FRESH)
+	$(RUN) plot pipelines/plot.yaml $(INTO)
 
 deep: $(DEEP)/.ready
 	$(DEEP)/bin/stablerep deep pipelines/deep.yaml $(FRESH)

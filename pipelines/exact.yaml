@@ -8,6 +8,7 @@ problem:
   data: {horizon: 50, uniform_mix: 0.0}   # xi = (1 - mix) * visits + mix / n
 
 d_max: 40              # score every d from 1 to this, or to n if that is smaller
+d_step: 1              # or only d_max, d_max - d_step, and so on
 # Table 1. A method that is not defined for the problem is skipped, with a note.
 methods: [pvf, laplacian, safe-laplacian, svd, successor-svd, schur, krylov, orthogonal-krylov]
 solver: auto           # auto | dense | sparse

@@ -1,4 +1,3 @@
 # For `stablerep sgd`: the paper's recipes and ours, at the paper's budget.
 folder: recipes
 methods: [schur, orthogonal-schur, krylov, bootstrapped-krylov]
-records: 10

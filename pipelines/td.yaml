@@ -15,18 +15,12 @@ methods: [pvf, laplacian, safe-laplacian, svd, successor-svd, schur, krylov, ort
 solver: auto           # auto | dense | sparse
 seed: 0
 
-# Sampled updates run on these bases. Orthonormal features are huge on rare pairs, so a step size
-# this large needs a large batch.
-bases:
-  - {method: laplacian, d: 10}
-  - {method: safe-laplacian, d: 10}
-  - {method: svd, d: 10}
-  - {method: successor-svd, d: 20}
-  - {method: schur, d: 21}
-  - {method: krylov, d: 21}
-  - {method: orthogonal-krylov, d: 2}
-  - {method: orthogonal-krylov, d: 21}
-sampled: {batch: 1000000, step_size: 0.3, updates: 5000}
+# Sampled updates run on bases listed as [{method: svd, d: 10}, ...], or else on `draws` values of d
+# per method, drawn from the seed. By default that is 8 for TD(0), and 1 for the other algorithms.
+bases: null
+draws: null
+# For TD(0), null is derived from each basis. For the others it is 1000000 and 0.3.
+sampled: {batch: null, step_size: null, updates: 5000}
 # With a trace or emphasis, a batch is this many streams of experience, each with its own traces.
 streams: {batch: 1000, step_size: 0.01, updates: 5000}
 

@@ -1,6 +1,7 @@
 """Compare regenerated outputs with the committed ones: `python -m tests.reproduction NEW OLD`.
 
-Rounding differs from one CPU to the next, so this asks for agreement and not for equal bytes.
+Rounding differs from one CPU to the next. Exact results must agree closely all the same. Where
+rounding grows until it changes a seed's result, the seeds must agree as a distribution.
 """
 
 import sys
@@ -8,51 +9,117 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.stats import fisher_exact, ks_2samp
 
-FIGURES = "figure1 figure2 errors figure3 figure4 td baird sensitivity recipes control q-learning"
-INVARIANCE_BANDS = {"schur": (0.1, 0.8), "krylov": (0.7, 1.15)}
-
-
-def exact_faults(new, old):
-    new, old = (pd.read_csv(f / "exact.csv", index_col=["method", "d"]) for f in (new, old))
-    if not new.index.equals(old.index):
-        yield "exact.csv: the rows differ"
-        return
-    agree = {column: new[column] == old[column] for column in ("rank", "verdict")}
-    agree["policy_error"] = (new.policy_error - old.policy_error).abs() <= 0.02
-    for column in ("margin", "projection_error", "td_error", "invariance_error"):
-        agree[column] = (new[column] - old[column]).abs() <= np.maximum(
-            1e-3 * old[column].abs(), 1e-6
-        )
-    for column, same in agree.items():
-        for row in same.index[~same]:
-            yield f"exact.csv: {column} of {row} is {new[column][row]}, not {old[column][row]}"
+NOT_REGENERATED = ("ablation", "transfer", "wider", "deep")  # by `make figures`
+RELATIVE, ABSOLUTE = 1e-3, 1e-6
+FAINT_MARGIN = 1e-12
+POLICY_ERROR = 0.02  # one greedy action that flips at a near-tie moves it by 0.01
+CALM_STEPS = 2_000  # two BLAS kernels part by under 1e-8 here, and by 4e-3 at twice this
+FALSE_ALARMS = 1e-3  # per table, at most, if the seeds of the two runs were independent
+ERRORS = ["policy_error", "projection_error", "td_error", "invariance_error"]
+OUTCOMES = ["converged", "diverged", "inconclusive"]
 
 
-def samples_faults(new):
-    rows = pd.read_csv(new / "samples.csv").query("d == 10 and transitions == 1e10")
-    medians = rows.groupby("method").subspace_error.median()
-    if not medians["schur"] > 3 * medians.drop("schur").max():
-        yield f"samples.csv: Schur's error is not 3 times the others' ({medians.to_dict()})"
+def close(new, old, columns):
+    """Yield a fault for each column in which some row differs."""
+    for column in columns:
+        same = (new[column] == old[column]) | (new[column].isna() & old[column].isna())
+        if pd.api.types.is_numeric_dtype(old[column]):
+            allowed = np.maximum(RELATIVE * old[column].abs(), ABSOLUTE)
+            allowed = POLICY_ERROR if column == "policy_error" else allowed
+            same |= (new[column] - old[column]).abs() <= allowed
+        elif column == "verdict":  # a margin at the level of rounding may or may not be decided
+            undecided = (new.verdict == "undecided") | (old.verdict == "undecided")
+            same |= undecided & ~(old.margin.abs() >= FAINT_MARGIN)
+        if len(rows := same.index[~same]):
+            found, wanted = new[column][rows[0]], old[column][rows[0]]
+            yield f"{column} differs in {len(rows)} rows; {rows[0]} has {found}, not {wanted}"
 
 
-def final_rows(folder):
-    return pd.read_csv(folder / "sgd.csv").query("step == step.max()").set_index("method")
-
-
-def sgd_faults(new):
-    for method, (low, high) in INVARIANCE_BANDS.items():
-        median = final_rows(new).invariance_error[method].median(skipna=False)
-        if not low <= median <= high:
-            yield f"sgd.csv: {method} has invariance error {median}, outside {low} to {high}"
-    ours = {
-        "bootstrapped-krylov": ("policy_error", 0.1),
-        "orthogonal-schur": ("invariance_error", 0.12),
+def alike(new, old, by, columns):
+    """Yield a fault for each group and column whose values come from another distribution."""
+    pairs = zip(new.groupby(by), old.groupby(by), strict=True)
+    chances = {
+        (group, column): p_value(ours[column], theirs[column])
+        for (group, ours), (_, theirs) in pairs
+        for column in columns
     }
-    for method, (column, most) in ours.items():
-        rows = final_rows(new / "recipes").loc[method]
-        if set(rows.whitened_verdict) != {"stable"} or not rows[column].median() <= most:
-            yield f"recipes/sgd.csv: {method} is not always stable with median {column} ≤ {most}"
+    for (group, column), chance in chances.items():
+        if chance < FALSE_ALARMS / len(chances):
+            yield f"{column} of {group} has another distribution (p = {chance:.0e})"
+
+
+def p_value(new, old):
+    if new.dtype == bool:
+        return fisher_exact([[side.sum(), (~side).sum()] for side in (new, old)]).pvalue
+    # Rounded, so that values that are equal but for rounding tie. A failed run is the worst.
+    return ks_2samp(*(side.round(6).fillna(np.inf) for side in (new, old))).pvalue
+
+
+def exact(new, old):
+    yield from close(new, old, ["verdict"])
+    # Where eigenvalues tie at the cut, the span is not unique.
+    unique = ~(new.note.astype(str).str.contains("tie") | old.note.astype(str).str.contains("tie"))
+    yield from close(new[unique], old[unique], ["rank", "margin", *ERRORS])
+
+
+def samples(new, old):
+    yield from alike(new, old, ["method", "transitions", "d"], ["subspace_error"])
+
+
+def sgd(new, old):
+    steps = old.index.get_level_values("step")
+    early, last = steps <= CALM_STEPS, steps == steps.max()
+    yield from close(new[early], old[early], ["loss", "projection_error", "invariance_error"])
+    new, old = (rows[last].eval("stable = whitened_verdict == 'stable'") for rows in (new, old))
+    yield from alike(new, old, "method", ["loss", "invariance_error", "policy_error", "stable"])
+
+
+def td(new, old):
+    sampled = old.index.get_level_values("update") == "sampled"
+    yield from close(new, old, ["verdict", "margin"])
+    # At a margin that rounding could flip, a run may or may not settle within its horizon.
+    clear = ~sampled & ~(old.margin.abs() < FAINT_MARGIN) & (old.verdict == new.verdict)
+    yield from close(new[clear], old[clear], ["outcome"])
+    ends = [pd.get_dummies(pd.Categorical(rows.outcome[sampled], OUTCOMES)) for rows in (new, old)]
+    yield from alike(*(end.assign(update="sampled") for end in ends), "update", OUTCOMES)
+
+
+def control(new, old):
+    """One greedy action that rounding flips changes every later iteration, so some rows may."""
+    same = (new.verdict == old.verdict) & (new.relative_return - old.relative_return).abs().le(0.02)
+    if same.mean() < 0.9 or not same.xs(2, level="iteration").all():
+        yield f"{(~same).sum()} rows differ, first {same.idxmin()}"
+    proved = new.query("features == 'refreshed' and method in ['schur', 'safe-laplacian']")
+    if (proved.verdict != "stable").any():
+        yield "refreshed features that are stable in theory are not"
+
+
+def q_verdicts(new, old):
+    changed = new.q_verdict != old.q_verdict
+    decided = (new.q_verdict != "undecided") & (old.q_verdict != "undecided")
+    if changed.mean() > 0.1 or (changed & decided).any():
+        yield f"{changed.sum()} verdicts differ, first {changed.idxmax()}"
+
+
+# For each table, the columns that name a row, and how it is compared.
+RULES = {
+    "exact.csv": ("method d", exact),
+    "exact.raw.csv": ("method d", lambda new, old: close(new, old, ERRORS)),
+    "samples.csv": ("method transitions d seed", samples),
+    "sgd.csv": ("method seed step", sgd),
+    "sgd.reference.csv": ("method basis seed", lambda new, old: close(new, old, ERRORS)),
+    "td.csv": ("method d update", td),
+    "control.csv": ("method d features iteration", control),
+    "control.verdicts.csv": ("method d", q_verdicts),
+}
+
+
+def table_faults(new, old):
+    keys, rule = RULES[old.name]
+    new, old = (pd.read_csv(path, index_col=keys.split()).sort_index() for path in (new, old))
+    return list(rule(new, old)) if new.index.equals(old.index) else ["the rows differ"]
 
 
 def algorithm_faults(new):
@@ -66,48 +133,32 @@ def algorithm_faults(new):
             yield f"{folder}: only {len(ended)} of {len(rows)} runs confirm their verdict"
 
 
-def control_faults(new, old):
-    """One greedy action that rounding flips changes every later iteration, so some rows may."""
-    keys = ["method", "d", "features", "iteration"]
-    now, before = (pd.read_csv(f / "control.csv", index_col=keys) for f in (new, old))
-    found, known = (pd.read_csv(f / "control.verdicts.csv", index_col=keys[:2]) for f in (new, old))
-    if not (now.index.equals(before.index) and found.index.equals(known.index)):
-        yield "control: the rows differ"
-        return
-    same = (now.verdict == before.verdict) & (
-        (now.relative_return - before.relative_return).abs() <= 0.02
-    )
-    if same.mean() < 0.9 or not same.xs(2, level="iteration").all():
-        yield f"control.csv: {(~same).sum()} rows differ, first {same.idxmin()}"
-    proved = now.query("features == 'refreshed' and method in ['schur', 'safe-laplacian']")
-    if (proved.verdict != "stable").any():
-        yield "control.csv: refreshed features that are stable in theory are not"
-    changed = found.q_verdict != known.q_verdict
-    decided = (found.q_verdict != "undecided") & (known.q_verdict != "undecided")
-    if changed.mean() > 0.1 or (changed & decided).any():
-        yield f"control.verdicts.csv: {changed.sum()} verdicts differ, first {changed.idxmax()}"
+def claims(page):
+    """Return the cells of each row of a page's table of claims."""
+    table = page.read_text(encoding="utf-8").partition("| claim |")[2]
+    return [line.strip("| ").split(" | ") for line in table.split("\n\n")[0].splitlines()[2:]]
 
 
 def statuses(folder):
-    """Return each claim of a report, with its status."""
-    table = (folder / "report.md").read_text(encoding="utf-8").partition("| claim |")[2]
-    rows = [line.strip("| ").split(" | ") for line in table.split("\n\n")[0].splitlines()[2:]]
-    return {row[0]: row[-1] for row in rows}
+    return {row[0].partition(" (Section")[0]: row[-1] for row in claims(folder / "report.md")}
 
 
 def faults(new, old):
-    yield from exact_faults(new, old)
-    yield from samples_faults(new)
-    yield from sgd_faults(new)
+    for path in sorted([*old.rglob("*.csv"), *old.rglob("*.png")]):
+        name = path.relative_to(old)
+        if name.parts[0].startswith(NOT_REGENERATED) or name.name.startswith(NOT_REGENERATED):
+            continue
+        if not (new / name).exists():
+            yield f"{name}: it is missing"
+        elif name.suffix == ".csv":
+            yield from (f"{name}: {fault}" for fault in table_faults(new / name, path))
     yield from algorithm_faults(new)
-    yield from control_faults(new, old)
     before, after = statuses(old), statuses(new)
     for claim in before | after:
-        if before.get(claim) != after.get(claim):
-            yield f"report.md: '{claim}' was {before.get(claim)}, and is now {after.get(claim)}"
-    for name in FIGURES.split():
-        if not (new / "figures" / f"{name}.png").exists():
-            yield f"figures/{name}.png is missing"
+        # An interval that ends near its threshold may cross it; the tables' tests judge that.
+        was, now = before.get(claim, "absent"), after.get(claim, "absent")
+        if was != now and ("inconclusive" not in was + now or "absent" in (was, now)):
+            yield f"report.md: '{claim}' was {was}, and is now {now}"
 
 
 if __name__ == "__main__":

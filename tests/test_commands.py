@@ -201,3 +201,11 @@ def test_a_mistake_gets_exit_code_2_and_a_remedy(cli, words, message):
     np.savez("batch.npz", phi=ones, next_phi=ones)
     np.savez("done.npz", phi=ones, next_phi=ones, done=ones)
     assert message in cli(*words, code=2).err
+
+
+def test_a_step_in_d_gives_those_rows_of_the_whole_sweep(cli):
+    shared = "exact", "--d-max", 8, "--method", "svd", "--method", "krylov"
+    cli(*shared, "--out", "whole")
+    assert "3 of 3" in cli(*shared, "--set", "d_step=3").out
+    wanted = pd.read_csv("whole/exact.csv").query("d in (2, 5, 8)").reset_index(drop=True)
+    pd.testing.assert_frame_equal(pd.read_csv("outputs/exact.csv"), wanted)

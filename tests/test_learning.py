@@ -9,13 +9,14 @@ import scipy.sparse
 from stablerep import Problem, check, errors, features, load_problem
 from stablerep.learning import objectives
 from stablerep.learning.learners import learn
-from stablerep.learning.network import normalise, orthogonality_penalty, regression
+from stablerep.learning.network import normalise, regression
 from stablerep.learning.optimisers import Adam, Sgd
 from stablerep.learning.recipes import RECIPES
 from stablerep.learning.replay import Replay
-from stablerep.learning.training import Budget
+from stablerep.learning.training import Budget, initial_parameters
 from stablerep.problems.sampling import outcomes
 from stablerep.representations.krylov import reward_powers
+from stablerep.seeds import generator
 from tests import cases
 
 D, BATCH = 3, 16
@@ -30,40 +31,63 @@ def draw(count, balanced=False):
     return Replay(outcomes(PROBLEM), PROBLEM.size, balanced, np.random.default_rng(0)).draw(count)
 
 
+@pytest.mark.parametrize("biases", [0, 2])
 @pytest.mark.parametrize("penalty", [0.0, 0.3])
-@pytest.mark.parametrize("objective", TARGETS)
-def test_gradients_match_finite_differences(objective, penalty):
+def test_gradients_match_finite_differences(penalty, biases):
     rng, batch, size = np.random.default_rng(1), draw(BATCH), PROBLEM.size
-    table, frozen = rng.normal(size=(2, size + D, D))
-    wanted = TARGETS[objective](frozen, batch, rng)
+    table, wanted = rng.normal(size=(size + D + biases, D)), rng.normal(size=(BATCH, D))
 
     def loss(parameters):
-        phi = np.eye(size)[batch.pairs] @ parameters[:size]
+        outer, inner = parameters[-2:] if biases else (0, 0)
+        phi = np.eye(size)[batch.pairs] @ parameters[:size] + inner
         others = [(phi[i] @ phi[j]) ** 2 for i in range(BATCH) for j in range(BATCH) if i != j]
         orthogonality = np.mean(others) - 2 * np.mean(np.sum(phi**2, axis=1)) + D
-        return np.sum((phi @ parameters[size:] - wanted) ** 2) / BATCH + penalty * orthogonality
+        f = phi @ parameters[size : size + D] + outer
+        return np.sum((f - wanted) ** 2) / BATCH + penalty * orthogonality
 
-    rows, gradient = np.r_[batch.pairs, size : size + D][None], np.empty((1, BATCH + D, D))
-    residuals = regression(table[rows], wanted[None], 1 / BATCH, gradient)
-    value, slope = orthogonality_penalty(table[rows][:, :BATCH])
-    gradient[:, :BATCH] += penalty * slope
-    stepped = table.copy()
+    rows = np.r_[batch.pairs, size : len(table)][None]
+    gradient, stepped = np.empty((*rows.shape, D)), table.copy()
+    (value,) = regression(table[rows], wanted[None], 1 / BATCH, penalty, gradient)
     Sgd(stepped).step(rows, gradient, np.ones(1))
     nudges = 1e-6 * np.eye(table.size).reshape(-1, *table.shape)
     numerical = [(loss(table + nudge) - loss(table - nudge)) / 2e-6 for nudge in nudges]
     assert (table - stepped).ravel() == pytest.approx(numerical, abs=1e-6)
-    assert np.sum(residuals**2) / BATCH + penalty * value[0] == pytest.approx(loss(table))
+    assert value == pytest.approx(loss(table))
+
+
+@pytest.mark.parametrize("biases", [False, True])
+def test_the_training_loop_is_the_papers_schur_recipe_written_plainly(biases):
+    changes = {"biases": biases, "target_period": 5, "step_size": 0.1}
+    recipe, size = RECIPES["schur"].model_copy(update=changes), PROBLEM.size
+    replay = Replay(outcomes(PROBLEM), size, False, generator(0, "sgd", "schur"))
+    table, head = np.split(initial_parameters(replay, recipe, D)[: size + D], [size])
+    inner, outer = np.zeros((2, D))
+    for _ in range(4):
+        log = replay.draw(5 * BATCH)
+        following = np.vstack([PROBLEM.choices @ (table + inner), np.zeros(D)])[log.next_states]
+        for pairs, wanted in zip(np.split(log.pairs, 5), np.split(following, 5), strict=True):
+            phi = table[pairs] + inner
+            slope = 0.1 * 2 * (phi @ head + outer - wanted) / (BATCH * D)
+            back = slope @ head.T
+            table, head = table - np.eye(size)[pairs].T @ back, head - phi.T @ slope
+            inner, outer = inner - biases * back.sum(0), outer - biases * slope.sum(0)
+        norms = np.sqrt(PROBLEM.xi @ (table + inner) ** 2)
+        table, inner, head = table / norms, inner / norms, norms[:, None] * head
+    *_, last = learn(PROBLEM, "schur", recipe, Budget(D, BATCH, 20, 1), [0])
+    assert last.features[0] == pytest.approx(table + inner, abs=1e-12)
 
 
 @pytest.mark.parametrize("objective", TARGETS)
 def test_targets_have_the_right_expectation(objective):
     rng, batch = np.random.default_rng(1), draw(160_000, balanced=True)
     phi, head = rng.normal(size=(PROBLEM.size, D)), rng.normal(size=(D, D))
+    biases = rng.normal(size=(2, D))
+    f = phi @ head + biases[0]
     expected = {
         "schur": PROBLEM.step(phi),
-        "bootstrapped-krylov": np.column_stack([PROBLEM.reward, PROBLEM.step(phi @ head)[:, :-1]]),
+        "bootstrapped-krylov": np.column_stack([PROBLEM.reward, PROBLEM.step(f)[:, :-1]]),
     }.get(objective, reward_powers(PROBLEM, D))
-    wanted = TARGETS[objective](np.vstack([phi, head]), batch, rng)
+    wanted = TARGETS[objective](np.vstack([phi, head, biases]), batch, rng)
     for pair in range(PROBLEM.size):
         own = wanted[batch.pairs == pair]
         assert len(own) == 20_000
@@ -97,7 +121,7 @@ def test_a_rowwise_step_of_one_lands_on_the_mean_target():
         np.array([[0, 0, 1, 2]]),
         np.empty((1, 4, 1)),
     )
-    regression(table[rows], np.array([[[1.0], [2.0], [3.0]]]), 0.25, gradient)
+    regression(table[rows], np.array([[[1.0], [2.0], [3.0]]]), 0.25, 0.0, gradient)
     Sgd(table, 2 * 0.25).step(rows, gradient, np.ones(1))
     assert table[:2, 0] == pytest.approx([1.5, 3])
 

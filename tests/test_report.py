@@ -4,12 +4,19 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import binomtest
 
-from stablerep.experiments.samples import COLUMNS, transitions_needed
-from tests.reproduction import faults, statuses
+from stablerep.experiments.samples import transitions_needed
+from stablerep.learning import training
+from stablerep.pipeline.claims import overall
+from stablerep.pipeline.intervals import Interval, median_interval, share_interval
+from tests.reproduction import CALM_STEPS, claims, faults, sgd, statuses, table_faults
 
+ALL, SOME, NONE = (f"holds under {word}" for word in ("all", "some", "none"))
+OPEN = f"{SOME}, else inconclusive"
 COMMITTED = Path(__file__).parents[1] / "outputs"
 
 
@@ -28,101 +35,117 @@ def change(path, where, **values):
     rows.to_csv(path, index=False)
 
 
-def test_the_committed_report_is_the_one_that_its_artifacts_give(cli, outputs):
+def changes(outputs):
+    return dict(statuses(outputs).items() - statuses(COMMITTED).items())
+
+
+def test_the_committed_report_is_the_one_that_its_artifacts_give(cli, tmp_path):
+    copy = shutil.copytree(COMMITTED, tmp_path / "outputs", ignore=shutil.ignore_patterns(".cache"))
     cli("report")
-    assert (outputs / "report.md").read_text() == (COMMITTED / "report.md").read_text()
-    assert len(statuses(outputs)) == 9
-    assert "not run" not in statuses(outputs).values()
-    assert list(faults(outputs, COMMITTED)) == []
+    assert (copy / "report.md").read_text() == (COMMITTED / "report.md").read_text()
+    assert len(statuses(copy)) == 9
+    assert not {"not run", "incomplete"} & set(statuses(copy).values())
+    assert list(faults(copy, COMMITTED)) == []
+
+
+def test_the_readme_sums_up_the_report():
+    assert dict(claims(COMMITTED.parent / "README.md")) == statuses(COMMITTED)
+
+
+UNSTABLE = {"whitened_verdict": "unstable"}
+SCHUR, SVD = "method == 'schur'", "method == 'successor-svd'"
 
 
 @pytest.mark.parametrize(
     ("file", "where", "values", "claim", "status"),
     [
-        ("full/exact.csv", "d == 300", {"verdict": "unstable"}, "Schur and the safe", "fails"),
+        ("full/exact.csv", "d == 300", {"verdict": "unstable"}, "consistently", SOME),
+        ("exact.csv", f"{SCHUR} and d == 7", {"verdict": "undecided"}, "consistently", OPEN),
+        ("sensitivity/exact-8/exact.csv", SCHUR, {"verdict": "unstable"}, "consistently", SOME),
+        ("full*/**/exact.csv", SCHUR, {"relative_td_error": 0.5}, "expressive", NONE),
+        ("full*/**/exact.csv", f"not {SCHUR}", {"relative_td_error": 0.05}, "loses", NONE),
+        ("exact.csv", SVD, {"policy_error": 0.1}, "successor", NONE),
+        ("exact.csv", f"{SVD} and d > 30", {"verdict": "stable"}, "successor", NONE),
+        ("**/exact.raw.csv", "d == 20", {"td_error": 1e3}, "equal errors", NONE),
+        ("samples.csv", SCHUR, {"subspace_error": 0.01}, "From samples", NONE),
         (
-            "exact.csv",
-            "method == 'schur' and d == 7",
-            {"verdict": "undecided"},
-            "Schur and the safe",
-            "partly",
+            "samples.csv",
+            f"{SCHUR} and seed % 3 == 0",
+            {"subspace_error": 0},
+            "From",
+            "inconclusive",
         ),
-        (
-            "full/exact.csv",
-            "method == 'schur'",
-            {"relative_td_error": 0.5},
-            "Schur has low",
-            "partly",
-        ),
-        ("full/exact.csv", "method != 'schur'", {"relative_td_error": 0.05}, "The safe", "fails"),
-        (
-            "exact.csv",
-            "method == 'successor-svd'",
-            {"verdict": "stable", "policy_error": 0.1},
-            "The successor",
-            "fails",
-        ),
-        ("exact.raw.csv", "d == 20", {"td_error": 1.0}, "The two Krylov", "partly"),
-        ("samples.csv", "method == 'schur'", {"subspace_error": 0.01}, "Schur needs", "fails"),
-        ("samples.csv", "method == 'svd'", {"subspace_error": None}, "Schur needs", "not run"),
-        ("exact.csv", "method == 'schur'", {"policy_error": None}, "Schur has low", "not run"),
-        ("td.csv", "d > 0", {"outcome": "inconclusive"}, "Theory", "fails"),
-        (
-            "sgd.csv",
-            "method == 'schur'",
-            {"whitened_verdict": "unstable", "invariance_error": 1.2},
-            "Schur objective",
-            "fails",
-        ),
-        ("td.csv", "method == 'svd' and d == 3", {"outcome": "inconclusive"}, "Theory", "partly"),
+        ("sgd.csv", f"{SCHUR} and seed < 2", UNSTABLE, "(Schur)", OPEN),
+        ("sgd.csv", f"{SCHUR} and seed < 12", UNSTABLE, "(Schur)", SOME),
+        ("biases/sgd.csv", SCHUR, {"invariance_error": 1.2}, "(Schur)", SOME),
+        ("biases/sgd.csv", f"{SCHUR} and seed < 30", {"invariance_error": None}, "(Schur)", SOME),
+        ("td.csv", "method == 'svd' and d == 3", {"outcome": "diverged"}, "theoretical", SOME),
+        ("td.csv", "update == 'sampled'", {"outcome": "diverged"}, "theoretical", SOME),
     ],
 )
 def test_a_changed_artifact_changes_its_claim_alone(
     cli, outputs, file, where, values, claim, status
 ):
-    change(outputs / file, where, **values)
+    for path in outputs.glob(file):
+        if len(pd.read_csv(path)):
+            change(path, where, **values)
     cli("report")
-    changed = dict(statuses(outputs).items() - statuses(COMMITTED).items())
-    assert [(claim in text, found) for text, found in changed.items()] == [(True, status)]
-    assert any(fault.startswith("report.md") for fault in faults(outputs, COMMITTED))
+    assert [(claim in text, found) for text, found in changes(outputs).items()] == [(True, status)]
 
 
-def test_a_sampled_run_that_disagrees_is_explained(cli, outputs):
-    change(outputs / "td.csv", "update == 'sampled' and method == 'schur'", outcome="diverged")
+def test_a_sampled_run_that_disagrees_is_explained_and_counted(cli, outputs):
+    change(outputs / "td.csv", f"update == 'sampled' and {SCHUR}", outcome="diverged")
+    change(outputs / "td.csv", "update == 'sampled' and method == 'svd'", outcome="inconclusive")
+    sampled = pd.read_csv(outputs / "td.csv").query("update == 'sampled'")
     cli("report")
-    assert (
-        "| schur, d = 21 | sampled | stable | diverged | the verdict is for small"
-        in (outputs / "report.md").read_text()
-    )
+    report = (outputs / "report.md").read_text()
+    assert report.count("| sampled | stable | diverged | the verdict is for small") == 8
+    assert f"8 disagree and {(sampled.outcome == 'inconclusive').sum()} are inconclusive" in report
 
 
 @pytest.mark.parametrize(
-    ("file", "kept", "claims"),
+    ("file", "kept", "found"),
     [
-        ("samples.csv", "transitions >= 1e9", ["Schur"]),
-        ("samples.csv", "seed < 3", ["Schur"]),
-        ("td.csv", "d < 40", ["Theory"]),
-        ("sgd.csv", "step < 90000", ["Gradient", "Gradient"]),
+        ("samples.csv", "transitions >= 1e9", ["inconclusive"]),
+        ("samples.csv", "seed < 39", ["not run"]),
+        ("td.csv", "d < 40", ["incomplete"]),
+        ("sgd.csv", "step < 90000", ["incomplete", "incomplete"]),
+        ("biases/sgd.csv", "seed < 39", ["incomplete", "incomplete"]),
+        ("full/exact.csv", "d != 200 or method == 'schur'", ["incomplete", "incomplete"]),
         ("full/exact.csv", "d > 0", []),
     ],
 )
-def test_part_of_a_table_settles_nothing_and_its_order_is_free(cli, outputs, file, kept, claims):
+def test_part_of_a_table_settles_nothing_and_its_order_is_free(cli, outputs, file, kept, found):
     pd.read_csv(outputs / file).query(kept)[::-1].to_csv(outputs / file, index=False)
     cli("report")
-    changed = dict(statuses(outputs).items() - statuses(COMMITTED).items())
-    assert [(text.split()[0], status) for text, status in changed.items()] == [
-        (c, "not run") for c in claims
-    ]
+    assert list(changes(outputs).values()) == found
 
 
 def test_missing_short_or_foreign_artifacts_are_not_run(cli, outputs):
     (outputs / "samples.csv").unlink()
+    shutil.copy(outputs / "sgd.json", outputs / "biases")
     cli("exact", "--d-max", 5)
     cli("td", "--problem", "kolter", "--set", "example.updates=10")
-    assert "td.csv is left out" in cli("report").err
+    said = cli("report").err
+    assert "td.csv is left out" in said
+    assert "biases/sgd.csv is left out: it was run with recipes.schur.biases = False" in said
     assert "figures/td.png" not in (outputs / "report.md").read_text()
-    judged = [claim for claim, status in statuses(outputs).items() if status != "not run"]
-    assert [claim.split()[0] for claim in judged] == ["The", "Gradient", "Gradient"]
+    ours = [row[2].startswith("needs") for row in claims(outputs / "report.md")]
+    assert ours == [True, True, False, True, True, True, False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("found", "status"),
+    [
+        ("holds holds", ALL),
+        ("holds fails inconclusive", SOME),
+        ("fails fails", NONE),
+        ("holds inconclusive", OPEN),
+        ("fails inconclusive", "inconclusive"),
+    ],
+)
+def test_readings_are_summed_up(found, status):
+    assert overall(found.split()) == status
 
 
 @pytest.mark.parametrize(
@@ -130,20 +153,79 @@ def test_missing_short_or_foreign_artifacts_are_not_run(cli, outputs):
     [
         ("exact.csv", "method == 'svd' and d == 3", {"margin": 0.83}),
         ("exact.csv", "method == 'svd' and d == 3", {"rank": 2}),
-        ("samples.csv", "method == 'svd'", {"subspace_error": 0.1}),
-        ("sgd.csv", "method == 'krylov'", {"invariance_error": 1.2}),
-        ("recipes/sgd.csv", "seed == 4", {"whitened_verdict": "unstable"}),
+        ("exact.csv", "method == 'krylov' and d == 5", {"verdict": "undecided"}),
+        ("samples.csv", "method == 'svd' and transitions == 1e9", {"subspace_error": 0.1}),
+        ("sgd.csv", "method == 'krylov' and step > 2000", {"invariance_error": 1.2}),
+        ("sgd.csv", "method == 'krylov'", UNSTABLE),
+        ("recipes/sgd.csv", "method == 'bootstrapped-krylov'", UNSTABLE),
+        ("td.csv", "update == 'sampled' and d > 20", {"outcome": "inconclusive"}),
+        ("control.csv", "iteration == 2", {"relative_return": 0.5}),
     ],
 )
 def test_the_reproduction_check_can_fail(outputs, file, where, values):
     change(outputs / file, where, **values)
-    assert {fault.split(":")[0] for fault in faults(outputs, COMMITTED)} == {file}
+    assert table_faults(outputs / file, COMMITTED / file)
+
+
+@pytest.mark.parametrize(
+    ("file", "pair"),
+    [
+        ("exact.csv", ("krylov", "orthogonal-krylov")),
+        ("samples.csv", ("svd", "successor-svd")),
+        ("biases/sgd.csv", ("schur", "krylov")),
+        ("recipes/sgd.csv", ("schur", "orthogonal-schur")),
+    ],
+)
+def test_the_reproduction_check_sees_a_swapped_method(outputs, file, pair):
+    rows = pd.read_csv(outputs / file)
+    rows["method"] = rows.method.replace(dict([pair, pair[::-1]]))
+    rows.to_csv(outputs / file, index=False)
+    assert table_faults(outputs / file, COMMITTED / file)
+
+
+def test_the_reproduction_check_lets_chaotic_seeds_change_places(outputs):
+    rows = pd.read_csv(outputs / "sgd.csv")
+    rows.loc[rows.step > CALM_STEPS, "seed"] = 39 - rows.seed
+    rows.to_csv(outputs / "sgd.csv", index=False)
+    assert table_faults(outputs / "sgd.csv", COMMITTED / "sgd.csv") == []
+
+
+@pytest.mark.parametrize("method", ["schur", "krylov"])
+@pytest.mark.parametrize("wrong", [False, True])
+def test_the_reproduction_check_sees_a_wrong_gradient(cli, monkeypatch, method, wrong):
+    def transposed(rows, targets, weight, penalty, gradient, right=training.regression):
+        loss, head = right(rows, targets, weight, penalty, gradient), gradient[:, 32:]
+        head[:] = head.mT.copy() if wrong else head
+        return loss
+
+    monkeypatch.setattr(training, "regression", transposed)
+    cli("sgd", "--method", method, "--seeds", 2, "--set", "steps=2000", "--set", "records=1")
+    paths = Path("outputs/sgd.csv"), COMMITTED / "sgd.csv"
+    new, old = (pd.read_csv(path, index_col=["method", "seed", "step"]) for path in paths)
+    assert bool(list(sgd(new, old.loc[new.index]))) == wrong
 
 
 def test_the_data_needed_is_interpolated_on_log_scales():
-    rows = COLUMNS.frame(
-        [{"transitions": t, "subspace_error": 100 / t**0.5} for t in (1e3, 1e5, 1e7)]
-    )
-    assert transitions_needed(rows, 0.1) == pytest.approx((1e6, 1e6))
-    assert transitions_needed(rows, 0.001) == (1e7, float("inf"))
-    assert transitions_needed(rows, 10) == (1, 1e3)
+    transitions = np.array([1e3, 1e5, 1e7])
+    curve = transitions, 100 / transitions**0.5
+    assert transitions_needed(*curve, 0.1) == pytest.approx((1e6, 1e6))
+    assert transitions_needed(*curve, 0.001) == (1e7, float("inf"))
+    assert transitions_needed(*curve, 10) == (1, 1e3)
+
+
+@pytest.mark.parametrize("hits", [0, 1, 23, 40])
+def test_a_share_has_the_exact_binomial_interval(hits):
+    assert share_interval(hits, 40) == pytest.approx(tuple(binomtest(hits, 40).proportion_ci()))
+
+
+def test_the_interval_of_a_median_covers_it():
+    # P(Bin(40, ½) ≤ 13) = 0.0192, and P(… ≤ 14) = 0.0403.
+    assert median_interval(np.arange(40.0, 0, -1)) == (14, 27)
+    assert median_interval(np.arange(5.0)) == (-np.inf, np.inf)
+    samples = np.random.default_rng(0).lognormal(size=(2_000, 40))
+    covered = [low <= 1 <= high for low, high in map(median_interval, samples)]
+    assert np.mean(covered) == pytest.approx(1 - 2 * 0.0192, abs=0.015)
+
+
+def test_an_interval_that_straddles_its_threshold_settles_nothing():
+    assert [Interval(1, 2).at_least(t) for t in (1, 1.5, 2, 2.5)] == [True, None, None, False]

@@ -11,9 +11,9 @@ from stablerep.pipeline.specfile import expand, read_spec
 
 SCHEMAS = {name: load().spec for name, (load, _) in STAGES.items()}
 PIPELINES = Path(__file__).parents[1] / "pipelines"
-EXTRAS = {"full": "exact", "sensitivity": "exact", "baird": "td"}
-EXTRAS |= dict.fromkeys(["algorithms", "traces"], "td")
-EXTRAS |= dict.fromkeys(["recipes", "ablation", "transfer", "wider"], "sgd")
+EXTRAS = {"full": "exact", "sensitivity": "exact", "full-sensitivity": "exact", "baird": "td"}
+EXTRAS |= dict.fromkeys(["recipes", "ablation", "transfer", "wider", "biases"], "sgd")
+EXTRAS |= dict.fromkeys(["algorithms", "traces", "td-sensitivity"], "td")
 
 
 @pytest.mark.parametrize(("stage", "schema"), [*SCHEMAS.items(), ("plot", PlotSpec)])

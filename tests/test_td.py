@@ -7,6 +7,8 @@ import pytest
 from stablerep.analysis.simulation.batches import sampled_td
 from stablerep.analysis.simulation.expected import expected_td
 from stablerep.analysis.simulation.run import Schedule, Trial
+from stablerep.experiments.td.compute import Spec
+from stablerep.experiments.td.schedule import suited
 from tests import cases
 
 
@@ -44,6 +46,34 @@ def test_expected_td_agrees_with_all_280_four_room_verdicts(cli):
     assert set(zip(rows.verdict, rows.outcome, strict=True)) == {
         ("stable", "converged"),
         ("unstable", "diverged"),
+    }
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_derived_step_shrinks_just_the_decaying_modes_at_any_scale(seed):
+    problem = cases.random_problem(seed)
+    phi = cases.random_features(seed, problem)
+    step, batch = suited(problem, phi, None)
+    values = np.linalg.eigvals(cases.plain_matrix(problem, phi))
+    assert np.array_equal(np.abs(1 - step * values) < 1, values.real > 0)
+    assert suited(problem, 1e3 * phi, None) == pytest.approx((step / 1e6, batch), rel=1e-3)
+
+
+def test_the_derived_step_and_batch_of_a_constant_feature():
+    # A = 1 − γ and V = 4, so η = 1/(2A) and B = 10·4η/A.
+    problem = cases.random_problem(0)
+    rate = 1 - problem.discount
+    found = suited(problem, np.ones((problem.size, 1)), None)
+    assert found == pytest.approx((0.5 / rate, 20 / rate**2), rel=1e-3)
+
+
+def test_bases_are_drawn_by_seed_and_method_alone():
+    drawn = Spec().sampled_sizes("svd", 40)
+    assert len(set(drawn)) == 8
+    assert drawn == Spec(methods=["svd"]).sampled_sizes("svd", 40)
+    assert drawn != Spec(seed=1).sampled_sizes("svd", 40)
+    assert {d for seed in range(60) for d in Spec(seed=seed).sampled_sizes("svd", 40)} == {
+        *range(1, 41)
     }
 
 

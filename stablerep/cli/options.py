@@ -69,7 +69,7 @@ def teller(quiet: bool) -> Callable[[str], None]:
     def tell(note: str) -> None:
         if not quiet and note not in told:
             told.add(note)
-            typer.echo(f"Note: {note}", err=True)
+            typer.echo(f"Note: {with_flags(note)}", err=True)
 
     return tell
 

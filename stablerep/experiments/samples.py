@@ -7,10 +7,12 @@ import numpy as np
 from matplotlib.figure import Figure
 from pydantic import Field
 
+from stablerep.arrays import Vector
 from stablerep.exceptions import NotDefinedError
 from stablerep.linalg.geometry import subspace_distance
 from stablerep.pipeline.claims import SEEDS, Claim, Finding, NotRunError, Runs
-from stablerep.pipeline.frames import Columns, Frame, Row, groups, median, quantiles, where
+from stablerep.pipeline.frames import Columns, Row, groups, median, where
+from stablerep.pipeline.intervals import TAIL, Interval
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.spec import Draws, MethodsSpec, Positive, Seeds, Several
@@ -24,6 +26,7 @@ from stablerep.representations.basis import Basis
 from stablerep.seeds import generator
 
 SEEDS_TOGETHER = 5
+RESAMPLES = 2_000
 ERROR = "subspace error (lower is better)"
 NAMES = "method transitions d seed rank subspace_error note"
 COLUMNS = Columns(NAMES, keys="method transitions seed d", text="method note")
@@ -123,54 +126,63 @@ def figure3(samples: Saved) -> Figure:
     return figure
 
 
-def transitions_needed(rows: Frame, error: float) -> tuple[float, float]:
+def transitions_needed(transitions: Vector, medians: Vector, error: float) -> Interval:
     """Bound where the median falls to `error` for good.
 
     Within the sizes that were tried both bounds are the log-log interpolation.
     """
-    transitions, (medians,) = quantiles(rows, "subspace_error", "transitions", [0.5])
     above = np.flatnonzero(medians > error)
     if not len(above):
-        return 1.0, float(transitions.min(initial=math.inf))
+        return Interval(1.0, transitions[0])
     if above[-1] == len(medians) - 1:
-        return float(transitions[-1]), math.inf
+        return Interval(transitions[-1], math.inf)
     pair = [above[-1] + 1, above[-1]]
     logs = np.log(np.maximum(medians[pair], np.finfo(np.float64).tiny))
     needed = float(np.exp(np.interp(np.log(error), logs, np.log(transitions[pair]))))
-    return needed, needed
+    return Interval(needed, needed)
 
 
 def _schur_needs_more_data(runs: Runs) -> Finding:
-    rivals = ("svd", "successor-svd", "laplacian", "safe-laplacian")
-    rows = {m: where(runs.single("").table, method=m, d=10) for m in ("schur", *rivals)}
-    seeds = min(len(set(own["seed"])) for own in rows.values())
-    if seeds < SEEDS:
-        raise NotRunError(f"`stablerep samples`, with {SEEDS} seeds or more")
-    schur = transitions_needed(rows["schur"], 0.1)
-    bounds = {rival: transitions_needed(rows[rival], 0.1) for rival in rivals}
-    ratios = {rival: (schur[0] / high, schur[1] / low) for rival, (low, high) in bounds.items()}
-    if any(low < 10 <= high for low, high in ratios.values()):
-        raise NotRunError("`stablerep samples` over a wider range of transitions")
-    early = {m: median(where(rows[m], transitions=50_000)["subspace_error"]) for m in rows}
+    saved, rivals = runs.single(""), ("svd", "successor-svd", "laplacian", "safe-laplacian")
+    seeds, sizes = saved.spec.seeds, np.unique(where(saved.table, d=10)["transitions"])
+    # The first draw is the seeds themselves. All methods share the draws, as they do the samples.
+    draws = generator(0, "samples", "bootstrap").integers(seeds, size=(RESAMPLES + 1, seeds))
+    draws[0], needed, early = range(seeds), {}, []
+    for method in ("schur", *rivals):
+        rows = where(saved.table, method=method, d=10)
+        if seeds < SEEDS or not len(rows) or len(rows) != seeds * len(sizes):
+            raise NotRunError(f"`stablerep samples --seeds {SEEDS}`")
+        # An estimate that failed is no nearer than the furthest span.
+        errors = np.nan_to_num(rows["subspace_error"], nan=math.sqrt(20)).reshape(-1, seeds)
+        curves = np.median(errors[:, draws], axis=2).T
+        needed[method] = np.array([transitions_needed(sizes, curve, 0.1) for curve in curves])
+        at_50k = median(where(rows, transitions=50_000)["subspace_error"])
+        early.append(f"{method} {number(at_50k, '.1f')}")
+    parts, words, (least, most) = [], [], needed["schur"][0]
+    for rival in rivals:
+        low, high = (needed["schur"] / needed[rival][:, ::-1]).T
+        ends = (np.quantile(v[1:], q, method="nearest") for v, q in ((low, TAIL), (high, 1 - TAIL)))
+        parts.append((ratio := Interval(*map(float, ends))).at_least(10))
+        words.append(f"{_span(low[0], high[0], '.1f')}× {ratio:.1f} {rival}")
     return Finding(
-        [low >= 10 for low, _ in ratios.values()],
-        f"over {seeds} seeds, Schur needs {_span(schur, '.1e')} transitions: "
-        + ", ".join(f"{_span(ratio, '.1f')}× {rival}" for rival, ratio in ratios.items())
-        + ". At 50,000 the median errors are "
-        + ", ".join(f"{method} {number(error, '.1f')}" for method, error in early.items())
-        + f", against a ceiling of {math.sqrt(20):.1f}",
+        parts,
+        f"over {seeds} seeds Schur needs {_span(least, most, '.1e')} transitions: "
+        f"{', '.join(words)}. At 50,000 the median errors are {', '.join(early)}, against a "
+        f"ceiling of {math.sqrt(20):.1f}",
     )
 
 
-def _span(bounds: tuple[float, float], style: str) -> str:
-    low, high = (format(bound, style) for bound in bounds)
-    return low if low == high else f"over {low}" if high == "inf" else f"{low} to {high}"
+def _span(low: float, high: float, style: str) -> str:
+    if high == math.inf:
+        return f"over {low:{style}}"
+    return f"{low:{style}}" if low == high else f"{low:{style}} to {high:{style}}"
 
 
 CLAIM = Claim(
-    "Schur needs ten times more data",
-    "to reach median error 0.1 at d = 10, against each SVD and Laplacian method",
-    _schur_needs_more_data,
+    "From samples, Schur needs an order of magnitude more data than the SVD and spectral bases",
+    "5, Figure 3",
+    "ten times the transitions of each to reach median subspace error 0.1 at d = 10",
+    {"continue/uniform, the only one tried": _schur_needs_more_data},
 )
 STAGE = Stage(
     "samples",

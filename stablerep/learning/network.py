@@ -1,8 +1,9 @@
 """The network f(s, a) = φ(s, a)·W of Appendix C.4, for several seeds at once.
 
 Inputs are one-hot, so the first layer is a table with one row φ(s, a) per pair. The d rows of the
-output layer W are stored below it. A minibatch then touches some rows of one array, and an
-optimiser needs to know nothing else.
+output layer W are stored below it, and then, if the layers have biases, a row for that of f and one
+for that of φ. A minibatch then touches some rows of one array, and an optimiser needs to know
+nothing else.
 """
 
 import numpy as np
@@ -10,19 +11,32 @@ import numpy as np
 from stablerep.arrays import Matrix, Stack, Vector
 
 
-def regression(rows: Stack, targets: Stack, weight: float, gradient: Stack) -> Stack:
-    """Differentiate weight · Σ ‖φW − y‖² over a minibatch, and return its residuals.
+def regression(
+    rows: Stack, targets: Stack, weight: float, penalty: float, gradient: Stack
+) -> Vector:
+    """Return each seed's weight · Σ ‖f − y‖² + penalty · ‖E[φφᵀ] − I‖², over a minibatch.
 
-    `rows` is (seeds, B + d, d): the batch's features, then W. `gradient` is filled to match.
+    `rows` holds the batch's rows of the table, then all below it. `gradient` is filled to match.
     """
-    batch = targets.shape[1]
-    features, head = rows[:, :batch], rows[:, batch:]
+    seeds, batch, d = targets.shape
+    features, head = rows[:, :batch], rows[:, batch : batch + d]
+    if biases := rows.shape[1] > batch + d:
+        features, targets = features + rows[:, -1, None], targets - rows[:, -2, None]
     residuals = features @ head
     residuals -= targets
     scaled = (2 * weight) * residuals
     np.matmul(scaled, head.mT, out=gradient[:, :batch])
-    np.matmul(features.mT, scaled, out=gradient[:, batch:])
-    return residuals
+    np.matmul(features.mT, scaled, out=gradient[:, batch : batch + d])
+    flat = residuals.reshape(seeds, -1)
+    loss: Vector = weight * np.vecdot(flat, flat)
+    if penalty:
+        value, slope = orthogonality_penalty(features)
+        loss += penalty * value
+        gradient[:, :batch] += penalty * slope
+    if biases:
+        ones = np.ones(batch)
+        gradient[:, -2], gradient[:, -1] = ones @ scaled, ones @ gradient[:, :batch]
+    return loss
 
 
 def orthogonality_penalty(features: Stack) -> tuple[Vector, Stack]:

@@ -1,6 +1,6 @@
 """What the network is asked to predict. Each objective is a squared error to one of these targets.
 
-A target function takes the target network (n + d, d), some transitions and a generator, and returns
+A target function takes the target network's rows, some transitions and a generator, and returns
 one row of d targets for each transition.
 """
 
@@ -41,8 +41,9 @@ def next_heads(choices: Sparse, network: Matrix, batch: Log, _: object) -> Matri
 
     Its fixed point is f_i = P^(i−1) r, and it needs one-step transitions only.
     """
-    features, head = np.split(network, [choices.shape[1]])
-    shifted = _at_next_state(choices @ features @ np.roll(head, 1, axis=1), batch)
+    features, head, biases = np.split(network, np.cumsum([choices.shape[1], network.shape[1]]))
+    values = choices @ features @ np.roll(head, 1, axis=1)
+    shifted = _at_next_state(values + np.roll(biases[0], 1) if len(biases) else values, batch)
     shifted[:, 0] = batch.rewards
     return shifted
 

@@ -1,8 +1,8 @@
 """The settings of a training run, and the named ones."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from stablerep.problems.settings import AnyCase, Block, Real, Whole
 
@@ -20,9 +20,16 @@ class Recipe(Block):
     orthogonality: Annotated[Literal["none", "norms", "qr", "penalty"], AnyCase] = "none"
     penalty: Annotated[Real, Field(ge=0)] = 1e-3
     head: Annotated[Literal["learned", "identity"], AnyCase] = "learned"
+    biases: bool = False  # in both layers, starting at zero
     # Transitions in the fixed log. None draws every minibatch afresh, as the paper does.
     log_size: Annotated[Whole, Field(ge=1, le=10**15)] | None = None
     targets: Annotated[Literal["expected", "rollouts"], AnyCase] = "expected"  # of `krylov`
+
+    @model_validator(mode="after")
+    def _biases_are_learned(self) -> Self:
+        if self.biases and self.head == "identity":
+            raise ValueError("biases need a learned head")
+        return self
 
 
 RECIPES = {

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stablerep.arrays import Matrix, Stack, Vector
-from stablerep.learning.network import normalise, orthogonality_penalty, regression
+from stablerep.learning.network import normalise, regression
 from stablerep.learning.objectives import Targets
 from stablerep.learning.optimisers import Adam, Sgd
 from stablerep.learning.recipes import Recipe
@@ -43,7 +43,8 @@ def initial_parameters(replay: Replay, recipe: Recipe, d: int) -> Matrix:
     # A pair that is never replayed gets no gradient, and its noise would pass for signal.
     features[replay.distribution == 0] = 0.0
     features /= np.sqrt(replay.distribution @ features**2 if recipe.objective == "schur" else size)
-    return np.vstack([features, head if recipe.head == "learned" else np.eye(d)])
+    biases = np.zeros((2 if recipe.biases else 0, d))
+    return np.vstack([features, head if recipe.head == "learned" else np.eye(d), biases])
 
 
 class Training:
@@ -62,7 +63,7 @@ class Training:
         balanced = recipe.replay == "balanced"
         self.replays = [Replay(log, size, balanced, g) for log, g in zip(logs, rngs, strict=True)]
         tables = [initial_parameters(replay, recipe, budget.d) for replay in self.replays]
-        self.size, self.network = size, np.stack(tables)  # (seeds, n + d, d): features, then head
+        self.size, self.network = size, np.stack(tables)
         self.table, self.frozen = self.network.reshape(-1, budget.d), self.network.copy()
         # Summed over features, the Schur loss overflows at the paper's step size of 4.
         self.weight = 1 / (budget.batch * (budget.d if recipe.objective == "schur" else 1))
@@ -93,28 +94,28 @@ class Training:
         """Take `count` steps against the present target network; return each seed's summed loss."""
         recipe, batch, d = self.recipe, self.budget.batch, self.budget.d
         seeds, height, _ = self.network.shape
-        rows = np.empty((count, seeds, batch + d), dtype=np.intp)
+        shared = np.arange(self.size, height)  # the rows that every minibatch touches
+        rows = np.empty((count, seeds, batch + len(shared)), dtype=np.intp)
         wanted = np.empty((count, seeds, batch, d))
         for k, replay in enumerate(self.replays):
             drawn = replay.draw(count * batch)
             values = self.targets(self.frozen[k], drawn, replay.rng)
             wanted[:, k] = values.reshape(count, batch, d)
             rows[:, k, :batch] = k * height + drawn.pairs.reshape(count, batch)
-            rows[:, k, batch:] = (k + 1) * height - d + np.arange(d)
+            rows[:, k, batch:] = k * height + shared
 
-        gradient, loss = np.empty((seeds, batch + d, d)), np.zeros(seeds)
+        gradient, loss = np.empty((*rows.shape[1:], d)), np.zeros(seeds)
         step_sizes = self._step_sizes(step, count)
+        penalty = recipe.penalty if recipe.orthogonality == "penalty" else 0.0
         for t in range(count):
             touched = self.table.take(rows[t], 0)
-            residuals = regression(touched, wanted[t], self.weight, gradient).reshape(seeds, -1)
-            loss += self.weight * np.vecdot(residuals, residuals)
-            if recipe.orthogonality == "penalty":
-                value, slope = orthogonality_penalty(touched[:, :batch])
-                loss += recipe.penalty * value
-                gradient[:, :batch] += recipe.penalty * slope
+            loss += regression(touched, wanted[t], self.weight, penalty, gradient)
             if recipe.head == "identity":
                 gradient[:, batch:] = 0.0
             self.optimiser.step(rows[t], gradient, step_sizes[t])
+        if recipe.biases:  # only their sum counts, so φ's bias can move into the table
+            self.network[:, : self.size] += self.network[:, -1, None]
+            self.network[:, -1] = 0.0
         return loss
 
     def _step_sizes(self, step: int, count: int) -> Matrix:
@@ -129,7 +130,7 @@ class Training:
         """Renormalise the features, and update the target network."""
         if (kind := self.recipe.orthogonality) in ("norms", "qr"):
             for parameters, replay in zip(self.network, self.replays, strict=True):
-                features, head = parameters[: self.size], parameters[self.size :]
+                features, head = parameters[: self.size], parameters[self.size :][: self.budget.d]
                 features[:], factor = normalise(features, replay.distribution, kind)
                 if self.recipe.head == "learned":
                     head[:] = factor @ head  # so that f is unchanged

@@ -1,13 +1,13 @@
 """A claim of the paper, and how it is judged from saved artifacts."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from stablerep.pipeline.saved import Saved
 
-SEEDS = 10  # the fewest from which a claim about medians is judged
+SEEDS = 40  # the fewest from which a claim about random runs is judged
 
 
 class NotRunError(Exception):
@@ -22,18 +22,48 @@ class Runs(NamedTuple):
 
 
 class Finding(NamedTuple):
-    parts: list[bool]  # one for each part of the criterion
+    parts: list[bool | None]  # one for each part of the criterion; None where it is not settled
     measured: str
 
     @property
     def status(self) -> str:
-        return "holds" if all(self.parts) else "partly" if any(self.parts) else "fails"
+        if not self.parts:
+            return "not run"
+        if any(part is not None and not part for part in self.parts):
+            return "fails"
+        return "inconclusive" if None in self.parts else "holds"
+
+
+Judge: TypeAlias = Callable[[Runs], Finding]
 
 
 class Claim(NamedTuple):
-    text: str
+    text: str  # in our words, with the paper's qualifiers
+    section: str
     criterion: str
-    judge: Callable[[Runs], Finding]
+    readings: Mapping[str, Judge]  # of what the paper leaves open, with ours first
+
+    def findings(self, runs: Runs) -> dict[str, Finding]:
+        found = {}
+        for reading, judge in self.readings.items():
+            try:
+                found[reading] = judge(runs)
+            except NotRunError as missing:
+                found[reading] = Finding([], f"needs {missing}")
+        return found
+
+
+def overall(statuses: Collection[str]) -> str:
+    """Sum up a claim's readings."""
+    found = set(statuses)
+    if found >= {"holds", "fails"}:
+        return "holds under some"
+    if len(found) == 1:
+        (status,) = found
+        return {"holds": "holds under all", "fails": "holds under none"}.get(status, status)
+    if "not run" in found:
+        return "incomplete"
+    return "holds under some, else inconclusive" if "holds" in found else "inconclusive"
 
 
 def require_values(*values: float) -> None:

@@ -1,39 +1,48 @@
 """`report`: the paper's claims, with a status for each, as Markdown."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from stablerep.pipeline.claims import NotRunError, Runs
+from stablerep.pipeline.claims import Claim, Finding, Runs, overall
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.stage import Stage
 from stablerep.pipeline.store import save
 from stablerep.pipeline.text import aligned, markdown, plain
 from stablerep.problems.settings import DISCOUNT, ProblemSettings
 
-INTRODUCTION = """\
-# Which of the paper's claims hold?
+TITLE = "# Which of the paper's claims hold?\n"
+HEADER = ["claim", "criterion", "measurement [95% interval]", "readings", "status"]
+KEY = """\
+These are the empirical claims of Ghosh and Bellemare (ICML 2020) in our words, judged by
+`stablerep report` from the artifacts beside this file. The paper gives no thresholds, so the
+criteria are ours, and they were chosen with results in sight.
 
-The empirical claims of Section 5 of Ghosh and Bellemare (ICML 2020), judged by `stablerep report`
-from the artifacts beside this file. The paper gives no thresholds, so the criteria are ours. A
-claim **holds** if all of its criterion is met, holds **partly** if some is, and **fails** if
-none is.
+A reading settles what the paper leaves open. For exact bases it is what happens at the goal and
+how the optimal policy breaks ties. Ours is `continue/uniform`, and gives the measurement above. For
+trained features it is whether the layers have biases. Random runs are costly, so they use our goal
+and ties alone.
+
+Under one reading a claim **holds** if all of its criterion is met, and **fails** if any part is
+missed. It is **inconclusive** if an interval straddles its threshold, or if undecided verdicts or
+unsettled runs could tip it. Intervals are over seeds: exact binomial ones for shares, order
+statistics for medians, and the percentile bootstrap for ratios. Exact results have none.
 """
+IN_FULL = 2  # the most readings whose measurements the first table shows
 
 
 def write_report(stages: Iterable[Stage], out: Path, tell: Callable[[str], None]) -> str:
     """Write `report.md`, and return a short table of the statuses."""
-    table, details, figures, remarks = [], [], [], list[str]()
+    table, readings, details, figures, remarks = [], [], [], [], list[str]()
     for stage in stages:
         runs = _vetted(stage, out, remarks.append)
-        for text, criterion, judge in stage.claims:
-            try:
-                finding = judge(runs)
-                table.append([text, criterion, finding.measured, finding.status])
-            except NotRunError as missing:
-                table.append([text, criterion, f"needs {missing}", "not run"])
+        for claim in stage.claims:
+            table.append(_row(claim, found := claim.findings(runs)))
+            if len(found) > IN_FULL and table[-1][-1] != "not run":
+                rows = [[name, f.measured, f.status] for name, f in found.items()]
+                listed = markdown([["reading", "measurement", "status"], *rows])
+                readings.append(f"### {claim.text}\n\n{listed}")
         details.append(stage.section(runs))
         for name, plot in stage.plots.items():
             shown = plot.caption and (runs.sweep if plot.swept else runs.single)(plot.folder)
@@ -41,18 +50,36 @@ def write_report(stages: Iterable[Stage], out: Path, tell: Callable[[str], None]
                 figures.append(f"{plot.caption}\n\n![{name}](figures/{name}.png)\n")
     for remark in remarks:
         tell(remark)
-    tally = [f"{status}: {n}" for status, n in Counter(row[-1] for row in table).most_common()]
     sections = [
-        INTRODUCTION,
-        f"The {len(table)} claims by status are {', '.join(tally)}.\n",
-        markdown([["claim", "criterion", "measured", "status"], *table]),
+        TITLE,
+        markdown([HEADER, *table]),
+        KEY,
         *(f"{plain(remark)}\n" for remark in remarks),
+        *(["## Each reading\n", *readings] if readings else []),
         *filter(None, details),
         "## Figures\n",
         *(figures or ["None is drawn yet: run `stablerep plot`.\n"]),
     ]
     save({out / "report.md": "\n".join(sections)})
-    return aligned([["status", "claim"], *([row[-1], row[0]] for row in table)])
+    return aligned(
+        [["status", "claim"], *([row[-1], row[0].partition(" (Sec")[0]] for row in table)]
+    )
+
+
+def _row(claim: Claim, found: Mapping[str, Finding]) -> list[str]:
+    measured = next(iter(found.values())).measured
+    if len(found) == IN_FULL:
+        measured = ". ".join(f"**{name}:** {finding.measured}" for name, finding in found.items())
+    words = []
+    for status in ("holds", "inconclusive", "fails", "not run"):
+        if names := [name for name, finding in found.items() if finding.status == status]:
+            # The readings under which a claim holds are named, and a long remainder is counted.
+            counted = len(names) > IN_FULL and (status != "holds" or len(names) == len(found))
+            listed = f"{len(names)} of {len(found)}" if counted else ", ".join(names)
+            words.append(f"{status}: {listed}")
+    status = overall([finding.status for finding in found.values()])
+    text = f"{claim.text} (Section {claim.section})"
+    return [text, claim.criterion, measured, "; ".join(words), status]
 
 
 def _vetted(stage: Stage, out: Path, remark: Callable[[str], None]) -> Runs:

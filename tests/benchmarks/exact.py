@@ -72,7 +72,7 @@ def plain_sweep(p, xi, r, discount):
 
 
 def own_sweep(problem):
-    return [score_method(problem, D, "auto", 0, method) for method in METHODS]
+    return [score_method(problem, D, 1, "auto", 0, method) for method in METHODS]
 
 
 def run():

@@ -1,84 +1,177 @@
-"""The claims of Section 5 about exact representations."""
+"""The claims of Section 5 about exact representations, under each reading of the problem."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
-from stablerep.pipeline.claims import Claim, Finding, NotRunError, Runs, require_values
+from stablerep.pipeline.claims import Claim, Finding, Judge, NotRunError, Runs, require_values
 from stablerep.pipeline.frames import Frame, count, groups, median, where
+from stablerep.pipeline.intervals import Interval
+from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.text import markdown, plain, share
 
 D_MAX = 40
+SMALL_D = 10, D_MAX  # two readings of "small": the d of Figure 3, and about a tenth of n
+READINGS = list(product(("continue", "absorb", "restart", "terminate"), ("uniform", "first")))
 SAME = 1e-6  # two errors are equal within this share of ‖Q‖, or of a policy error of 1
 PRINTED = 1e-9  # what the ten digits of a CSV can show
 
 
-def _profile(runs: Runs, method: str, folder: str = "") -> Frame:
-    """Return a method's rows for every d up to 40, or from the folder `full` up to n."""
-    saved = runs.single(folder)
-    top = saved.problem.pairs if saved and folder else D_MAX
-    rows = where(saved.table[saved.table["d"] <= top], method=method)
-    if len(rows) == top and rows["rank"].all():
-        return rows
-    raise NotRunError("`stablerep exact pipelines/full.yaml`" if folder else "`stablerep exact`")
+class Reading(NamedTuple):
+    """The artifacts for one rule at the goal and one for ties. The first in READINGS is ours."""
+
+    runs: Runs
+    goal: str
+    ties: str
+
+    def find(self, single: str, sweep: str) -> tuple[Saved | None, str]:
+        """Return our reading's run from one folder or another's from a sweep, and that folder."""
+        if (self.goal, self.ties) == READINGS[0]:
+            return self.runs.single(single) or None, single
+        point = {"problem.goal": self.goal, "problem.target.ties": self.ties}
+        return next((run for run in self.runs.sweep(sweep) if run.point == point), None), sweep
+
+    def saved(self, whole: bool) -> tuple[Saved | None, str]:
+        """Return the run to d = 40, or the `whole` one to d = n, and the command that makes it."""
+        folders = ("full", "full-sensitivity") if whole else ("", "sensitivity")
+        saved, folder = self.find(*folders)
+        return saved, f"`stablerep exact{folder and f' pipelines/{folder}.yaml'}`"
+
+    def profile(self, method: str, whole: bool = False) -> Frame:
+        """Return a method's rows for every d up to 40, or for the sizes that were run up to n."""
+        saved, command = self.saved(whole)
+        if saved:
+            top, step = (saved.problem.pairs, saved.spec.d_step) if whole else (D_MAX, 1)
+            rows = where(saved.table[saved.table["d"] <= top], method=method)
+            if np.array_equal(rows["d"][::-1], range(top, 0, -step)) and rows["rank"].all():
+                return rows
+        raise NotRunError(command)
 
 
-def _always_stable(runs: Runs) -> Finding:
+def _share(rows: Frame, verdict: str) -> Interval:
+    """Bound the share of bases that deserve a verdict: an undecided one may or may not."""
+    sure, undecided = count(rows, verdict=verdict), count(rows, verdict="undecided")
+    return Interval(sure / len(rows), (sure + undecided) / len(rows))
+
+
+def _tally(rows: Frame, verdict: str) -> str:
+    undecided = count(rows, verdict="undecided")
+    doubt = f" ({undecided} undecided)" if undecided else ""
+    return f"{count(rows, verdict=verdict)} of {len(rows)}{doubt}"
+
+
+def _always_stable(reading: Reading) -> Finding:
     parts, words = [], []
     for method in ("schur", "safe-laplacian"):
-        rows = _profile(runs, method, "full")
-        both = np.append(rows, _profile(runs, method))
-        lapses = set(both["d"][both["verdict"] != "stable"])
-        parts.append(not lapses)
-        stable, largest = len(rows) - len(lapses), rows["rank"].max()
-        words.append(f"{method} stable at {stable} of {len(rows)}, up to rank {largest:.0f}")
+        first, whole = reading.profile(method), reading.profile(method, whole=True)
+        rows = np.append(first, whole[whole["d"] > D_MAX])
+        parts.append(_share(rows, "stable").at_least(1))
+        words.append(f"{method} stable at {_tally(rows, 'stable')}")
     return Finding(parts, "; ".join(words))
 
 
-def _schur_is_accurate(runs: Runs) -> Finding:
-    first, last = _profile(runs, "schur"), _profile(runs, "schur", "full")[-1]
+def _schur_is_accurate(reading: Reading) -> Finding:
+    first, last = reading.profile("schur"), reading.profile("schur", whole=True)[-1]
     worst, final = first["policy_error"][4:].max(), last["relative_td_error"]
     require_values(worst, final)
     return Finding(
         [worst <= 0.25, final < 1e-6],
-        f"policy error at most {worst:.3f}; TD error {final:.1e} of ‖Q‖ at d = {last['d']:.0f}, "
-        f"but {share(first[-1]['relative_td_error'])} of ‖Q‖ at d = {D_MAX}",
+        f"policy error at most {worst:.3f}; TD error under {max(final, PRINTED):.0e} of ‖Q‖ at "
+        f"d = {last['d']:.0f}, and {share(first[-1]['relative_td_error'])} at d = {D_MAX}",
     )
 
 
-def _safe_laplacian_never_recovers(runs: Runs) -> Finding:
-    last = _profile(runs, "safe-laplacian", "full")[-1]
+def _safe_laplacian_never_recovers(reading: Reading) -> Finding:
+    last = reading.profile("safe-laplacian", whole=True)[-1]
     require_values(error := last["relative_td_error"])
     return Finding(
         [error > 0.1], f"TD error {share(error)} of ‖Q‖ with all {last['rank']:.0f} features"
     )
 
 
-def _successor_is_accurate_but_unstable(runs: Runs) -> Finding:
-    rows = _profile(runs, "successor-svd")
-    worst, unstable = rows["policy_error"].max(), count(rows, verdict="unstable")
-    require_values(worst)
+def _successor_is_accurate_but_unstable(small: int, reading: Reading) -> Finding:
+    rows = reading.profile("successor-svd")
+    require_values(worst := rows["policy_error"].max())
+    most = _share(rows[:small], "unstable").at_least((small // 2 + 1) / small)
+    counts = ", and ".join(f"{_tally(rows[:d], 'unstable')} with d ≤ {d}" for d in SMALL_D)
     return Finding(
-        [worst <= 0.05, unstable > D_MAX / 2],
-        f"policy error at most {worst:.3f}; unstable at {unstable} of {D_MAX}; median TD error "
+        [worst <= 0.05, most],
+        f"policy error at most {worst:.3f}; unstable at {counts}; median TD error "
         f"{share(median(rows['relative_td_error']))} of ‖Q‖",
     )
 
 
-def _krylov_bases_differ_in_stability(runs: Runs) -> Finding:
-    whitened, raw = _profile(runs, "orthogonal-krylov"), _profile(runs, "krylov")
-    own, other = runs.single("").tables["exact.raw"][:20], whitened[:20]
-    if len(own) != len(other):
-        raise NotRunError("`stablerep exact`")
-    scale = runs.single("").problem.value_norm
+def _krylov_bases_differ_in_stability(reading: Reading) -> Finding:
+    whitened, raw = reading.profile("orthogonal-krylov"), reading.profile("krylov")
+    saved, command = reading.saved(whole=False)
+    if not saved or len(own := saved.tables["exact.raw"][:20]) < 20:
+        raise NotRunError(command)
+    scale = saved.problem.value_norm
     units = {"policy_error": 1.0, "projection_error": scale, "td_error": scale}
-    gap = np.max([np.abs(own[column] - other[column]) / unit for column, unit in units.items()])
+    gap = np.max([np.abs(own[key] - whitened[:20][key]) / unit for key, unit in units.items()])
     require_values(gap)
-    stable = count(whitened, verdict="stable"), count(raw, verdict="stable")
     return Finding(
-        # An undecided raw basis is not known to be unstable.
-        [stable[0] >= 0.9 * D_MAX, count(raw, verdict="unstable") >= 0.9 * D_MAX, gap <= SAME],
-        f"stable at {stable[0]} and at {stable[1]} of {D_MAX}; errors agree within "
-        f"{np.maximum(gap, PRINTED):.0e} (of ‖Q‖, for the value errors)",
+        [
+            _share(whitened, "stable").at_least(0.9),
+            _share(raw, "unstable").at_least(0.9),
+            gap <= SAME,
+        ],
+        f"orthogonal stable at {_tally(whitened, 'stable')}, raw unstable at "
+        f"{_tally(raw, 'unstable')}; errors agree within {max(gap, PRINTED):.0e}",
     )
+
+
+def each_reading(judge: Callable[[Reading], Finding], more: str = "") -> dict[str, Judge]:
+    def under(goal: str, ties: str, runs: Runs) -> Finding:
+        return judge(Reading(runs, goal, ties))
+
+    return {f"{goal}/{ties}{more}": partial(under, goal, ties) for goal, ties in READINGS}
+
+
+SECTION = "5, Figure 2"
+CLAIMS = (
+    Claim(
+        "The Schur and safe Laplacian bases are consistently stable",
+        SECTION,
+        "stable at every d up to n; under readings other than ours, past d = 40 at every 16th",
+        each_reading(_always_stable),
+    ),
+    Claim(
+        "The Schur basis has low error, and with enough features is fully expressive",
+        SECTION,
+        "policy error at most 0.25 for 5 ≤ d ≤ 40; TD error below 1e-6 of ‖Q‖ at d = n",
+        each_reading(_schur_is_accurate),
+    ),
+    Claim(
+        "The safe Laplacian loses accuracy that no more features recover",
+        SECTION,
+        "TD error above 10% of ‖Q‖ with all of its features",
+        each_reading(_safe_laplacian_never_recovers),
+    ),
+    Claim(
+        "The successor SVD has low error, but is unstable for most small d",
+        SECTION,
+        "policy error at most 0.05 for d ≤ 40; unstable for over half of the small d, read as "
+        "d ≤ 10 and as d ≤ 40",
+        {
+            name: judge
+            for d in SMALL_D
+            for name, judge in each_reading(
+                partial(_successor_is_accurate_but_unstable, d), f"/d ≤ {d}"
+            ).items()
+        },
+    ),
+    Claim(
+        "The Krylov basis and its orthogonalisation have equal errors, but differ in stability",
+        SECTION,
+        "the orthogonal stable and the raw unstable, each for 90% of d ≤ 40; for d ≤ 20 errors "
+        "within 1e-6 (of ‖Q‖, for value errors), the raw basis scored from its own columns",
+        each_reading(_krylov_bases_differ_in_stability),
+    ),
+)
 
 
 def sensitivity(runs: Runs) -> str:
@@ -100,29 +193,3 @@ def _stable_count(rows: Frame) -> str:
     stable, undecided = (count(rows, verdict=verdict) for verdict in ("stable", "undecided"))
     counts = f"{stable}, and {undecided} undecided" if undecided else str(stable)
     return counts if len(rows) else "not run"
-
-
-CLAIMS = (
-    Claim("Schur and the safe Laplacian are stable", "at every d", _always_stable),
-    Claim(
-        "Schur has low error, and is fully expressive with enough features",
-        "policy error at most 0.25 for 5 ≤ d ≤ 40; TD error below 1e-6 of ‖Q‖ at d = n",
-        _schur_is_accurate,
-    ),
-    Claim(
-        "The safe Laplacian never recovers",
-        "TD error above 10% of ‖Q‖ with all of its features",
-        _safe_laplacian_never_recovers,
-    ),
-    Claim(
-        "The successor SVD is accurate, but unstable",
-        "policy error at most 0.05, and unstable for over half of d ≤ 40",
-        _successor_is_accurate_but_unstable,
-    ),
-    Claim(
-        "The two Krylov bases differ in stability alone",
-        "stable for at least 90%, and at most 10%, of d ≤ 40; equal errors (within 1e-6) for "
-        "d ≤ 20, with the raw basis scored from its own columns",
-        _krylov_bases_differ_in_stability,
-    ),
-)

@@ -11,7 +11,7 @@ from stablerep.exceptions import NoConvergenceError
 from stablerep.linalg.geometry import orthonormalise
 from stablerep.pipeline.frames import Columns, Row
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
-from stablerep.pipeline.spec import MethodsSpec, Seed
+from stablerep.pipeline.spec import MethodsSpec, Positive, Seed
 from stablerep.pipeline.stage import Result
 from stablerep.pipeline.text import aligned, number, share
 from stablerep.problems.problem import Problem
@@ -28,6 +28,7 @@ TABLES = {
 
 
 class Spec(MethodsSpec):
+    d_step: Positive = 1  # score d_max, and each d this far below the last
     seed: Seed = 0
 
 
@@ -40,13 +41,13 @@ class Scored(NamedTuple):
 def run(problem: Problem, spec: Spec, runner: Runner) -> Result:
     size = runner.cap(problem, "d_max", spec.d_max)
     use_sparse(problem, size, spec.solver)  # refuses what is too large before any work starts
-    work = Work(score_method, (problem, size, spec.solver, spec.seed), spec.methods)
+    work = Work(score_method, (problem, size, spec.d_step, spec.solver, spec.seed), spec.methods)
     results = dict(zip(spec.methods, runner.run([work])[0], strict=True))
     scored: dict[str, Scored] = runner.sift(results)
     rows: list[Row] = []
     for method, result in results.items():
         if isinstance(result, NoConvergenceError):
-            rows += [_empty(method, d, str(result)) for d in range(1, size + 1)]
+            rows += [_empty(method, d, str(result)) for d in range(size, 0, -spec.d_step)[::-1]]
         rows += scored[method].rows if method in scored else []
     tables = {"exact": rows, "exact.raw": [row for s in scored.values() for row in s.raw_rows]}
     bases = {method: result.features for method, result in scored.items()}
@@ -55,21 +56,22 @@ def run(problem: Problem, spec: Spec, runner: Runner) -> Result:
 
 
 def score_method(
-    problem: Problem, size: int, solver: str, seed: int, method: str
+    problem: Problem, size: int, step: int, solver: str, seed: int, method: str
 ) -> Scored | Failure:
     if isinstance(basis := attempt(decompose, problem, method, size, solver, seed), Failure):
         return basis
-    rows = score(problem, method, basis, size)
+    rows = score(problem, method, basis, size, step)
     return Scored(basis.features, rows, _score_raw(problem, method, basis))
 
 
-def score(problem: Problem, method: str, basis: Basis, size: int) -> list[Row]:
-    """Return the rows for d = 1 … size. Verdicts are of the features, errors of their span."""
-    ranks = sorted({basis.rank(d) for d in range(1, size + 1)} - {0})
+def score(problem: Problem, method: str, basis: Basis, size: int, step: int = 1) -> list[Row]:
+    """Return the rows for d up to size. Verdicts are of the features, errors of their span."""
+    sizes = range(size, 0, -step)[::-1]
+    ranks = sorted({basis.rank(d) for d in sizes} - {0})
     verdicts = nested_stability(problem, basis.features, ranks) if ranks else {}
     errors = nested_errors(problem, basis.columns, ranks) if ranks else {}
     rows = []
-    for d in range(1, size + 1):
+    for d in sizes:
         row = _empty(method, d, basis.note(d))
         if rank := basis.rank(d):
             row |= {"verdict": verdicts[rank].verdict, "margin": verdicts[rank].margin}
@@ -104,7 +106,7 @@ def _summary(scored: dict[str, Scored], size: int) -> str:
     table = [["method", "stable", "undecided", f"at d = {size}", "policy error", "TD error/‖Q‖"]]
     for method, result in scored.items():
         verdicts, last = [row["verdict"] for row in result.rows], result.rows[-1]
-        counts = f"{verdicts.count('stable')} of {size}", str(verdicts.count("undecided"))
+        counts = f"{verdicts.count('stable')} of {len(verdicts)}", str(verdicts.count("undecided"))
         errors = number(last.get("policy_error"), ".2f"), share(last.get("relative_td_error"))
         table.append([method, *counts, last["verdict"], *errors])
     return aligned(table)

@@ -1,57 +1,70 @@
 """`sgd`: features learned by gradient descent, scored over training (Appendix C.4)."""
 
-import math
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from stablerep.experiments.sgd import compute, figures
-from stablerep.learning.recipes import PAPER_RECIPES
+from stablerep.learning.recipes import PAPER_RECIPES, RECIPES
 from stablerep.pipeline.claims import SEEDS, Claim, Finding, NotRunError, Runs, require_values
 from stablerep.pipeline.frames import count, median, where
+from stablerep.pipeline.intervals import Interval, median_interval, share_interval
 from stablerep.pipeline.stage import Plot, Stage
 from stablerep.pipeline.text import number, share
 
+READINGS = {"no biases": "", "biases": "biases"}  # each with its folder
 
-def _learns(method: str, runs: Runs) -> Finding:
-    saved = runs.single("")
+
+def _learns(method: str, folder: str, runs: Runs) -> Finding:
+    saved = runs.single(folder)
     final = where(saved.table, method=method, step=saved.spec.steps)
     known = where(saved.tables["sgd.reference"], method=method)
     random, aim = where(known, basis="random"), known[known["basis"] != "random"]
-    if len(final) < SEEDS or not len(aim):
-        raise NotRunError(f"`stablerep sgd`, with {SEEDS} seeds or more")
+    if min(len(final), len(random)) < SEEDS or not len(aim):
+        arguments = f"pipelines/{folder}.yaml" if folder else f"--seeds {SEEDS}"
+        raise NotRunError(f"`stablerep sgd {arguments}`")
     stable = count(final, whitened_verdict="stable")
+    chance = share_interval(stable, len(final))
     # A run that diverged is worse than any other, and is not left out.
-    learned = float(np.median(np.nan_to_num(final["invariance_error"], nan=np.inf)))
-    start, end = median(random["invariance_error"]), median(aim["invariance_error"])
-    require_values(start, end)
-    closed = (start - learned) / (start - end) if start > end else math.nan
-    ours, exact = (number(median(rows["policy_error"]), ".2f") for rows in (final, aim))
+    learned = np.nan_to_num(final["invariance_error"], nan=np.inf)
+    start, (end,) = random["invariance_error"], aim["invariance_error"]
+    require_values(*start, end)
+
+    def closed(error: float, initial: float) -> float:
+        return float((initial - error) / (initial - end)) if initial > end else -np.inf
+
+    after, before = median_interval(learned), median_interval(start)
+    gain = Interval(closed(after.high, before.low), closed(after.low, before.high))
+    middle, ours, exact = median(learned), median(final["policy_error"]), aim["policy_error"][0]
     return Finding(
-        [10 * stable >= 9 * len(final), closed >= 0.5],
-        f"{stable} of {len(final)} stable; median invariance error {learned:.2f} closes "
-        f"{number(closed, '.0%')} of the gap from {start:.2f} to {end:.2f}; policy error {ours} "
-        f"(exact basis {exact}); TD error {share(median(final['relative_td_error']))} of ‖Q‖",
+        [chance.at_least(0.9), gain.at_least(0.5)],
+        f"{stable} of {len(final)} stable {chance:.0%}; median invariance error {middle:.2f} "
+        f"closes {closed(middle, median(start)):.0%} {gain:.0%} of the gap from "
+        f"{median(start):.2f} to {end:.2f}; policy error {number(ours, '.2f')} (exact basis "
+        f"{number(exact, '.2f')}); TD error {share(median(final['relative_td_error']))} of ‖Q‖",
     )
+
+
+def _required(folder: str) -> dict[str, Any]:
+    paper = compute.Spec().model_dump(include={"d", "batch", "steps"})
+    change = {"biases": folder == "biases"}
+    return paper | {"recipes": {m: RECIPES[m].model_dump() | change for m in PAPER_RECIPES}}
 
 
 CLAIMS = [
     Claim(
-        f"Gradient descent finds nearly invariant, stable features: {method.title()} objective",
-        "whitened stable for 9 of 10 seeds; closes half the gap in invariance error from random "
-        "features to the exact basis",
-        partial(_learns, method),
+        f"A network that predicts {aim} learns approximately invariant, stable features",
+        "5, Figure 4",
+        "stable once whitened for 90% of seeds; the median closes half the gap in invariance "
+        "error from random features to the exact basis",
+        {reading: partial(_learns, method, folder) for reading, folder in READINGS.items()},
     )
-    for method in PAPER_RECIPES
+    for method, aim in (("schur", "its next features (Schur)"), ("krylov", "rewards (Krylov)"))
 ]
 PLOTS = {
     "figure4": Plot(figures.figure4, "Figure 4. The paper's two gradient recipes."),
     "recipes": Plot(figures.recipes, "Those, and two that learn from a log alone.", "recipes"),
     "ablation": Plot(figures.recipes, folder="ablation"),
 }
-PAPER = compute.Spec().model_dump(
-    include={"d": True, "batch": True, "steps": True, "recipes": set(PAPER_RECIPES)}
-)
-STAGE = Stage(
-    "sgd", compute.Spec, compute.run, compute.TABLES, PLOTS, CLAIMS, required=lambda folder: PAPER
-)
+STAGE = Stage("sgd", compute.Spec, compute.run, compute.TABLES, PLOTS, CLAIMS, required=_required)

@@ -4,36 +4,53 @@ from typing import Any
 
 import numpy as np
 
-from stablerep.experiments.exact.claims import D_MAX
+from stablerep.experiments.exact.claims import D_MAX, Reading, each_reading
 from stablerep.experiments.td import compute, figures
 from stablerep.experiments.td.algorithms import SWEEPS, other_algorithms
-from stablerep.pipeline.claims import Claim, Finding, NotRunError, Runs
-from stablerep.pipeline.frames import count, where
+from stablerep.pipeline.claims import SEEDS, Claim, Finding, NotRunError, Runs
+from stablerep.pipeline.frames import Frame, count, where
+from stablerep.pipeline.intervals import share_interval
 from stablerep.pipeline.stage import Plot, Stage
 from stablerep.pipeline.text import markdown, plain
 from stablerep.representations import TABLE_1
 
-PLACES = {"": "", "baird": " on Baird's example"}  # by folder
 MOST_LISTED = 20
 
 
-def _theory_matches_practice(runs: Runs) -> Finding:
-    own = runs.single("").table
-    covered = set(where(own, update="expected")[["method", "d"]].tolist())
+def _theory_matches_practice(reading: Reading) -> Finding:
+    saved, folder = reading.find("", "td-sensitivity")
+    command = f"`stablerep td{folder and f' pipelines/{folder}.yaml'}`, with its default settings"
     wanted = {(method, d) for method in TABLE_1 if method != "pvf" for d in range(1, D_MAX + 1)}
-    if not (wanted <= covered and count(own, update="sampled")):
-        raise NotRunError("`stablerep td`, with its default methods and sizes")
-    parts, words = {"expected": True, "sampled": True}, []
-    for folder in filter(runs.single, PLACES):
-        for update in parts:
-            agree = compute.agrees(where(runs.single(folder).table, update=update))
-            parts[update] &= bool(agree.all())
-            words.append(f"{agree.sum()} of {len(agree)} {update} runs{PLACES[folder]}")
-    return Finding(list(parts.values()), ", ".join(words) + " agree")
+    if not saved or wanted - set(where(saved.table, update="expected")[["method", "d"]].tolist()):
+        raise NotRunError(command)
+    agree, settled, runs, words = _tally(saved.table, "expected")
+    parts: list[bool | None] = [agree == settled and (settled == runs or None)]
+    if folder:
+        return Finding(parts, words)
+    agree, settled, runs, more = _tally(saved.table, "sampled")
+    if saved.spec.bases is not None or runs < SEEDS:  # chosen bases say nothing of the others
+        raise NotRunError(command)
+    chance = share_interval(agree, settled)
+    return Finding(
+        [*parts, chance.at_least(0.9)], f"{words}; {more}; share that agree {chance:.0%}"
+    )
+
+
+def _tally(rows: Frame, update: str) -> tuple[int, int, int, str]:
+    """Count the runs that agree, that settle and that test a verdict, and put that in words."""
+    undecided = count(rows, update=update, verdict="undecided")
+    rows = where(rows[rows["verdict"] != "undecided"], update=update)
+    agree, unsettled = int(compute.agrees(rows).sum()), count(rows, outcome="inconclusive")
+    words = (
+        f"of {len(rows)} {update} runs {agree} agree, {len(rows) - agree - unsettled} disagree "
+        f"and {unsettled} are inconclusive"
+    )
+    words += f" ({undecided} undecided bases aside)" if undecided else ""
+    return agree, len(rows) - unsettled, len(rows), words
 
 
 def _disagreements(runs: Runs) -> str:
-    rows = np.concatenate([runs.single(folder).table for folder in PLACES])
+    rows = np.concatenate([runs.single(folder).table for folder in ("", "baird")])
     if not len(rows := rows[~compute.agrees(rows)]):
         return ""
     table = [["basis", "update", "verdict", "outcome", "why"]]
@@ -41,7 +58,7 @@ def _disagreements(runs: Runs) -> str:
         basis = f"{plain(row['method'])}, d = {row['d']:.0f}"
         table.append([basis, row["update"], row["verdict"], row["outcome"], _why(row)])
     more = f"\nThe td.csv files hold all {len(rows)}.\n" if len(rows) > MOST_LISTED else ""
-    return f"## TD runs that do not agree with their verdict\n\n{markdown(table)}{more}"
+    return f"## TD runs that do not confirm their verdict\n\n{markdown(table)}{more}"
 
 
 def _why(row: Any) -> str:
@@ -70,14 +87,20 @@ PLOTS = {
     "td": Plot(figures.runs, "TD(0) runs against their verdicts."),
     "baird": Plot(figures.runs, "TD(0) on Baird's example, one transition at a time.", "baird"),
 }
-CRITERION = "every TD outcome agrees with its verdict"
+CLAIM = Claim(
+    "The theoretical conditions match stability in practice",
+    "5",
+    "on each basis with d ≤ 40, expected TD(0) does what the verdict says; under our reading so "
+    "do 90% of the sampled runs that settle, on bases drawn at random",
+    each_reading(_theory_matches_practice),
+)
 STAGE = Stage(
     "td",
     compute.Spec,
     compute.run,
     {"td": compute.COLUMNS},
     PLOTS,
-    [Claim("Theory matches practice", CRITERION, _theory_matches_practice)],
+    [CLAIM],
     lambda runs: "\n".join(filter(None, [_disagreements(runs), other_algorithms(runs)])),
     _required,
 )

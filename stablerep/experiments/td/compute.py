@@ -13,10 +13,11 @@ from stablerep.analysis.simulation.run import Outcome, Run, Schedule, Trial
 from stablerep.arrays import Mask, Matrix, Vector
 from stablerep.exceptions import InputError
 from stablerep.experiments.exact import compute as exact
+from stablerep.experiments.td.schedule import suited
 from stablerep.linalg.geometry import inner, norm
 from stablerep.pipeline.frames import Columns, Frame, Row, count, groups
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
-from stablerep.pipeline.spec import Draws, Method, Positive
+from stablerep.pipeline.spec import Draws, Method, MethodsSpec, Positive, Seed
 from stablerep.pipeline.stage import Result
 from stablerep.pipeline.text import aligned
 from stablerep.problems.model import Example
@@ -34,9 +35,8 @@ COLUMNS = Columns(
     keys="method update d",
     text="method verdict update outcome",
 )
-# Four stable bases and four unstable ones, whose margins 5,000 updates can show.
-BASES = [("laplacian", 10), ("safe-laplacian", 10), ("svd", 10), ("successor-svd", 20)]
-BASES += [("schur", 21), ("krylov", 21), ("orthogonal-krylov", 2), ("orthogonal-krylov", 21)]
+FIXED_STEP, FIXED_BATCH = 0.3, 1_000_000  # for the algorithms that have no rule to derive them
+DRAWS = 8  # bases per method for TD(0), which gives its claim over 40 runs; the others are slower
 
 
 class Choice(Block):
@@ -45,9 +45,15 @@ class Choice(Block):
 
 
 class Sampled(Block):
-    batch: Draws = 1_000_000
-    step_size: Annotated[Real, Field(gt=0)] = 0.3
+    batch: Draws | None = None  # None suits it to each basis
+    step_size: Annotated[Real, Field(gt=0)] | None = None
     updates: Annotated[Whole, Field(ge=1, le=10_000_000)] = 5_000
+
+    def schedule(self, simulator: Simulator, trial: Trial) -> Schedule:
+        step_size, batch = FIXED_STEP, FIXED_BATCH
+        if simulator is TD_0:
+            step_size, batch = suited(trial.problem, trial.features, self.step_size)
+        return Schedule(self.step_size or step_size, self.batch or batch, self.updates)
 
 
 class SampledExample(Sampled):
@@ -61,10 +67,12 @@ class Streams(Sampled):
     step_size: Annotated[Real, Field(gt=0)] = 0.01
 
 
-class Spec(exact.Spec):
+class Spec(MethodsSpec):
+    seed: Seed = 0
     algorithm: Annotated[str, AnyCase] = "td"
     trace: Chance = 0.0
-    bases: list[Choice] = [Choice(method=method, d=d) for method, d in BASES]
+    bases: list[Choice] | None = None  # those to sample; None draws them
+    draws: Positive | None = None  # per method
     sampled: Sampled = Sampled()
     streams: Streams = Streams()
     example: SampledExample = SampledExample()
@@ -78,11 +86,18 @@ class Spec(exact.Spec):
     def simulator(self) -> Simulator:
         return find_simulator(self.algorithm, self.trace)
 
-    def schedule(self, example: bool) -> Schedule:
+    def sampling(self, example: bool) -> Sampled:
         """Return the settings of sampled runs. A fit needs a large batch, even on an example."""
         step, streams = (self.example,) * 2 if example else (self.sampled, self.streams)
-        keys = {"step": step, "streams": streams, "fit": self.sampled}[self.simulator.batch]
-        return Schedule(keys.step_size, keys.batch, keys.updates)
+        return {"step": step, "streams": streams, "fit": self.sampled}[self.simulator.batch]
+
+    def sampled_sizes(self, method: str, size: int) -> list[int]:
+        """Return the d that are listed for a method, or else drawn evenly from 1 … size."""
+        if self.bases is not None:
+            return sorted({min(choice.d, size) for choice in self.bases if choice.method == method})
+        draws = self.draws or (DRAWS if self.simulator is TD_0 else 1)
+        order = generator(self.seed, "td", method).permutation(size) + 1
+        return sorted(order[:draws].tolist())
 
 
 def curve_name(row: Any) -> str:
@@ -91,15 +106,14 @@ def curve_name(row: Any) -> str:
 
 def run(problem: Problem, spec: Spec, runner: Runner) -> Result:
     size = runner.cap(problem, "d_max", spec.d_max)
-    custom = spec.bases != Spec().bases
-    # A textbook example is about its own features, so those are what is sampled on it.
-    choices = [] if problem.example and not custom else spec.bases
-    if custom and any(c.method not in spec.methods or c.d > size for c in choices):
+    if any(choice.method not in spec.methods or choice.d > size for choice in spec.bases or []):
         runner.tell("bases are sampled only for the methods that run, and up to d_max.")
+    # A textbook example is about its own features, so those are what is sampled on it.
+    own_only = problem.example and spec.bases is None and spec.draws is None
     works = []
     for method in spec.methods:
-        chosen = sorted({min(choice.d, size) for choice in choices if choice.method == method})
-        arguments = problem, size, spec.solver, spec.seed, chosen, spec.schedule(example=False)
+        chosen = [] if own_only else spec.sampled_sizes(method, size)
+        arguments = problem, size, spec.solver, spec.seed, chosen, spec.sampling(example=False)
         works.append(Work(run_method, (*arguments, spec.algorithm, spec.trace), [method]))
     results = {m: unit for m, (unit,) in zip(spec.methods, runner.run(works), strict=True)}
     rows = [row for own in runner.sift(results).values() for row in own]
@@ -118,7 +132,7 @@ def run_method(
     solver: str,
     seed: int,
     chosen: list[int],
-    schedule: Schedule,
+    sampling: Sampled,
     algorithm: str,
     trace: float,
     method: str,
@@ -137,7 +151,7 @@ def run_method(
             rng, rank = generator(seed, "td", method, row["d"]), trial.features.shape[1]
             # A random start, as far from zero as Q is, has a part along every direction.
             start = rng.standard_normal(rank) * (norm(problem.xi, problem.values) or 1.0)
-            rows.append(row | _sample(simulator, trial, start / np.sqrt(rank), schedule, rng))
+            rows.append(row | _sample(simulator, trial, start / np.sqrt(rank), sampling, rng))
     return rows
 
 
@@ -170,7 +184,7 @@ def _judge(problem: Problem, features: Matrix, algorithm: str, trace: float) -> 
 
 def _run_example(problem: Problem, example: Example, spec: Spec) -> Iterator[Row]:
     """Run the example's own features, and the same span whitened, from the same start values."""
-    own, simulator, schedule = example.features, spec.simulator, spec.schedule(example=True)
+    own, simulator, sampling = example.features, spec.simulator, spec.sampling(example=True)
     whitened = own @ project_model(problem, own).operator.transform
     starts = example.start, inner(problem.xi, whitened, own @ example.start)
     names = "example", "example-whitened"
@@ -179,12 +193,13 @@ def _run_example(problem: Problem, example: Example, spec: Spec) -> Iterator[Row
         row, rng = row | {"method": name}, generator(spec.seed, "td", name)
         moving = np.linalg.svd(features)[2][: row["rank"]].T  # no update moves the other weights
         yield row | _ending("expected", simulator.expected(trial.within(moving)))
-        yield row | _sample(simulator, trial, start, schedule, rng)
+        yield row | _sample(simulator, trial, start, sampling, rng)
 
 
 def _sample(
-    simulator: Simulator, trial: Trial, start: Vector, schedule: Schedule, rng: np.random.Generator
+    simulator: Simulator, trial: Trial, start: Vector, sampling: Sampled, rng: np.random.Generator
 ) -> Row:
+    schedule = sampling.schedule(simulator, trial)
     found = simulator.sampled(trial, start, schedule, rng)
     return _ending("sampled", found) | {"batch": schedule.batch}
 

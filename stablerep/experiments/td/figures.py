@@ -1,16 +1,20 @@
 """Error curves of real runs."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
 
 from stablerep.algorithms import ALGORITHMS
+from stablerep.arrays import Vector
 from stablerep.experiments.td.compute import agrees, curve_name
-from stablerep.pipeline.frames import where
+from stablerep.pipeline.frames import count, where
 from stablerep.pipeline.saved import Saved
-from stablerep.pipeline.style import canvas, legend_below, log_scale, look
+from stablerep.pipeline.style import canvas, legend_below, log_scale, look, power_of_ten
 from stablerep.pipeline.text import share
 
 SHOWN = 1e-6, 1e10
+MOST_NAMED = 10  # past this many bases, the legend names only the methods
 
 
 def runs(td: Saved) -> Figure | None:
@@ -19,23 +23,37 @@ def runs(td: Saved) -> Figure | None:
     algorithm = ALGORITHMS[td.spec.algorithm].title.format(trace=td.spec.trace)
     title = f"{algorithm} on {td.problem.name}: solid if the verdict is stable, dashed if not"
     figure = canvas(title, 11, 4.8)
+    crowded = count(td.table, update="sampled") > MOST_NAMED
     panels = list(figure.subplots(1, 2, sharey=True))
     for axes, update in zip(panels, ("expected", "sampled"), strict=True):
         rows = where(td.table, update=update)
         for row in rows:
             if curve_name(row) in curves:
                 updates, distances = curves[curve_name(row)]
-                quality = row["relative_td_error"]
-                label = f"{row['method']}, d = {row['d']:.0f}: {row['verdict']}"
-                label += "" if np.isnan(quality) else f", TD error {share(quality)} of ‖Q‖"
+                label = row["method"] if crowded else _label(row)
                 line = look(row["method"]) | {"ls": "-" if row["verdict"] == "stable" else "--"}
                 shown = np.clip(distances, SHOWN[0] / 1e3, SHOWN[1] * 1e3)
-                axes.plot(updates, shown, markevery=0.12, label=label, **line)
-        setting = f", batch {rows['batch'][0]:,.0f}" if update == "sampled" and len(rows) else ""
-        score = f"{agrees(rows).sum()} of {len(rows)} runs as predicted"
-        axes.set(title=f"{update.capitalize()} updates{setting}: {score}", xlabel="updates")
+                axes.plot(
+                    updates, shown, markevery=0.12, label=label, lw=0.8 if crowded else None, **line
+                )
+        setting = _batches(rows["batch"]) if update == "sampled" and len(rows) else ""
+        unsettled = count(rows, outcome="inconclusive")
+        score = f"{agrees(rows).sum()} of {len(rows)} runs as predicted, {unsettled} inconclusive"
+        axes.set(title=f"{update.capitalize()} updates{setting}\n{score}", xlabel="updates")
         log_scale(axes, "x")
     log_scale(panels[0], "y")
     panels[0].set(ylabel="distance to the fixed point, relative to the start", ylim=SHOWN)
-    legend_below(figure, panels, 2)
+    legend_below(figure, panels, 7 if crowded else 2)
     return figure
+
+
+def _batches(sizes: Vector) -> str:
+    low, high = sizes.min(), sizes.max()
+    span = f"{low:,.0f}" if low == high else f"{power_of_ten(low)} to {power_of_ten(high)}"
+    return f", batch {span}"
+
+
+def _label(row: Any) -> str:
+    label = f"{row['method']}, d = {row['d']:.0f}: {row['verdict']}"
+    error = row["relative_td_error"]
+    return label if np.isnan(error) else f"{label}, TD error {share(error)} of ‖Q‖"

@@ -1,0 +1,6 @@
+# For `stablerep td`: expected TD(0) under each reading of sensitivity.yaml.
+folder: td-sensitivity
+bases: []
+sweep:
+  problem.goal: [continue, absorb, restart, terminate]
+  problem.target.ties: [uniform, first]

@@ -1,0 +1,39 @@
+"""What is known of a number, and whether that settles a comparison."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import bdtr, betaincinv
+
+from stablerep.arrays import Vector
+
+TAIL = 0.025  # on each side, for 95% confidence
+
+
+class Interval(NamedTuple):
+    low: float
+    high: float
+
+    def at_least(self, threshold: float) -> bool | None:
+        """None if the interval straddles the threshold."""
+        return True if self.low >= threshold else False if self.high < threshold else None
+
+    def __format__(self, style: str) -> str:
+        return f"[{self.low:{style}}, {self.high:{style}}]"
+
+
+def share_interval(hits: int, trials: int) -> Interval:
+    """Return the exact binomial interval of Clopper and Pearson (1934)."""
+    low = betaincinv(hits, trials - hits + 1, TAIL) if hits else 0.0
+    high = betaincinv(hits + 1, trials - hits, 1 - TAIL) if hits < trials else 1.0
+    return Interval(float(low), float(high))
+
+
+def median_interval(values: Vector) -> Interval:
+    """Return the k-th least and greatest value, for the largest k with P(Bin(n, ½) < k) ≤ TAIL.
+
+    That covers the median whatever the distribution is.
+    """
+    k = np.count_nonzero(bdtr(np.arange(len(values)), len(values), 0.5) <= TAIL)
+    padded = np.r_[-np.inf, np.sort(values), np.inf]
+    return Interval(float(padded[k]), float(padded[-1 - k]))
