@@ -12,13 +12,13 @@ from stablerep.algorithms.finding import Finding as Finding
 from stablerep.analysis.accuracy import Errors as Errors
 from stablerep.analysis.accuracy import span_errors
 from stablerep.analysis.check import Check as Check
-from stablerep.analysis.check import diagnose
 from stablerep.analysis.health import Health as Health
 from stablerep.analysis.health import health as health
 from stablerep.analysis.invariance import invariance_bounds as invariance_bounds
 from stablerep.analysis.monitor import Monitor as Monitor
 from stablerep.analysis.remedies import Remedy as Remedy
 from stablerep.analysis.repair import repair_model, stabilising_transform
+from stablerep.analysis.wide import judge
 from stablerep.arrays import Array, Matrix
 from stablerep.exceptions import InputError as InputError
 from stablerep.exceptions import NoConvergenceError as NoConvergenceError
@@ -30,9 +30,10 @@ from stablerep.learning.training import Budget
 from stablerep.linalg.inertia import Verdict as Verdict
 from stablerep.problems.batch import COLUMNS, Batch, checked_discount
 from stablerep.problems.problem import Problem as Problem
-from stablerep.projection.data import project_batch
-from stablerep.projection.model import project_model
+from stablerep.projection.data import narrow, project_batch
+from stablerep.projection.model import project_any_width, project_model
 from stablerep.projection.projection import Projection
+from stablerep.projection.wide import WideSystem
 from stablerep.readers.load import load_problem as load_problem
 from stablerep.representations import METHODS, decompose
 
@@ -100,6 +101,8 @@ def check(
 ) -> Check:
     """Will expected TD(0) diverge on these features? Bad input raises `InputError`.
 
+    Features may be SciPy sparse.
+
     With a model: `check(phi, problem=problem)`, for `phi` of shape (n, d), or (S, d) to predict
     V. A `discount` replaces the problem's, and leaves its target policy and rewards as they are.
 
@@ -118,7 +121,7 @@ def check(
         raise InputError("the bootstrap resamples transitions. With a problem there are none.")
     rows = dict(zip(COLUMNS, (reward, terminated, continuation, weight, episode), strict=True))
     projection = _project(phi, next_phi, problem, discount, rank_tol, **rows)
-    return diagnose(projection, algorithm, trace, bootstrap, seed)
+    return judge(projection, algorithm, trace, bootstrap, seed)
 
 
 def stabilise(
@@ -134,7 +137,7 @@ def stabilise(
     if keywords.pop("algorithm", "td") != "td" or keywords.pop("trace", 0):
         raise InputError("stabilise repairs TD(0) only. Leave out `algorithm` and `trace`.")
     used = {name: value for name, value in keywords.items() if name not in ("bootstrap", "seed")}
-    transform = stabilising_transform(_project(phi, next_phi, **used), reduce)
+    transform = stabilising_transform(narrow(_project(phi, next_phi, **used)), reduce)
     if transform.note:
         warnings.warn(transform.note, stacklevel=2)
     return transform.matrix
@@ -153,7 +156,8 @@ def repair(
             "repair takes a Problem, its features and `rank_tol`. From data alone, or to reduce, "
             "call stabilise(phi, next_phi, discount=γ)."
         )
-    return repair_model(project_model(problem, phi, rank_tol))[1].modelled.features
+    repaired: Array = repair_model(project_model(problem, phi, rank_tol))[1].modelled.features
+    return repaired
 
 
 def errors(problem: Problem, phi: ArrayLike, *, rank_tol: float | None = None) -> Errors:
@@ -171,7 +175,7 @@ def _project(
     discount: float | None = None,
     rank_tol: float | None = None,
     **columns: ArrayLike | None,
-) -> Projection:
+) -> Projection | WideSystem:
     for name in columns.keys() - COLUMNS:
         raise TypeError(f"unexpected keyword argument '{name}'. {suggest(name, COLUMNS)}")
     if problem is None:
@@ -182,4 +186,4 @@ def _project(
         raise InputError("give either a problem or transitions (next_phi and the rest), not both.")
     if discount is not None:
         problem = replace(problem, discount=checked_discount(discount))
-    return project_model(problem, phi, rank_tol)
+    return project_any_width(problem, phi, rank_tol)

@@ -6,13 +6,15 @@ under the target policy π, ξ is the data distribution over pairs and Ξ = diag
 refer to Ghosh and Bellemare, "Representations for Stable Off-Policy Reinforcement Learning" (2020).
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-import scipy.sparse
 from numpy.typing import NDArray
+from scipy.sparse import csr_array, issparse, safely_cast_index_arrays
 
+from stablerep import limits
 from stablerep.exceptions import InputError
 from stablerep.tolerances import EPS
 
@@ -24,6 +26,7 @@ Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
 Array: TypeAlias = NDArray[Any]
 Sparse: TypeAlias = Any  # a SciPy sparse array; SciPy ships no types
+Features: TypeAlias = Any  # rows of features: a NumPy array, or a SciPy array in CSR format
 Operator: TypeAlias = Callable[[Matrix], Matrix]
 
 
@@ -40,16 +43,41 @@ def numbers(values: object, name: str) -> Array:
 
 def narrowed(table: Sparse) -> Sparse:
     """Return a CSR table with 32-bit indices. Large products wait on memory, so they run faster."""
-    parts = table.data, *scipy.sparse.safely_cast_index_arrays(table, np.int32)
-    return scipy.sparse.csr_array(parts, shape=table.shape)
+    parts = table.data, *safely_cast_index_arrays(table, np.int32)
+    return csr_array(parts, shape=table.shape)
 
 
-def require_finite(array: Array, name: str, first_row: int = 0) -> None:
+def sparse_or_numbers(values: Any, name: str) -> Features:
+    """Return `values` as `numbers` does, but leave a sparse matrix sparse."""
+    if not issparse(values):
+        return numbers(values, name)
+    numbers(np.zeros(0, values.dtype), name)
+    if values.ndim != 2:
+        return dense(values, name)
+    # SciPy sums repeated entries in their own type, and in place.
+    rows = csr_array(values.astype(np.float64) if values.dtype.kind != "f" else values, copy=True)
+    rows.sum_duplicates()
+    return rows
+
+
+def dense(features: Features, use: str) -> Array:
+    """Return features as a NumPy array, if they are that or are few enough to become it."""
+    if issparse(features):
+        what = f"{use} needs the sparse features as a dense array, whose entries"
+        limits.require(what, math.prod(features.shape), limits.DENSIFIED_ENTRIES, "Use fewer.")
+        features = features.toarray()
+    return np.asarray(features)
+
+
+def require_finite(array: Features, name: str, first_row: int = 0) -> None:
     """Refuse NaN and infinity, naming the place."""
-    if not np.isfinite(array).all():
-        place = np.argwhere(~np.isfinite(array))[0]
-        where = f"row {place[0] + first_row}" + (f", column {place[1]}" if len(place) > 1 else "")
-        raise InputError(f"{name} is {array[tuple(place)]} at {where}. Every value must be finite.")
+    if not np.isfinite(values := array.data if issparse(array) else array).all():
+        place = np.argwhere(~np.isfinite(values))[0]
+        value = values[tuple(place)]
+        if issparse(array):
+            place = np.array([axis[place[0]] for axis in array.tocoo().coords])
+        where = f"row {place[0] + first_row}" + (f", column {place[-1]}" if len(place) > 1 else "")
+        raise InputError(f"{name} is {value} at {where}. Every value must be finite.")
 
 
 def precision_of(dtype: np.dtype[Any]) -> float:

@@ -6,6 +6,8 @@ PAIRS = 5_000_000
 DENSE_PAIRS = 12_000
 FRONT = 12_000  # the order of the largest dense block in sparse LU factors
 COLUMNS = 4_096
+SPARSE_COLUMNS = 16_384  # past COLUMNS, by certificates alone, on one d × d matrix: 2.1 GB
+DENSIFIED_ENTRIES = 50_000_000  # of sparse features, for the few uses that need them dense
 BOOTSTRAP_COLUMNS = 1_024  # 64 blocks of (2d)² numbers each
 Q_LEARNING_ENTRIES = 100_000_000  # of next_phi (N, A, d), which is searched in memory
 TRACE_ENTRIES = 10_000_000  # streams × d, all of which every sampled update rewrites
@@ -20,3 +22,10 @@ def require(what: str, size: int, limit: int, remedy: str) -> None:
     """Refuse a size that is past its limit."""
     if size > limit:
         raise InputError(f"{what}: {size:,} is past the limit of {limit:,}. {remedy}")
+
+
+def require_columns(width: int, sparse: bool) -> None:
+    remedy = "" if sparse else f" Sparse features may have {SPARSE_COLUMNS:,}."
+    require(
+        "columns of phi", width, SPARSE_COLUMNS if sparse else COLUMNS, f"Is it transposed?{remedy}"
+    )

@@ -36,7 +36,7 @@ def rational(array):
     return fmpq_mat([[fmpq(x.numerator, x.denominator) for x in row] for row in array])
 
 
-def draw(seed):
+def draw(seed, form=np.asarray):
     """Return a case, judged by a model, by one batch or by merged monitors."""
     rng = np.random.default_rng(seed)
     rows, rank = rng.integers(2, 8), rng.integers(1, 5)
@@ -73,17 +73,19 @@ def draw(seed):
         moves[:, :reach] = rng.multinomial(4, np.full(reach, 1 / reach), 2 * rows) / 4
         case.next_phi = fractions(moves[:rows]) @ whole
         problem = cases.chain(moves, xi=np.r_[weight, 0 * weight], discount=discount)
-        case.found = check(stored, problem=problem)
+        case.found = check(form(stored), problem=problem)
         return case
     order = rng.permutation(np.tile(np.arange(rows), rng.choice([1, 1, 7, 500])))
     if route == 1:
         case.found = check(
-            stored[order], stored[rows + order], weight=weight[order], discount=discount
+            form(stored[order]), form(stored[rows + order]), weight=weight[order], discount=discount
         )
         return case
     monitors = [Monitor(discount), Monitor(discount)]
     for part in np.array_split(order, min(len(order), rng.integers(1, 6))):
-        monitors[rng.integers(2)].update(stored[part], stored[rows + part], weight=weight[part])
+        monitors[rng.integers(2)].update(
+            form(stored[part]), form(stored[rows + part]), weight=weight[part]
+        )
     case.found = monitors[0].merge(monitors[1]).check()
     return case
 
@@ -118,11 +120,11 @@ def truth(case):
     )
 
 
-def compare(seeds):
+def compare(seeds, form=np.asarray):
     """Count (key, decades, outcome), and list the seeds of wrong answers."""
     counts, wrong = Counter(), []
     for seed in seeds:
-        case = draw(seed)
+        case = draw(seed, form)
         for key, expected in zip(KEYS, truth(case)[1], strict=True):
             found = {"stable": True, "unstable": False, "undecided": None}.get(
                 getattr(case.found, key), getattr(case.found, key)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from numbers import Integral
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -11,12 +11,9 @@ from stablerep.algorithms import td
 from stablerep.exceptions import InputError
 from stablerep.linalg.inertia import Verdict
 from stablerep.projection.blocks import Blocks
-from stablerep.projection.data import sums_suffice
-from stablerep.projection.moments import GramSums, RunningQR
-from stablerep.projection.projection import DataSource, Projection
+from stablerep.projection.data import narrow, project_moments
+from stablerep.projection.projection import Projection
 from stablerep.seeds import generator
-
-M = TypeVar("M", GramSums, RunningQR)
 
 FEW_BLOCKS = 20  # with fewer, a share near 0 or 1 is often on the wrong side
 RESAMPLES = 10_000
@@ -41,18 +38,21 @@ def stable_share(
         raise InputError("the bootstrap needs at least two episodes, but there is one.")
     sums, stable, size = [factor.sums() for factor in factors], 0, len(factors)
 
-    def project(parts: list[M], counts: list[int]) -> Projection:
+    def project(parts: list[Any], counts: list[int]) -> Projection:
         first, *others = (k for k, count in enumerate(counts) if count)
         moments = parts[first].plus(parts[first], counts[first] - 1)
         for k in others:
             moments = moments.plus(parts[k], counts[k])
-        return replace(whole, source=DataSource(moments.totals), svd=moments.svd())
+        totals = replace(moments.totals, ending=True)  # whether γ may be 1 is settled already
+        return narrow(
+            project_moments(replace(moments, totals=totals), whole.discount, whole.rank_tol)
+        )
 
     draws = generator(seed, "bootstrap").multinomial(size, [1 / size] * size, resamples)
     for counts in draws.tolist():
-        if any(count and part.gram.any() for part, count in zip(sums, counts, strict=True)):
+        if any(count and not part.blank for part, count in zip(sums, counts, strict=True)):
             resample = project(sums, counts)
-            resample = resample if sums_suffice(resample) else project(factors, counts)
+            resample = resample if resample.sums_suffice() else project(factors, counts)
             stable += resample.verdict(td.given) is Verdict.STABLE
     notes = []
     if not blocks.by_episode:

@@ -37,9 +37,13 @@ def cautions(projection: Projection, survey: Survey | None) -> Iterator[str]:
                 f"the least stable direction, above all {', '.join(shares.named(f'{noun} '))}. "
                 "Fresh data may give another verdict, and so may resamples."
             )
-    if rows < enough:
+    yield from too_few_rows(rows, projection.rank)
+
+
+def too_few_rows(rows: int, rank: int) -> Iterator[str]:
+    if rows < ROWS_PER_RANK * rank:
         yield (
-            f"too few rows: {rows:,} for rank {projection.rank}. The verdict is for replaying "
+            f"too few rows: {rows:,} for rank {rank}. The verdict is for replaying "
             f"these rows; below about {ROWS_PER_RANK} rows per rank it says little about fresh "
             "data."
         )

@@ -68,12 +68,12 @@ class Check:
         return Check, tuple(vars(self).values())
 
     def to_dict(self, without: Sequence[str] = ()) -> dict[str, Any]:
-        """Return the findings as plain values for JSON, without the matrices and spectra."""
-        keys = [entry.name for entry in fields(self) if entry.repr and entry.name not in without]
-        plain = {key: _plain(getattr(self, key)) for key in [*keys, "weights"]}
-        return plain | (
-            {"remedies": list(map(_plain, self.remedies))} if "remedies" in plain else {}
-        )
+        """Return the findings as plain values for JSON, without the matrices and spectra.
+
+        The keys in `without` are not computed, and are None.
+        """
+        keys = [*(entry.name for entry in fields(self) if entry.repr), "weights"]
+        return {key: None if key in without else _plain(getattr(self, key), key) for key in keys}
 
 
 def diagnose(
@@ -90,14 +90,19 @@ def diagnose(
     batch = source.batch if isinstance(source, DataSource) else None
     if batch and not chosen.per_action:
         batch.require_one_next_action()
+    checked_resamples(bootstrap, seed, projection.dimension)
     finding = cache(lambda: chosen.judge(projection, float(trace)))
     if algorithm != "td" or trace:
         finding()  # it may need the rows, or refuse the source
     operator, verdict = projection.operator, projection.verdict(td.given)
-    survey = survey_rows(projection, batch) if batch else None
+    survey = None
+    if batch:
+        survey = survey_rows(
+            batch, operator.discount, operator.deciding_direction, operator.fixed_point
+        )
     share, caveats = None, list[str]()
-    if batch and checked_resamples(bootstrap, seed, batch.width):
-        empty = Blocks(batch.width, batch.episode is not None)
+    if batch and bootstrap:
+        empty = Blocks(batch.width, batch.episode is not None, batch.sparse)
         blocks = reduce(Blocks.with_rows, batch.chunks(), empty)
     if blocks and bootstrap:
         share, caveats = stable_share(blocks, projection, bootstrap, seed)
@@ -105,7 +110,9 @@ def diagnose(
     critical = cache(lambda: None if blocked else critical_discount(operator))
 
     def drivers() -> tuple[str, ...]:
-        return driving_pairs(projection) if projection.model else survey.drivers if survey else ()
+        if projection.model:
+            return driving_pairs(projection.model, operator.deciding_direction)
+        return survey.drivers if survey else ()
 
     later: dict[str, Callable[[], object]] = {
         "margin": lambda: operator.given.margin,
@@ -158,7 +165,9 @@ def _step_size(projection: Projection) -> float | None:
     return float((2 * values.real / np.abs(values) / np.abs(values)).min())
 
 
-def _plain(value: object) -> object:
+def _plain(value: Any, key: str = "") -> object:
+    if key == "remedies":
+        return list(map(_plain, value))
     if isinstance(value, Finding | Remedy):
         return {key: _plain(part) for key, part in vars(value).items()}
     return value.tolist() if isinstance(value, np.ndarray) else value

@@ -3,9 +3,9 @@
 from typing import Literal
 
 import numpy as np
+from scipy.sparse import diags_array, issparse
 
 from stablerep.algorithms import td
-from stablerep.linalg.geometry import inner
 from stablerep.linalg.inertia import Verdict, judge
 from stablerep.projection.model import unvisited_share
 from stablerep.projection.projection import Projection
@@ -43,7 +43,11 @@ def _blames_coverage(projection: Projection) -> bool:
     share, operator = uncovered_share(projection), projection.operator
     if not projection.model or not share:
         return share >= BLAMED_SHARE
-    problem, whitened = projection.model.problem, projection.model.features @ operator.transform
-    covered = inner(problem.xi, whitened, problem.step((problem.xi > 0)[:, None] * whitened))
+    problem, features = projection.model.problem, projection.model.features
+    whitening = operator.transform
+    if not issparse(features):  # dense ones are whitened first, which keeps more digits
+        features, whitening = features @ whitening, np.eye(operator.rank)
+    targets = problem.step(diags_array((problem.xi > 0) * 1.0) @ features)
+    covered = whitening.T @ (features.T @ (diags_array(problem.xi) @ targets)) @ whitening
     matrix = np.eye(operator.rank) - problem.discount * covered
     return judge(matrix, operator.whitened_error).verdict is Verdict.STABLE

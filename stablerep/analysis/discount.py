@@ -5,12 +5,17 @@ from functools import partial
 import numpy as np
 from scipy.optimize import brentq
 
+from stablerep.analysis.nyquist import first_crossing
 from stablerep.linalg.inertia import Verdict, eigentriples, judge
 from stablerep.projection.operator import ProjectedOperator
 from stablerep.tolerances import TIE
 
 # Bounds on one step of the march, as shares of the range that it covers.
 SHORTEST, LONGEST = 1 / 512, 1 / 8
+# Past this rank the march, at a dozen decompositions, is kept for when a sweep over frequencies
+# has missed something, as one decomposition just under its answer shows.
+MARCHED_RANK = 256
+JUST_UNDER = 1 - 1e-6
 
 
 def critical_discount(operator: ProjectedOperator) -> float | None:
@@ -25,12 +30,22 @@ def critical_discount(operator: ProjectedOperator) -> float | None:
     numerical_range = np.linalg.eigvalsh((induced + induced.T) / 2)[-1]
     if numerical_range * top <= 1:
         return None
-    values = np.linalg.eigvals(induced)
+    shared = operator.discount > 0.1  # or dividing by it would cost digits
+    values = (
+        (1 - operator.whitened.eigenvalues) / operator.discount
+        if shared
+        else np.linalg.eigvals(induced)
+    )
     largest = float(values.real[values.imag == 0].max(initial=0.0))
     singular = 1 / largest if largest * top > 1 else None
     low, high = float(1 / numerical_range), top if singular is None else singular * top
 
-    slope = operator.triangle @ induced @ operator.triangle.T  # −dA/dγ
+    if operator.rank > MARCHED_RANK:
+        found = first_crossing(operator, high)
+        if _margin(operator, found * JUST_UNDER) > 0:
+            return singular if found == high else found
+
+    slope = operator.unwhitened(induced)  # −dA/dγ
     safe, here = low * top, low
     while here <= high:
         matrix = operator.matrix(here)

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from stablerep.arrays import Array, Vector
+from stablerep.arrays import Array, Complex, Vector
 from stablerep.problems.batch import Batch
-from stablerep.projection.projection import Projection
+from stablerep.projection.projection import ModelSource
 
 NAMED = 3
 
@@ -58,20 +58,19 @@ class Survey:
     value_peak: float  # max |φ·θ*|, if there is a fixed point θ*
 
 
-def driving_pairs(projection: Projection) -> tuple[str, ...]:
-    problem = projection.modelled.problem
-    values: Array = projection.modelled.features @ projection.operator.deciding_direction
+def driving_pairs(model: ModelSource, direction: Complex) -> tuple[str, ...]:
+    problem, values = model.problem, model.features @ direction
     push = problem.xi * _push(values, problem.discount * problem.step(values))
     return Shares().add(push, problem.describe).named()
 
 
-def survey_rows(projection: Projection, batch: Batch) -> Survey:
-    direction, theta = projection.operator.deciding_direction, projection.operator.fixed_point
+def survey_rows(batch: Batch, discount: float, direction: Complex, theta: Vector | None) -> Survey:
+    """Read the rows along a direction of the weights, and at the fixed point θ."""
     parts = np.column_stack([direction.real, direction.imag])
     push, leverage, by_episode, peak = Shares(), {"row": Shares()}, Counter[Any](), 0.0
     for chunk in batch.chunks():
         values, targets = ((side @ parts) @ [1, 1j] for side in (chunk.phi, chunk.next_phi))
-        targets *= projection.discount
+        targets *= discount
         terms = np.abs(values) * (np.abs(values) + np.abs(targets))
         push.add(_push(values, targets), chunk.first.__add__)
         leverage["row"].add(terms, chunk.first.__add__)

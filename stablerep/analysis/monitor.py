@@ -6,7 +6,8 @@ from numpy.typing import ArrayLike
 
 from stablerep import limits
 from stablerep.analysis.bootstrap import checked_resamples
-from stablerep.analysis.check import Check, diagnose
+from stablerep.analysis.check import Check
+from stablerep.analysis.wide import judge
 from stablerep.exceptions import InputError
 from stablerep.problems.batch import Batch, checked_discount
 from stablerep.projection.blocks import BLOCKS, Blocks
@@ -27,7 +28,7 @@ class Monitor:
     ) -> None:
         self.discount, self.rank_tol = checked_discount(discount), checked_rank_tol(rank_tol)
         self.bootstrap, self.seed = checked_resamples(bootstrap, seed), seed
-        # Batches cannot be read again if sums turn out too coarse, so every digit is kept.
+        # Batches cannot be read again if sums turn out too coarse, so dense rows keep every digit.
         self._blocks: Blocks | None = None
 
     def update(
@@ -41,16 +42,17 @@ class Monitor:
         continuation: ArrayLike | None = None,
         episode: ArrayLike | None = None,
     ) -> None:
-        """Add rows (N, d), `next_phi` under the target policy. A refused batch adds nothing.
+        """Add rows (N, d), dense or sparse, with `next_phi` under the target policy.
 
-        An episode may span batches. The result has `weights` only if every batch has a `reward`.
+        A refused batch adds nothing. An episode may span batches. The result has `weights` only if
+        every batch has a `reward`.
         """
         columns = {"reward": reward, "terminated": terminated, "weight": weight, "episode": episode}
         batch = Batch.of(phi=phi, next_phi=next_phi, continuation=continuation, **columns)
         batch.require_one_next_action()
         labelled = episode is not None and batch.width <= limits.BOOTSTRAP_COLUMNS
         apart = checked_resamples(self.bootstrap, self.seed, batch.width) or labelled
-        empty = Blocks(batch.width, labelled, BLOCKS if apart else 1)
+        empty = Blocks(batch.width, labelled, batch.sparse, BLOCKS if apart else 1)
         self._blocks = reduce(Blocks.with_rows, batch.chunks(), self._fitting(empty))
 
     def merge(self, other: "Monitor") -> "Monitor":
@@ -85,7 +87,7 @@ class Monitor:
         if checked_resamples(bootstrap, seed, blocks.width) and blocks.most == 1:
             raise InputError("this monitor kept no blocks. Give it `bootstrap`, or `episode`.")
         projection = project_moments(blocks.total(), self.discount, self.rank_tol)
-        return diagnose(projection, algorithm, trace, bootstrap, seed, blocks)
+        return judge(projection, algorithm, trace, bootstrap, seed, blocks)
 
     def _fitting(self, new: Blocks) -> Blocks:
         """Return the blocks so far, which must be as wide as the new ones, or else those."""

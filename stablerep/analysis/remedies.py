@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.sparse import issparse
 
+from stablerep import limits
 from stablerep.algorithms import emphatic, td
 from stablerep.analysis.repair import reduced, repair_model
 from stablerep.arrays import Vector
@@ -69,7 +71,7 @@ def _emphatic(projection: Projection) -> Found:
 
 def _trace(projection: Projection) -> Found:
     """Come down from λ = 1 until stability is lost. The margin is not monotone in λ."""
-    if not _covered(projection):
+    if not (_covered(projection) and _densifiable(projection)):
         return None
     problem, operator, passed = projection.modelled.problem, projection.operator, []
     whitened = projection.modelled.features @ operator.transform
@@ -85,7 +87,7 @@ def _trace(projection: Projection) -> Found:
 
 
 def _extend(projection: Projection) -> Found:
-    if not _covered(projection) or _whitening_helps(projection):
+    if not (_covered(projection) and _densifiable(projection)) or _whitening_helps(projection):
         return None
     try:
         action, after = repair_model(projection)
@@ -101,7 +103,7 @@ def _reduce(projection: Projection) -> Found:
         transform = reduced(projection.operator).matrix
     except NoRepairError:
         return None
-    if not (model := projection.model):
+    if not (model := projection.model) or not _densifiable(projection):
         return transform.shape[1], None
     after = project_model(model.problem, model.features @ transform)
     return (after.rank, after.relative_error) if after.verdict(td.given) is Verdict.STABLE else None
@@ -110,9 +112,11 @@ def _reduce(projection: Projection) -> Found:
 def _discount(projection: Projection, critical: float) -> Found:
     for clearance in CLEARANCES:
         discount = _digits(critical * (1 - clearance), math.floor)
-        lowered = replace(projection, discount=discount)
-        if lowered.verdict(td.given) is Verdict.STABLE:
-            return discount, _error(projection, lowered.operator.fixed_point)
+        lowered = [
+            replace(own, discount=discount) for own in (projection.operator, *projection.neighbours)
+        ]
+        if all(operator.given.verdict is Verdict.STABLE for operator in lowered):
+            return discount, _error(projection, lowered[0].fixed_point)
     return None
 
 
@@ -122,12 +126,15 @@ def _weight_decay(projection: Projection) -> Found:
         decay = _digits(-projection.operator.given.margin * (1 + clearance), math.ceil)
 
         def decayed(operator: ProjectedOperator, decay: float = decay) -> Verdict:
-            shifted = operator.given.matrix + decay * np.eye(operator.rank)
+            given = operator.given  # whose discs only move to the right
+            if given.radii is not None and (given.eigenvalues.real + decay > given.radii).all():
+                return Verdict.STABLE
+            shifted = given.matrix + decay * np.eye(operator.rank)
             return judge(shifted, operator.given_error).verdict
 
         if projection.verdict(decayed) is Verdict.STABLE:
             operator, theta = projection.operator, None
-            if operator.projected_reward is not None:
+            if projection.model and operator.projected_reward is not None:
                 shifted = operator.given.matrix + decay * np.eye(operator.rank)
                 right_side = operator.triangle @ operator.projected_reward
                 theta = operator.row_space @ np.linalg.solve(shifted, right_side)
@@ -138,6 +145,11 @@ def _weight_decay(projection: Projection) -> Found:
 def _covered(projection: Projection) -> bool:
     """Is there a model, and does its target stay on pairs that the data visit?"""
     return projection.model is not None and projection.svd.closed
+
+
+def _densifiable(projection: Projection) -> bool:
+    features = projection.modelled.features
+    return not issparse(features) or math.prod(features.shape) <= limits.DENSIFIED_ENTRIES
 
 
 def _whitening_helps(projection: Projection) -> bool:

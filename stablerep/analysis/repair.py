@@ -12,7 +12,7 @@ from stablerep.analysis.coverage import cause, uncovered_share
 from stablerep.arrays import Matrix
 from stablerep.exceptions import NoRepairError
 from stablerep.linalg.geometry import norm, reject
-from stablerep.linalg.inertia import Stability, Verdict, judge
+from stablerep.linalg.inertia import Stability, Verdict, certify
 from stablerep.problems.problem import Problem
 from stablerep.projection.model import iteration_matrix, project_model
 from stablerep.projection.operator import ProjectedOperator
@@ -22,7 +22,7 @@ from stablerep.tolerances import BREAKDOWN, rounding
 Action = Literal["unchanged", "whitened", "extended", "reduced"]
 
 # Modes of Â are kept if their real part is above the first of these that leaves a provable margin.
-KEPT_MARGINS = (1e-9, 1e-6, 1e-3, 0.1)
+KEPT_MARGINS = (1e-9, 1e-3, 0.1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,13 +61,16 @@ def reduced(operator: ProjectedOperator) -> Transform:
     In a Schur form with the unstable modes first, the trailing block is Â for the trailing vectors.
     """
     matrix = operator.whitened_matrix
-    error = operator.whitened_error + rounding(operator.rank) * np.abs(matrix)
+    # In norm, which the Schur vectors leave as it is.
+    error = float(
+        np.linalg.norm(operator.whitened_error) + rounding(operator.rank) * np.linalg.norm(matrix)
+    )
     for least in KEPT_MARGINS:
-        _, vectors, count = scipy.linalg.schur(matrix, sort=lambda re, _, at=least: re <= at)
+        form, vectors, count = scipy.linalg.schur(matrix, sort=lambda re, _, at=least: re <= at)
         dropped, kept = np.hsplit(vectors, [count])
         if not kept.size:
             break
-        stability = judge(kept.T @ matrix @ kept, np.abs(kept.T) @ error @ np.abs(kept))
+        stability = Stability(certify(form[count:, count:], error), form[count:, count:])
         if stability.verdict is Verdict.STABLE:
             energy = np.sum((operator.triangle @ dropped) ** 2) / np.sum(operator.triangle**2)
             note = (

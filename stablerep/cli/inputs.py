@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from stablerep.arrays import Array
+from stablerep.arrays import Array, Features, dense
 from stablerep.exceptions import InputError
 from stablerep.pipeline.spec import ProblemOnly
 from stablerep.pipeline.specfile import read_spec
@@ -13,8 +13,9 @@ from stablerep.pipeline.store import as_npz, save
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import ProblemSettings
 from stablerep.projection.data import project_batch
-from stablerep.projection.model import project_model
+from stablerep.projection.model import project_any_width
 from stablerep.projection.projection import Projection
+from stablerep.projection.wide import WideSystem
 from stablerep.readers.batches import NotABatchError, open_batch
 from stablerep.readers.feature_files import read_features
 from stablerep.readers.load import build
@@ -58,7 +59,7 @@ def problem_from_flags(
     return build_telling(settings, tell)
 
 
-def model_features(path: Path | None, problem: Problem, tell: Callable[[str], None]) -> Array:
+def model_features(path: Path | None, problem: Problem, tell: Callable[[str], None]) -> Features:
     if path is not None:
         return read_features(path, problem, tell)
     if problem.example is None:
@@ -73,10 +74,10 @@ def projected(
     discount: float | None,
     rank_tol: float | None,
     tell: Callable[[str], None],
-) -> Iterator[tuple[Projection, list[str]]]:
+) -> Iterator[tuple[Projection | WideSystem, list[str]]]:
     """Project the features in a file, with a model or as transitions, and yield notes on it."""
     if problem:
-        yield project_model(problem, model_features(path, problem, tell), rank_tol), []
+        yield project_any_width(problem, model_features(path, problem, tell), rank_tol), []
         return
     if path is None or path.suffix.lower() in (".csv", ".tsv"):
         raise InputError(f"there is no problem to check against. {TWO_FORMS}")
@@ -101,7 +102,7 @@ def require_output(path: Path, suffixes: tuple[str, ...], *sources: Path) -> Non
 
 def save_features(path: Path, problem: Problem, phi: Array) -> None:
     state, action = problem.pair_labels()
-    labels = {"state": state, "action": action}
+    labels, phi = {"state": state, "action": action}, dense(phi, "saving")
     save(
         {
             path: as_npz(

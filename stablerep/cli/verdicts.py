@@ -10,6 +10,7 @@ from typer import Argument, Option
 from stablerep.cli import options as o
 from stablerep.exceptions import InputError
 
+SEARCHES = ("critical_discount", "remedies")
 EXIT_CODES = {"stable": 0, "unstable": 3, "undecided": 4}
 
 
@@ -37,6 +38,10 @@ def check(
         int, Option(metavar="N", min=0, help="From data: also judge N resamples of the episodes.")
     ] = 0,
     seed: o.Seed = 0,
+    quick: Annotated[
+        bool,
+        Option("--quick", help="Leave out the searches for the critical discount and remedies."),
+    ] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     plot: Annotated[
         Path | None, Option(metavar="FILE", help="Draw the spectrum to a .png, .pdf or .svg.")
@@ -45,7 +50,7 @@ def check(
 ) -> None:
     """Will TD(0) diverge on these features? Exit code 0 is stable, 3 unstable, 4 undecided."""
     from stablerep.algorithms import find_algorithm
-    from stablerep.analysis.check import diagnose
+    from stablerep.analysis.wide import judge
     from stablerep.cli import inputs, wording
 
     tell = o.teller(quiet)
@@ -56,15 +61,19 @@ def check(
     if model and bootstrap:
         raise InputError("--bootstrap resamples data. With --problem there is none: drop one.")
     with inputs.projected(features, model, discount, rank_tol, tell) as (projection, remarks):
-        result = diagnose(projection, algorithm.lower(), trace, bootstrap, seed, remarks=remarks)
+        result = judge(projection, algorithm.lower(), trace, bootstrap, seed, remarks=remarks)
     notes = [o.with_flags(note) for note in result.notes]
+    notes += [f"--quick leaves out {' and '.join(SEARCHES)}."] * (quick and as_json)
     for note in notes:
         tell(note)
     if as_json:
-        typer.echo(json.dumps(result.to_dict() | {"notes": notes}))
+        typer.echo(json.dumps(result.to_dict(SEARCHES * quick) | {"notes": notes}))
     else:
-        typer.echo(wording.explain(result, trace))
-    if plot:
+        for line in wording.explain(result, trace, quick):
+            typer.echo(line)
+    if plot and not len(result.eigenvalues):
+        tell(f"did not draw {plot}: the spectrum of so many columns is not computed.")
+    elif plot:
         from stablerep.cli.spectrum import save_spectrum
 
         save_spectrum(result, plot)
@@ -126,6 +135,7 @@ def repair(
     from stablerep.analysis.repair import repair_model, stabilising_transform
     from stablerep.cli import inputs, wording
     from stablerep.pipeline.store import as_npz, save
+    from stablerep.projection.data import narrow
     from stablerep.projection.model import project_model
 
     tell = o.teller(quiet)
@@ -135,7 +145,8 @@ def repair(
     *sources, file = paths
     inputs.require_output(file, (".npz",), *sources, Path(problem or ""))
     source = sources[0] if sources else None
-    with inputs.projected(source, model, discount, rank_tol, tell) as (before, remarks):
+    with inputs.projected(source, model, discount, rank_tol, tell) as (projected, remarks):
+        before = narrow(projected)
         for note in diagnose(before, remarks=remarks).notes:
             tell(o.with_flags(note))
     if model and not reduce:

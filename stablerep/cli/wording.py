@@ -1,5 +1,7 @@
 """What check and repair say to a person."""
 
+from collections.abc import Iterator
+
 from stablerep.algorithms import ALGORITHMS, td
 from stablerep.analysis.accuracy import span_errors
 from stablerep.analysis.check import Check
@@ -31,45 +33,58 @@ ACTIONS = {
 
 
 def headline(check: Check) -> str:
+    margin = "" if check.margin is None else f"margin {check.margin:.6g}, "
     return (
-        f"{check.verdict} (margin {check.margin:.6g}, rank {check.rank} of {check.dimension}, "
+        f"{check.verdict} ({margin}rank {check.rank} of {check.dimension}, "
         f"discount {check.discount}){_quality(check.relative_td_error)}"
     )
 
 
-def explain(check: Check, trace: float) -> str:
-    finding, algorithm = check.finding, ALGORITHMS[check.finding.algorithm]
-    lines = [
-        ("TD(0)", headline(check)),
-        ("Whitened", f"{check.whitened_verdict} (margin {check.whitened_margin:.6g})"),
-    ]
+def explain(check: Check, trace: float, quick: bool) -> Iterator[str]:
+    """Yield the answer line by line, the verdict first, each as soon as it is known."""
+    title = ALGORITHMS[check.finding.algorithm].title.format(trace=trace)
+    width = max(len(title), len("Driven by")) + 3
+    for label, text in _findings(check, title, quick):
+        yield f"{label and f'{label}:':{width}}{text}"
+
+
+def _findings(check: Check, title: str, quick: bool) -> Iterator[tuple[str, str]]:
+    finding = check.finding
+    if title != "TD(0)":
+        yield (
+            title,
+            f"{_judged(finding.verdict, finding.margin)}{_quality(finding.relative_td_error)}",
+        )
+        yield "Because", finding.evidence
+    yield "TD(0)", headline(check)
+    yield "Whitened", _judged(check.whitened_verdict, check.whitened_margin)
     if finding.algorithm != "fqe":
-        lines.append(("Fitted Q", str(check.fqe_verdict)))
-    if (title := algorithm.title.format(trace=trace)) != "TD(0)":
-        margin = "" if finding.margin is None else f" (margin {finding.margin:.6g})"
-        answer = f"{finding.verdict}{margin}{_quality(finding.relative_td_error)}"
-        lines[:0] = [(title, answer), ("Because", finding.evidence)]
+        yield "Fitted Q", check.fqe_verdict
     if check.cause:
-        lines.append(("Cause", CAUSES[check.cause].format(uncovered=share(check.uncovered_share))))
+        yield "Cause", CAUSES[check.cause].format(uncovered=share(check.uncovered_share))
     elif check.verdict == "unstable":
-        lines.append(("Cause", "basis or span; the whitened verdict, which tells, is undecided."))
+        yield "Cause", "basis or span; the whitened verdict, which tells, is undecided."
     if check.diverging_pairs:
-        lines.append(("Driven by", "; ".join(check.diverging_pairs)))
+        yield "Driven by", "; ".join(check.diverging_pairs)
     if check.uncovered_share >= 1e-6 and check.cause != "coverage":
-        lines.append(("Uncovered", f"{share(check.uncovered_share)} of the bootstrap target"))
+        yield "Uncovered", f"{share(check.uncovered_share)} of the bootstrap target"
     if check.max_expected_step_size is not None:
         bound = f"below {check.max_expected_step_size:.3g} for expected TD(0) updates"
-        lines.append(("Step size", f"{bound}; small batches can need a thousandth of it"))
-    if check.critical_discount is not None:
-        lines.append(("Discount", f"TD(0) is stable below {check.critical_discount:.6g}"))
+        yield "Step size", f"{bound}; small batches can need a thousandth of it"
     if check.stable_share is not None:
-        lines.append(("Bootstrap", f"{check.stable_share:.0%} of resamples are stable"))
-    heading = "Remedies" if title == "TD(0)" else "For TD(0)"
-    lines += [("" if k else heading, line) for k, line in enumerate(_remedies(check))]
+        yield "Bootstrap", f"{check.stable_share:.0%} of resamples are stable"
+    if not quick:
+        if check.critical_discount is not None:
+            yield "Discount", f"TD(0) is stable below {check.critical_discount:.6g}"
+        heading = "Remedies" if title == "TD(0)" else "For TD(0)"
+        yield from (("" if k else heading, line) for k, line in enumerate(_remedies(check)))
     if finding.algorithm == "fqe" and finding.verdict != "stable" and check.verdict == "stable":
-        lines.append(("Remedy", "use TD(0) without a target network, or lower the discount"))
-    lines.append(("Scope", algorithm.scope))
-    return aligned([(label and f"{label}:", text) for label, text in lines])
+        yield "Remedy", "use TD(0) without a target network, or lower the discount"
+    yield "Scope", ALGORITHMS[finding.algorithm].scope
+
+
+def _judged(verdict: str, margin: float | None) -> str:
+    return verdict if margin is None else f"{verdict} (margin {margin:.6g})"
 
 
 def _remedies(check: Check) -> list[str]:

@@ -16,6 +16,7 @@ import scipy.linalg
 from scipy.linalg.lapack import dgecon, dgetrf, dgetrs
 
 from stablerep.arrays import Complex, Matrix, Vector
+from stablerep.linalg.lyapunov import lyapunov, stein
 from stablerep.tolerances import rounding
 
 
@@ -32,6 +33,7 @@ class Stability:
     verdict: Verdict
     matrix: Matrix = field(repr=False)
     eigenpairs: tuple[Complex, Complex] | None = field(default=None, repr=False)
+    radii: Vector | None = field(default=None, repr=False)  # of the eigenvalues' error discs
 
     @cached_property
     def eigenvalues(self) -> Complex:
@@ -54,8 +56,9 @@ class Stability:
 def judge(matrix: Matrix, error: Matrix) -> Stability:
     """Decide whether Spec(A) ⊂ ℂ₊ (Proposition 3.1).
 
-    Three tests run, cheapest first: definiteness, an error disc around each eigenvalue, and a
-    Lyapunov certificate, which still works where eigenvalues are defective and discs are useless.
+    Four tests run, cheapest first: definiteness; an error disc around each eigenvalue; dominance in
+    the basis of eigenvectors, for discs that crowd each other; and a Lyapunov certificate, which
+    still works where eigenvalues are defective and discs are useless.
     """
     if dominates(matrix, error):
         return Stability(Verdict.STABLE, matrix)
@@ -63,33 +66,41 @@ def judge(matrix: Matrix, error: Matrix) -> Stability:
         return Stability(Verdict.UNSTABLE, matrix)
     values, right, radii = discs(matrix, error)
     if (values.real < -radii).any():
-        return Stability(Verdict.UNSTABLE, matrix, (values, right))
+        return Stability(Verdict.UNSTABLE, matrix, (values, right), radii)
     if (values.real > radii).all():
-        return Stability(Verdict.STABLE, matrix, (values, right))
-    verdict = _certify(matrix, error)
+        return Stability(Verdict.STABLE, matrix, (values, right), radii)
     margin = values.real.min()
+    if _keeps_inertia(matrix, error, values, right):
+        verdict = Verdict.STABLE if margin > 0 else Verdict.UNSTABLE
+    else:
+        verdict = certify(matrix, error)
     if verdict is Verdict.UNDECIDED and margin < 0:
         # Eigenvalues on the axis spoil the certificate, but not that of A shifted to the right.
-        shifted = _certify(matrix - 0.5 * margin * np.eye(len(matrix)), error)
+        shifted = certify(matrix - 0.5 * margin * np.eye(len(matrix)), error)
         verdict = shifted if shifted is Verdict.UNSTABLE else verdict
-    return Stability(verdict, matrix, (values, right))
+    return Stability(verdict, matrix, (values, right), radii)
 
 
 def judge_contraction(matrix: Matrix, error: Matrix) -> Verdict:
     """Decide whether ρ(M) < 1."""
+    slack = float(np.linalg.norm(error)) + rounding(len(matrix)) * float(np.sum(matrix**2) + 1)
+    room = (1 - slack) ** 2 * np.eye(len(matrix)) - matrix.T @ matrix
+    if slack < 1 and dominates(room, np.zeros_like(room)):  # ‖M + E‖₂ < 1, as for data on policy
+        return Verdict.STABLE
     values, _, radii = discs(matrix, error)
     if (np.abs(values) > 1 + radii).any():
         return Verdict.UNSTABLE
     if (np.abs(values) < 1 - radii).all():
         return Verdict.STABLE
     # Stein's form of the inertia theorem: if X − MᵀXM ≻ 0, then ρ(M) < 1 exactly when X ≻ 0.
-    witness = _witness(scipy.linalg.solve_discrete_lyapunov, matrix)
+    witness = _witness(stein, matrix)
     if witness is None:
         return Verdict.UNDECIDED
-    spectrum, size = np.linalg.eigvalsh(witness), 1 + float(np.linalg.norm(matrix, 2))
-    reach = float(np.linalg.norm(error)) + rounding(len(matrix)) * size
-    slack = np.abs(spectrum).max() * reach * (2 * size + reach)
-    if np.linalg.eigvalsh(witness - matrix.T @ witness @ matrix)[0] <= slack:
+    spectrum, product, reach = np.linalg.eigvalsh(witness), witness @ matrix, np.linalg.norm(error)
+    slack = float(reach * (2 * np.linalg.norm(product) + reach * np.abs(spectrum).max()))
+    terms = np.abs(witness) + np.abs(matrix.T) @ np.abs(witness) @ np.abs(matrix)
+    lowered = witness - matrix.T @ product - slack * np.eye(len(matrix))
+    if not dominates(lowered, 2 * rounding(len(matrix)) * terms):
         return Verdict.UNDECIDED
     return Verdict.STABLE if spectrum[0] > 0 else Verdict.UNSTABLE
 
@@ -150,7 +161,7 @@ def discs(matrix: Matrix, error: Matrix) -> tuple[Complex, Complex, Vector]:
     cluster of m eigenvalues the move can be m times that, as it is for a Jordan block.
     """
     values, left, right = eigentriples(matrix)
-    push = error @ np.abs(right) + np.abs(matrix @ right - right * values)
+    push = error @ np.abs(right) + _residuals(matrix, values, right)
     with np.errstate(all="ignore"):
         radii = (np.abs(left) * push).sum(axis=0) / np.abs((left.conj() * right).sum(axis=0))
         radii = np.where(np.isnan(radii), np.inf, 2 * radii)
@@ -158,26 +169,61 @@ def discs(matrix: Matrix, error: Matrix) -> tuple[Complex, Complex, Vector]:
         return values, right, radii * cluster
 
 
-def _certify(matrix: Matrix, error: Matrix) -> Verdict:
+def _residuals(matrix: Matrix, values: Complex, right: Complex) -> Matrix:
+    # Seen as real, the complex vectors take half the multiplications.
+    image = (matrix @ np.ascontiguousarray(right).view(np.float64)).view(right.dtype)
+    return np.asarray(np.abs(image - right * values))
+
+
+def _keeps_inertia(matrix: Matrix, error: Matrix, values: Complex, right: Complex) -> bool:
+    """Prove that no eigenvalue can reach the axis, by Gershgorin's theorem in the eigenbasis X.
+
+    X⁻¹(A + E)X = Λ + F, with |F| ≤ |X⁻¹|(error·|X| + |residuals|). If |F|u < |Re Λ|u for some
+    u > 0, the discs of diag(u)⁻¹(Λ + F)diag(u) miss the axis. A few power steps find the best u.
+    """
+    try:
+        inverse = np.abs(np.linalg.inv(right))
+    except np.linalg.LinAlgError:
+        return False
+    sizes, residuals, scale = np.abs(right), _residuals(matrix, values, right), np.ones(len(values))
+    error = error + rounding(len(matrix)) * np.abs(matrix)  # for the rounding in the residuals
+    with np.errstate(all="ignore"):
+        for _ in range(4):
+            reach = (
+                2 * inverse @ (error @ (sizes @ scale) + residuals @ scale) / np.abs(values.real)
+            )
+            if (reach < scale).all():
+                return True
+            scale = reach / reach.max()
+    return False
+
+
+def certify(matrix: Matrix, error: Matrix | float) -> Verdict:
     """Apply the inertia theorem: if AᵀX + XA ≻ 0, then A and X have the same inertia.
 
-    X is only a witness. The inequality is checked afterwards, with room for the error in A.
+    X is only a witness. The inequality is checked afterwards, with room for the error in A,
+    which may also be given as one number that bounds its norm.
     """
-    witness = _witness(scipy.linalg.solve_continuous_lyapunov, matrix)
+    witness = _witness(lyapunov, matrix)
     if witness is None:
         return Verdict.UNDECIDED
-    slack = np.abs(witness) @ (error + rounding(len(matrix)) * np.abs(matrix))
-    if not dominates(witness @ matrix, slack):
+    own = np.abs(witness) @ (rounding(len(matrix)) * np.abs(matrix))
+    product, spectrum = witness @ matrix, np.linalg.eigvalsh(witness)
+    # Entry by entry suits a graded error. In norm suits a large X, whose signs then count.
+    in_norm = np.abs(spectrum).max() * np.linalg.norm(error) * np.eye(len(matrix))
+    if not dominates(product - in_norm, own) and (
+        isinstance(error, float) or not dominates(product, own + np.abs(witness) @ error)
+    ):
         return Verdict.UNDECIDED
-    return Verdict.STABLE if np.linalg.eigvalsh(witness)[0] > 0 else Verdict.UNSTABLE
+    return Verdict.STABLE if spectrum[0] > 0 else Verdict.UNSTABLE
 
 
-def _witness(solve: Callable[[Matrix, Matrix], Matrix], matrix: Matrix) -> Matrix | None:
+def _witness(solve: Callable[[Matrix], Matrix], matrix: Matrix) -> Matrix | None:
     """Solve a Lyapunov equation as well as possible, and scale the solution to entries below 1."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore", RuntimeWarning)  # a poor witness fails its check later
         try:
-            witness = solve(matrix.T, np.eye(len(matrix)))
+            witness = solve(matrix)
         except (np.linalg.LinAlgError, ValueError):
             return None
         witness = (witness + witness.T) / np.abs(witness).max()

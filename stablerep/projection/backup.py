@@ -46,7 +46,7 @@ class Backup:
         (I − γλP)⁻¹ times its residual, whichever solver was used.
         """
         problem, decay = self.problem, self.problem.discount * self.trace
-        terms = (1 - self.trace) * problem.step(np.abs(features))
+        terms = (1 - self.trace) * problem.step(abs(features))
         if decay:
             residual = problem.step((1 - self.trace) * features + decay * next_features)
             terms += np.abs(residual - next_features) / rounding(problem.size)

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from stablerep import limits
-from stablerep.arrays import Array, Indices, Matrix, Stack, Vector
+from stablerep.arrays import Array, Indices, Matrix, Stack, Vector, dense
 from stablerep.problems.batch import Batch
 from stablerep.problems.problem import Problem
 from stablerep.tolerances import rounding
@@ -52,7 +52,11 @@ class Choices:
 
 
 def model_choices(problem: Problem, features: Array) -> Choices:
-    phi, moves, xi = features.astype(np.float64), problem.transitions.T, problem.xi[:, None]
+    phi, moves, xi = (
+        dense(features, "Q-learning").astype(np.float64),
+        problem.transitions.T,
+        problem.xi[:, None],
+    )
     options, available = phi.reshape(*problem.policy.shape, -1), problem.available
     # A repeated option changes no maximum, so one stands in for each unavailable action.
     first = options[np.arange(len(options)), available.argmax(axis=1)]

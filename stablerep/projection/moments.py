@@ -4,17 +4,17 @@
 about five times the cost. Smooth networks need it, as their singular values run down to the noise.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg.lapack import dtpqrt
 
-from stablerep.arrays import Matrix, Vector
+from stablerep.arrays import Matrix, Vector, dense
 from stablerep.exceptions import InputError
-from stablerep.problems.batch import Chunk, RowTotals
+from stablerep.problems.chunks import Chunk, RowTotals
 from stablerep.projection.svd import FeatureSVD, svd_of_rows, svd_of_sums
 
-QR_BLOCK = 32
+QR_BLOCK, QR_ROWS = 32, 8_192
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +42,14 @@ class GramSums:
             self.totals.plus(other.totals, times),
         )
 
+    @property
+    def blank(self) -> bool:
+        return not self.gram.any()
+
     def svd(self) -> FeatureSVD:
-        totals, mass = self.totals, _mass(self.totals)
-        moments = self.gram / mass, self.cross / mass, np.diag(self.next_squares / mass)
-        reward = self.reward / mass if totals.rewarded else None
+        totals, total = self.totals, mass(self.totals)
+        moments = self.gram / total, self.cross / total, np.diag(self.next_squares / total)
+        reward = self.reward / total if totals.rewarded else None
         return svd_of_sums(*moments, reward, totals.terms, totals.precision)
 
 
@@ -61,9 +65,15 @@ class RunningQR:
         return cls(np.zeros((2 * width + 1,) * 2, order="F"), RowTotals())
 
     def with_rows(self, chunk: Chunk) -> "RunningQR":
-        reward = np.zeros(len(chunk.phi)) if chunk.reward is None else chunk.reward
-        rows = np.column_stack([chunk.phi, chunk.next_phi, reward])
-        return RunningQR(self._absorb(rows, 0), self.totals.plus(chunk.totals))
+        reward = np.zeros(len(chunk.row_weights)) if chunk.reward is None else chunk.reward
+        factor = RunningQR(self.triangle, self.totals.plus(chunk.totals))
+        for first in range(0, len(reward), QR_ROWS):  # a sparse chunk can be far longer
+            rows = slice(first, first + QR_ROWS)
+            sides = (dense(side[rows], "the QR") for side in (chunk.phi, chunk.next_phi))
+            factor = replace(
+                factor, triangle=factor._absorb(np.column_stack([*sides, reward[rows]]), 0)
+            )
+        return factor
 
     def plus(self, other: "RunningQR", times: float = 1.0) -> "RunningQR":
         triangle = self._absorb(np.sqrt(times) * other.triangle, len(other.triangle))
@@ -73,7 +83,7 @@ class RunningQR:
         return GramSums.of(*self._parts(), self.totals)
 
     def svd(self) -> FeatureSVD:
-        row_weights = np.full(len(self.triangle), 1 / _mass(self.totals))
+        row_weights = np.full(len(self.triangle), 1 / mass(self.totals))
         return svd_of_rows(row_weights, *self._parts(), self.totals.terms, self.totals.precision)
 
     def _parts(self) -> tuple[Matrix, Matrix, Vector | None]:
@@ -86,7 +96,7 @@ class RunningQR:
         return triangle
 
 
-def _mass(totals: RowTotals) -> float:
+def mass(totals: RowTotals) -> float:
     if not totals.mass:
         raise InputError("every weight is zero. Give some rows a positive weight.")
     return totals.mass

@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 import scipy.linalg
+from scipy.linalg.blas import dtrmm
 
 from stablerep.arrays import Complex, Matrix, Vector
 from stablerep.linalg.inertia import (
@@ -22,6 +23,8 @@ from stablerep.linalg.inertia import (
     judge_contraction,
     positive_definite,
 )
+
+TRIANGULAR_RANK = 128  # from here on, skipping the zeros of T repays the copies that it takes
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +50,16 @@ class ProjectedOperator:
 
     def matrix(self, discount: float) -> Matrix:
         """Return Vᵀ A_Φ V at any discount."""
-        return self.triangle @ (np.eye(self.rank) - discount * self.induced) @ self.triangle.T
+        return self.unwhitened(np.eye(self.rank) - discount * self.induced)
+
+    def unwhitened(self, matrix: Matrix) -> Matrix:
+        """Return T·matrix·Tᵀ."""
+        if self.rank < TRIANGULAR_RANK:
+            return self.triangle @ matrix @ self.triangle.T
+        product: Matrix = dtrmm(
+            1.0, self.triangle, dtrmm(1.0, self.triangle, matrix), side=1, trans_a=1
+        )
+        return product
 
     @cached_property
     def definite(self) -> bool | None:

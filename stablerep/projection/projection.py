@@ -6,16 +6,20 @@ from functools import cached_property
 
 import numpy as np
 
-from stablerep.arrays import Array, Matrix, Vector, half_precision
+from stablerep.arrays import Array, Features, Matrix, Vector, dense, half_precision
 from stablerep.exceptions import InputError
 from stablerep.linalg.geometry import inner, norm, weighted_qr
 from stablerep.linalg.inertia import Verdict, fixed_point
-from stablerep.problems.batch import SAMPLE_ROWS, Batch, RowTotals
+from stablerep.problems.batch import SAMPLE_ROWS, Batch
+from stablerep.problems.chunks import RowTotals
 from stablerep.problems.problem import Problem
 from stablerep.projection.backup import Backup
 from stablerep.projection.operator import ProjectedOperator
 from stablerep.projection.svd import FeatureSVD
 from stablerep.tolerances import BFLOAT16, NEARBY_CUT, rank_cut
+
+# With errors in H below this, only a tie could be undecided by sums and decided by the QR.
+FINE = 1e-8
 
 Test = Callable[[ProjectedOperator], Verdict]
 
@@ -23,7 +27,7 @@ Test = Callable[[ProjectedOperator], Verdict]
 @dataclass(frozen=True, eq=False)
 class ModelSource:
     backup: Backup
-    features: Array  # (n, d), a copy in the dtype that they came in
+    features: Features  # (n, d), a copy in the dtype that they came in
     of_states: bool = False  # then the problem is the chain of states under the target policy
 
     @property
@@ -98,17 +102,35 @@ class Projection:
         own = test(self.operator)
         return own if all(test(other) is own for other in self.neighbours) else Verdict.UNDECIDED
 
+    def sums_suffice(self) -> bool:
+        """Tell whether the digits that sums lose cannot have shaped the answer."""
+        if not self.svd.resolved or self.rank < self.svd.rank(0.0) or self.neighbours:
+            return False
+        operator = self.operator
+        if operator.given.verdict is Verdict.UNDECIDED:
+            return False
+        # Sparse rows are too costly to make dense for the sake of the other verdicts.
+        return bool(self.svd.verified or operator.whitened_error.max() < FINE) or (
+            Verdict.UNDECIDED not in (operator.whitened.verdict, operator.contraction)
+            and operator.definite is not None
+        )
+
     @cached_property
     def basis(self) -> Matrix:
         """With a model, an orthonormal basis (n, k). The QR removes what rounding left in ΦM."""
         model = self.modelled
-        return weighted_qr(model.backup.emphasis, model.features @ self.operator.transform)
+        return weighted_qr(
+            model.backup.emphasis, dense(model.features, "this") @ self.operator.transform
+        )
 
     @cached_property
     def relative_error(self) -> float | None:
         """‖Q − Φθ*‖_Ξ / ‖Q‖_Ξ, if there is a model and a fixed point θ*, and Q ≠ 0."""
         if not self.model or self.obstacle:
             return None
+        if self.svd.squared:  # then the columns are far from dependent, and θ* is accurate
+            theta = self.operator.fixed_point
+            return None if theta is None else self.model.relative_error(self.model.features @ theta)
         backup, basis = self.model.backup, self.basis
         induced = inner(backup.emphasis, basis, backup.step(basis))
         matrix = np.eye(self.rank) - self.discount * induced
@@ -155,7 +177,7 @@ class Projection:
         phi = self.source.features if isinstance(self.source, ModelSource) else self.source.sample
         if phi is None or phi.dtype.itemsize <= 2 or smallest > NEARBY_CUT * rank_cut(BFLOAT16):
             return None
-        half = half_precision(phi[:SAMPLE_ROWS])
+        half = half_precision(dense(phi[:SAMPLE_ROWS], "phi"))
         return half if half and smallest <= NEARBY_CUT * rank_cut(half[1]) else None
 
 

@@ -40,6 +40,7 @@ class FeatureSVD:
     unit: float  # relative rounding error of the sums
     precision: float  # of the input's dtype
     squared: bool = False  # S came from a Gram matrix, which resolves it only down to √unit
+    verified: bool = False  # and the rows have shown that what lies below that is null
     closed: bool = False  # the rows of Φ′ are known to be combinations of visited rows of Φ
     next_sizes: Vector | None = None  # column norms of the terms of Φ′, if it is a computed sum
 
@@ -47,6 +48,11 @@ class FeatureSVD:
     def resolution(self) -> float:
         """The smallest singular value that the arithmetic safely tells from zero."""
         return 4 * float(np.sqrt(self.unit)) if self.squared else 16 * self.unit
+
+    @property
+    def resolved(self) -> bool:
+        """Tell whether nothing real can hide below the resolution of sums."""
+        return not self.squared or self.verified or bool(self.singular[-1] > self.resolution)
 
     def rank(self, cut: float) -> int:
         return max(1, int(np.sum(self.singular > max(cut, self.resolution))))
@@ -87,15 +93,17 @@ class FeatureSVD:
         if null_space.size:
             # An error in the large columns tilts the unscaled row space, by far more than `unit`
             # towards the small ones, and the tilt meets whatever part of Φ′ lies outside.
-            tilt = max(self.unit, min(tail, self.precision))
+            tilt = max(self.unit, tail if self.verified else min(tail, self.precision))
             spread = min(float(norm(scales * null_space)), float(scales.max()))
             stray = tilt * (1 + norm(induced, axis=1)) * spread**2
-            inverse = scipy.linalg.solve_triangular(triangle, np.eye(rank))
+            inverse = scipy.linalg.lapack.dtrtri(triangle)[0]
             if strays:
-                lost = (1 + self.unit) * next_gram.trace() - np.sum(
-                    directions * (next_gram @ directions)
-                )
-                stray += self.unit * (growth + np.sqrt(abs(lost)) / singular) * spread**2
+                # U is tilted too, by unit/S, towards the part of Φ′ that Φ does not share.
+                lost = growth**2
+                if not self.squared:
+                    shared = np.sum(directions * (next_gram @ directions))
+                    lost = abs((1 + self.unit) * next_gram.trace() - shared)
+                stray += self.unit * (growth + np.sqrt(lost) / singular) * spread**2
                 stray += norm((cross * scales.T) @ null_space @ (scales * null_space).T, axis=1)
                 with np.errstate(over="ignore"):
                     whitened_error += np.outer(stray, tilt * _column_norms(inverse @ inverse.T))
@@ -129,7 +137,7 @@ def svd_of_rows(
     """Decompose weighted rows that are all in memory, which keeps every digit."""
     root = np.sqrt(row_weights)[:, None]
     rows = root * features
-    live = _live(np.abs(rows).max(axis=0))
+    live = live_columns(np.abs(rows).max(axis=0))
     scales = _column_norms(rows[:, live])
     u, singular, directions = np.linalg.svd(rows[:, live] / scales, full_matrices=False)
     u *= root
@@ -155,7 +163,7 @@ def svd_of_sums(
     precision: float,
 ) -> FeatureSVD:
     """Decompose ΦᵀΞΦ, with ΦᵀΞΦ′, Φ′ᵀΞΦ′ and ΦᵀΞr, each a chain of at most `terms` additions."""
-    live = _live(np.sqrt(gram.diagonal()))
+    live = live_columns(np.sqrt(gram.diagonal()))
     scales, block = np.sqrt(gram.diagonal()[live]), np.ix_(live, live)
     squares, directions = np.linalg.eigh(gram[block] / scales / scales[:, None])
     unit = rounding(terms) + EPS * float(squares[-1])
@@ -181,7 +189,7 @@ def _column_norms(matrix: Matrix) -> Vector:
     return norms
 
 
-def _live(sizes: Vector) -> Mask:
+def live_columns(sizes: Vector) -> Mask:
     if not sizes.any():
         raise InputError("the features are zero on every visited row, so TD(0) learns nothing.")
     # A holds products of two features, which must not leave the range of float64.

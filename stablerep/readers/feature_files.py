@@ -1,14 +1,12 @@
 """Features saved as `.npy`, `.npz` or `.csv`, for a problem with a model."""
 
-import math
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import scipy.sparse
 
-from stablerep import limits
-from stablerep.arrays import Array
+from stablerep.arrays import Array, Features, sparse_or_numbers
 from stablerep.exceptions import InputError
 from stablerep.problems.problem import Problem
 from stablerep.readers.feature_tables import LABELS, read_feature_table, singular
@@ -23,7 +21,7 @@ LABEL_RULE = (
 )
 
 
-def read_features(path: Path, problem: Problem, tell: Tell) -> Array:
+def read_features(path: Path, problem: Problem, tell: Tell) -> Features:
     """Return the features in a file, with a row for each pair or for each state.
 
     Rows that carry labels are put in the problem's order.
@@ -61,12 +59,11 @@ def _read_arrays(path: Path, tell: Tell) -> dict[str, Array]:
     for note in unread_notes(path, "array", unread, arrays, ()):
         tell(f"{note} The policy, ξ and the discount are the problem's.")
     if scipy.sparse.issparse(phi := arrays["phi"]):
-        limits.require(f"{path}, entries", math.prod(phi.shape), limits.ARRAY_ENTRIES, "Use fewer.")
-        arrays["phi"] = scipy.sparse.coo_array(phi).toarray()
+        arrays["phi"] = sparse_or_numbers(phi, str(path))
     return arrays
 
 
-def _by_label(path: Path, arrays: dict[str, Array], problem: Problem, tell: Tell) -> Array:
+def _by_label(path: Path, arrays: dict[str, Array], problem: Problem, tell: Tell) -> Features:
     """Order the rows. Those of unavailable pairs may be left out, and are then zero."""
     phi = arrays["phi"]
     if "state" not in arrays or any(
@@ -99,6 +96,12 @@ def _by_label(path: Path, arrays: dict[str, Array], problem: Problem, tell: Tell
             f"{path} has no row for {name(int(missing[0]))} of {problem.name}{extra}. "
             "Are these features for another problem?"
         )
+    if scipy.sparse.issparse(phi):
+        moved = (
+            np.ones(int(np.sum(places >= 0)), phi.dtype),
+            (places[places >= 0], np.flatnonzero(places >= 0)),
+        )
+        return scipy.sparse.csr_array(moved, shape=(len(needed), len(places))) @ phi
     features = np.zeros((len(needed), *phi.shape[1:]), phi.dtype)
     features[places[places >= 0]] = phi[places >= 0]
     return features

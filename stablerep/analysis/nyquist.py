@@ -1,0 +1,69 @@
+"""Where eigenvalues of A(γ) cross the imaginary axis, without decomposing A at any γ.
+
+T(I − γH)Tᵀ has the eigenvalue iω exactly when 1/γ is one of K(ω) = (I − iω(TᵀT)⁻¹)⁻¹H. In the basis
+of T's singular vectors the first factor is diagonal, so K(ω) costs no more to apply than H does.
+Its eigenvalues past 1 are its outermost, which a few Arnoldi steps find.
+"""
+
+import itertools
+
+import numpy as np
+from scipy.optimize import brentq
+
+from stablerep.arrays import Complex, Matrix
+from stablerep.projection.operator import ProjectedOperator
+from stablerep.seeds import generator
+
+ARNOLDI_STEPS = 40
+PER_DECADE = (
+    4  # of ω. Each mode turns K's eigenvalues through a half circle over about two decades.
+)
+SETTLED = 1e-3  # the largest residual of a Ritz value that is followed
+ON_AXIS = 1e-7
+
+
+def first_crossing(operator: ProjectedOperator, high: float) -> float:
+    """Return the least γ < `high` at which a pair is found on the axis, or else `high`."""
+    _, singular, axes = np.linalg.svd(operator.triangle)
+    induced, rates = axes @ operator.induced @ axes.T, singular**2
+    start = generator(0, "nyquist").standard_normal(operator.rank)
+
+    def outermost(decade: float, steps: int = ARNOLDI_STEPS) -> Complex:
+        return _ritz_values(induced, 1 / (1 - 1j * 10**decade / rates), start, steps)
+
+    def nearest(decade: float, to: complex) -> complex:
+        values = np.append(outermost(decade, 2 * ARNOLDI_STEPS), 0)
+        return complex(values[np.abs(values - to).argmin()])
+
+    ends = np.log10([rates[-1] / 100, rates[0] * 10])
+    decades = np.linspace(ends[0], ends[1], int(PER_DECADE * (ends[1] - ends[0])) + 2)
+    candidates = []
+    for (low, before), (up, after) in itertools.pairwise((at, outermost(at)) for at in decades):
+        for value in before if len(after) else ():
+            moved = after[np.abs(after - value).argmin()]
+            if value.imag * moved.imag < 0:
+                on_axis = (value + (moved - value) * value.imag / (value - moved).imag).real
+                candidates.append((max(value.real, moved.real, on_axis), low, up, on_axis))
+    for largest, low, up, guess in sorted(candidates, reverse=True):
+        if largest * high > 1 and nearest(low, guess).imag * nearest(up, guess).imag < 0:
+            value = nearest(
+                brentq(lambda at, to=guess: nearest(at, to).imag, low, up, xtol=1e-9), guess
+            )
+            if abs(value.imag) < ON_AXIS and value.real * high > 1:
+                high = 1 / value.real
+    return high
+
+
+def _ritz_values(matrix: Matrix, factors: Complex, start: Matrix, steps: int) -> Complex:
+    """Return the settled Ritz values of diag(factors)·matrix."""
+    basis, form = np.zeros((steps + 1, len(start)), complex), np.zeros((steps + 1, steps), complex)
+    basis[0] = start / np.linalg.norm(start)
+    for k in range(steps):
+        vector = factors * (matrix @ basis[k].real.copy() + 1j * (matrix @ basis[k].imag.copy()))
+        for _ in range(2):
+            form[: k + 1, k] += (parts := (basis[: k + 1] @ vector.conj()).conj())
+            vector -= parts @ basis[: k + 1]
+        form[k + 1, k] = length = np.linalg.norm(vector)
+        basis[k + 1] = vector / (length or 1.0)
+    values, vectors = np.linalg.eig(form[:-1])
+    return np.asarray(values[np.abs(form[-1, -1] * vectors[-1]) < SETTLED], dtype=np.complex128)

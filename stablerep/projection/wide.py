@@ -1,0 +1,161 @@
+"""Sparse features too wide to decompose, judged by certificates that hold one dense matrix.
+
+TD(0) is stable if A + Aᵀ is definite on the row space, and unstable if A has a verified eigenvalue
+left of the axis. Features that have neither are undecided.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+from numpy.linalg import norm
+from scipy.linalg.blas import dsyr2k
+from scipy.linalg.lapack import dpotrf, dpstrf
+from scipy.sparse.linalg import ArpackError, eigs
+
+from stablerep.arrays import Complex, Indices, Matrix, Sparse, Vector
+from stablerep.projection.projection import DataSource, ModelSource
+from stablerep.projection.sparse import SparseSums
+from stablerep.projection.svd import live_columns
+from stablerep.seeds import generator
+from stablerep.tolerances import rounding
+
+# A pivot of the unit-norm columns' Gram matrix is taken for zero below this: far above its
+# rounding, and far below the 1/N that a single row gives. The rows then confirm it or not.
+NULL_PIVOT = 1e-10
+INVERSE_STEPS = 12  # for the least singular value, which is then halved
+KRYLOV_SIZE, RESTARTS = 100, 40
+CLUSTER = 100  # how many neighbours, which are not known, an eigenvalue's error disc allows for
+
+
+@dataclass(frozen=True)
+class RowSpace:
+    pivots: Indices  # independent columns, among the live ones
+    null: Matrix  # an orthonormal basis of the null space of the unit-norm live columns
+    least: float  # a lower estimate of their least singular value that is not zero
+
+
+@dataclass(frozen=True, eq=False)
+class WideSystem:
+    source: ModelSource | DataSource
+    sums: SparseSums
+    discount: float
+    obstacle: str = ""
+    next_sizes: Vector | None = None  # column norms of the terms of Φ′, if it is a computed sum
+
+    @cached_property
+    def live(self) -> Indices:
+        return np.flatnonzero(live_columns(np.sqrt(self.sums.moments[0].diagonal())))
+
+    @cached_property
+    def scales(self) -> Vector:
+        scales: Vector = np.sqrt(self.sums.moments[0].diagonal()[self.live])
+        return scales
+
+    @cached_property
+    def scaled(self) -> list[Sparse]:
+        """ΦᵀΞΦ, ΦᵀΞΦ′ and Φ′ᵀΞΦ′ for the live columns, each divided by its norm in Φ."""
+        inverse = scipy.sparse.diags_array(1 / self.scales)
+        return [inverse @ part[self.live][:, self.live] @ inverse for part in self.sums.moments]
+
+    @cached_property
+    def growth(self) -> Vector:
+        """The sizes of the live columns of Φ′, over those of Φ."""
+        if self.next_sizes is None:
+            return np.asarray(np.sqrt(self.scaled[2].diagonal()))
+        return self.next_sizes[self.live] / self.scales
+
+    @cached_property
+    def row_space(self) -> RowSpace:
+        """Find the null space by a pivoted Cholesky factorisation, in place."""
+        factor, order, rank, _ = dpstrf(
+            self.scaled[0].toarray(order="F"), NULL_PIVOT, overwrite_a=1
+        )
+        size, order = len(factor), order - 1
+        right_side = np.vstack([-factor[:rank, rank:], np.eye(size - rank)])
+        factor[:, rank:] = np.eye(size, size - rank, -rank)  # so that no block need be copied out
+        null = np.empty_like(right_side)
+        null[order] = scipy.linalg.solve_triangular(factor, right_side, check_finite=False)
+        null = np.linalg.qr(null)[0]
+        # The pseudoinverse is the inverse of the pivot block, between two projections.
+        vector = generator(0, "wide").standard_normal(size)
+        for _ in range(INVERSE_STEPS):
+            vector -= null @ (null.T @ vector)
+            on_pivots = vector[order] * (np.arange(size) < rank) / norm(vector)
+            vector[order] = scipy.linalg.cho_solve((factor, False), on_pivots, check_finite=False)
+        vector -= null @ (null.T @ vector)
+        return RowSpace(order[:rank], null, float(norm(vector) ** -0.5 / 2))
+
+    @cached_property
+    def null_space(self) -> Matrix:
+        """An orthonormal basis of the null space of the live columns as they are."""
+        return np.linalg.qr(self.row_space.null / self.scales[:, None])[0]
+
+    @cached_property
+    def definite(self) -> bool:
+        """Prove θᵀAθ > 0 for each θ = (I − NNᵀ)c of the row space, c being on the pivot columns."""
+        (gram, cross, next_gram), space, scales = self.scaled, self.row_space, self.scales[:, None]
+        length = self.sums.length(self.live, space.null / scales)
+        if self.obstacle or not self.sums.is_null(length):
+            return False
+        # The error in N changes θᵀAθ by at most this share of ‖Φθ‖², through what Φ′ makes of it.
+        spread, unit = float(scales.max() / scales.min()), rounding(self.sums.totals.terms)
+        whole = np.sqrt(abs(next_gram).sum(axis=1).max())
+        stray = np.sqrt(abs(np.sum(space.null * (next_gram @ space.null))) + unit * whole**2)
+        tilt = length / space.least**2 * spread * (whole + spread * stray)
+
+        form = ((1 - tilt) * gram - self.discount * cross)[space.pivots][:, space.pivots]
+        form = (form + form.T).toarray(order="F")
+        left = self.discount * (cross @ (scales * self.null_space))[space.pivots]
+        right = (self.null_space / scales)[space.pivots]
+        if left.size:
+            form = dsyr2k(1.0, left, right, beta=1.0, c=form, overwrite_c=1)
+        # By Cauchy–Schwarz in each row, the sums' rounding is under this diagonal as a form.
+        sums = 4 * unit * self.sums.densest * (1 + self.growth[space.pivots] ** 2)
+        own = rounding(len(form)) * (np.abs(form.diagonal()) + 2 * norm(left) * norm(right))
+        np.fill_diagonal(form, form.diagonal() - sums - own)
+        return bool(dpotrf(form, clean=0, overwrite_a=1)[1] == 0)
+
+    @cached_property
+    def growing_mode(self) -> tuple[complex, Complex] | None:
+        """An eigenvalue of A whose error disc lies left of the axis, with its eigenvector (d,)."""
+        if self.obstacle or self.definite:
+            return None
+        gram, cross, _ = self.sums.moments
+        matrix = (gram - self.discount * cross)[self.live][:, self.live]
+        with suppress(ArpackError):
+            value, right = _leftmost(matrix)
+            twin, left = _leftmost(matrix.T.tocsr())
+            left = left if abs(twin - value) <= abs(twin.conjugate() - value) else left.conj()
+            # |E| ≤ u·‖φᵢ‖(‖φⱼ‖ + ‖φ′ⱼ‖), and λ moves by yᵀ(Ex + residual)/yᵀx.
+            sizes = (self.scales @ np.abs(left)) * ((1 + self.growth) * self.scales @ np.abs(right))
+            residual = np.abs(left) @ np.abs(matrix @ right - value * right)
+            moved = rounding(self.sums.totals.terms) * sizes + residual
+            if value.real * abs(left @ right) < -2 * CLUSTER * moved:
+                mode = np.zeros(gram.shape[0], dtype=np.complex128)
+                mode[self.live] = right
+                return value, mode
+        return None
+
+    @property
+    def uncovered_share(self) -> float:
+        """The share of the energy of Φ′ that lies outside the row space."""
+        energies, null = self.sums.moments[2].diagonal(), self.scales[:, None] * self.null_space
+        outside = np.delete(energies, self.live).sum() + np.sum(null * (self.scaled[2] @ null))
+        return float(np.clip(outside / (energies.sum() or 1.0), 0, 1))
+
+
+def _leftmost(matrix: Sparse) -> tuple[complex, Complex]:
+    size = matrix.shape[0]
+    if size <= KRYLOV_SIZE:
+        values, vectors = np.linalg.eig(matrix.toarray())
+    else:
+        start = generator(0, "wide").standard_normal(size)
+        values, vectors = eigs(
+            matrix, 1, which="SR", v0=start, ncv=KRYLOV_SIZE, maxiter=RESTARTS, tol=1e-10
+        )
+    first = int(values.real.argmin())
+    return complex(values[first]), vectors[:, first].astype(np.complex128)

@@ -1,0 +1,74 @@
+"""`check` and `Monitor` on wide and sparse features, against one product and `eigvals`."""
+
+import time
+import tracemalloc
+
+import numpy as np
+import scipy.sparse
+
+from stablerep import Monitor, check
+from tests import wide
+from tests.benchmarks.peers import race, row
+
+DISCOUNT, CLOCK = 0.99, time.process_time
+
+
+def plain(phi, next_phi):
+    phi = phi.astype(np.float64)
+    matrix = phi.T @ (phi - DISCOUNT * next_phi) / phi.shape[0]
+    return np.linalg.eigvals(matrix.toarray() if scipy.sparse.issparse(matrix) else matrix)
+
+
+def against_plain(name, phi, next_phi):
+    (ours, found), (peer, values) = race(
+        lambda: check(phi, next_phi, discount=DISCOUNT), lambda: plain(phi, next_phi), 2, CLOCK
+    )
+    start = CLOCK()
+    found.to_dict()
+    whole = ours + CLOCK() - start
+    # The plain route leaves the null space as eigenvalues of rounding size.
+    margin = values[np.argsort(-np.abs(values))[: found.rank]].real.min()
+    assert abs(found.margin / margin - 1) < 1e-6
+    agreement = f"{found.verdict}, margins within {abs(found.margin / margin - 1):.0e}"
+    row(f"verdict, {name}; product and `eigvals`", ours, peer, 1 / 3, agreement)
+    row(f"every key, {name}", whole, peer, 1 / 10, "")
+
+
+def monitor_against_check(name, phi, next_phi, length, target):
+    def monitored():
+        monitor = Monitor(DISCOUNT)
+        for first in range(0, phi.shape[0], length):
+            monitor.update(phi[first : first + length], next_phi[first : first + length])
+        return monitor.check()
+
+    (ours, found), (peer, whole) = race(
+        monitored, lambda: check(phi, next_phi, discount=DISCOUNT), 2, CLOCK
+    )
+    assert (found.verdict, found.rank) == (whole.verdict, whole.rank)
+    agreement = f"margins within {abs(found.margin / whole.margin - 1):.0e}"
+    row(f"`Monitor`, {name} in batches of {length:,}; `check`", ours, peer, target, agreement)
+
+
+def peak_of(phi, next_phi):
+    tracemalloc.start()
+    start, found = CLOCK(), check(phi, next_phi, discount=DISCOUNT)
+    seconds, peak = CLOCK() - start, tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (found.verdict, found.positive_definite) == ("stable", True)
+    work = f"on-policy tiles, {phi.shape[1]:,} columns"
+    print(
+        f"| {work} | {seconds:.3g} s | | | | stable at rank {found.rank:,}; {peak / 1e9:.2f} GB |"
+    )
+
+
+def run():
+    for width in (1_024, 2_048):
+        against_plain(f"10,000 × {width:,} ReLU", *wide.relu(10_000, width))
+    tiles = wide.tile_coding(100_000)
+    against_plain("100,000 × 1,536 tiles, on policy", *tiles)
+    against_plain("100,000 × 1,536 tiles, off policy", *wide.tile_coding(100_000, pull=1))
+    monitor_against_check("the tiles", *tiles, 1_000, 1 / 2)
+    repeated = (np.hstack([side, side[:, :1]]) for side in wide.relu(100_000, 255))
+    monitor_against_check("100,000 × 256 with a repeated column", *repeated, 256, 1)
+    peak_of(*tiles)
+    peak_of(*wide.tile_coding(100_000, tilings=16, side=16))
