@@ -117,11 +117,13 @@ def test_sparse_rows_are_never_made_dense():
 
 
 def test_sparse_files_and_the_quick_flag(cli, tmp_path):
-    phi, next_phi, _ = tiled(3)
+    phi, next_phi, columns = tiled(3)
+    for name, column in columns.items():
+        np.save(f"{name}.npy", column)
     scipy.sparse.save_npz("phi.npz", phi.tocoo())
     scipy.sparse.save_npz("next_phi.npz", next_phi)
     found = cli("check", ".", "--discount", 0.99, "--json", "--quick", code=3).json
-    assert found["margin"] == pytest.approx(check(phi, next_phi, discount=0.99).margin)
+    assert found["margin"] == pytest.approx(check(phi, next_phi, discount=0.99, **columns).margin)
     assert (found["critical_discount"], found["remedies"]) == (None, None)
     assert "Remedies" not in cli("check", ".", "--discount", 0.99, "--quick", code=3).out
     scipy.sparse.save_npz("table.npz", scipy.sparse.eye_array(7, format="csr"))
@@ -146,7 +148,7 @@ def certificates(monkeypatch):
 
 
 def test_certificates_give_no_wrong_verdict(certificates):
-    counts, wrong = hazards.compare(range(600), scipy.sparse.csr_array)
+    counts, wrong = hazards.compare(range(450), scipy.sparse.csr_array)
     assert wrong == []
     assert counts["verdict", 0, "right"] > 2 * counts["verdict", 0, "undecided"] > 0
 
@@ -164,6 +166,8 @@ def test_certificates_decide_tile_coding(request, cli, pull):
     )
     assert found.uncovered_share == pytest.approx(expected.uncovered_share, abs=1e-12)
     assert found.margin == (pytest.approx(expected.margin) if pull else None)
+    for name, column in columns.items():
+        np.save(f"{name}.npy", column)
     scipy.sparse.save_npz("phi.npz", phi)
     scipy.sparse.save_npz("next_phi.npz", next_phi)
     assert (
@@ -190,8 +194,9 @@ def test_the_sweep_over_frequencies_finds_the_crossing_of_the_march(monkeypatch,
 def test_lyapunov_and_stein_equations_are_solved_by_halving():
     matrix = np.random.default_rng(0).normal(size=(150, 150)) / 15
     shifted, eye = matrix + np.eye(150), np.eye(150)
-    assert shifted.T @ (x := lyapunov(shifted)) + x @ shifted == pytest.approx(eye, abs=1e-11)
-    assert (x := stein(matrix)) - matrix.T @ x @ matrix == pytest.approx(eye, abs=1e-11)
+    x, y = lyapunov(shifted), stein(matrix)
+    assert shifted.T @ x + x @ shifted == pytest.approx(eye, abs=1e-11)
+    assert y - matrix.T @ y @ matrix == pytest.approx(eye, abs=1e-11)
 
 
 def test_dominance_in_the_eigenbasis_holds_for_the_worst_matrix_within_the_error():

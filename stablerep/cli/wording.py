@@ -95,7 +95,7 @@ def _remedies(check: Check) -> list[str]:
     ]
     if check.verdict == "undecided" and check.whitened_verdict == "stable":
         rows.append((REMEDIES["whiten"], ""))
-    elif check.verdict == "undecided" and check.rank < check.dimension:
+    elif check.verdict == "undecided" and 0 < len(check.eigenvalues) < check.dimension:
         rows.append(("remove dependent columns, or put all on one scale", ""))
     elif check.verdict == "unstable" and check.cause != "basis" and check.uncovered_share >= 1e-6:
         rows.append(("collect more data where the target policy leads", ""))

@@ -28,6 +28,7 @@ from stablerep.tolerances import rounding
 NULL_PIVOT = 1e-10
 INVERSE_STEPS = 12  # for the least singular value, which is then halved
 KRYLOV_SIZE, RESTARTS = 100, 40
+SAME_VALUE = 1e-6
 CLUSTER = 100  # how many neighbours, which are not known, an eigenvalue's error disc allows for
 
 
@@ -90,6 +91,10 @@ class WideSystem:
         return RowSpace(order[:rank], null, float(norm(vector) ** -0.5 / 2))
 
     @cached_property
+    def null_length(self) -> float:
+        return self.sums.length(self.live, self.row_space.null / self.scales[:, None])
+
+    @cached_property
     def null_space(self) -> Matrix:
         """An orthonormal basis of the null space of the live columns as they are."""
         return np.linalg.qr(self.row_space.null / self.scales[:, None])[0]
@@ -98,14 +103,13 @@ class WideSystem:
     def definite(self) -> bool:
         """Prove θᵀAθ > 0 for each θ = (I − NNᵀ)c of the row space, c being on the pivot columns."""
         (gram, cross, next_gram), space, scales = self.scaled, self.row_space, self.scales[:, None]
-        length = self.sums.length(self.live, space.null / scales)
-        if self.obstacle or not self.sums.is_null(length):
+        if self.obstacle or not self.sums.is_null(self.null_length):
             return False
         # The error in N changes θᵀAθ by at most this share of ‖Φθ‖², through what Φ′ makes of it.
         spread, unit = float(scales.max() / scales.min()), rounding(self.sums.totals.terms)
         whole = np.sqrt(abs(next_gram).sum(axis=1).max())
         stray = np.sqrt(abs(np.sum(space.null * (next_gram @ space.null))) + unit * whole**2)
-        tilt = length / space.least**2 * spread * (whole + spread * stray)
+        tilt = self.null_length / space.least**2 * spread * (whole + spread * stray)
 
         form = ((1 - tilt) * gram - self.discount * cross)[space.pivots][:, space.pivots]
         form = (form + form.T).toarray(order="F")
@@ -129,11 +133,15 @@ class WideSystem:
         with suppress(ArpackError):
             value, right = _leftmost(matrix)
             twin, left = _leftmost(matrix.T.tocsr())
-            left = left if abs(twin - value) <= abs(twin.conjugate() - value) else left.conj()
-            # |E| ≤ u·‖φᵢ‖(‖φⱼ‖ + ‖φ′ⱼ‖), and λ moves by yᵀ(Ex + residual)/yᵀx.
+            if twin.imag * value.imag < 0:
+                twin, left = twin.conjugate(), left.conj()
+            if abs(twin - value) > SAME_VALUE * abs(value):
+                return None
+            # |E| ≤ u·‖φᵢ‖(‖φⱼ‖ + ‖φ′ⱼ‖), for u the rounding and what the rank cut removed.
+            # λ moves by yᵀ(Ex + residual)/yᵀx.
             sizes = (self.scales @ np.abs(left)) * ((1 + self.growth) * self.scales @ np.abs(right))
             residual = np.abs(left) @ np.abs(matrix @ right - value * right)
-            moved = rounding(self.sums.totals.terms) * sizes + residual
+            moved = (rounding(self.sums.totals.terms) + self.null_length) * sizes + residual
             if value.real * abs(left @ right) < -2 * CLUSTER * moved:
                 mode = np.zeros(gram.shape[0], dtype=np.complex128)
                 mode[self.live] = right
