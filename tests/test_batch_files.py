@@ -102,6 +102,15 @@ def test_what_macos_leaves_beside_the_arrays_is_passed_over(cli):
         assert found["margin"] == pytest.approx(-0.8)
 
 
+@pytest.mark.parametrize("kind", ["csr_array", "csc_matrix", "coo_array", "dia_array"])
+def test_a_folder_may_hold_sparse_rows(cli, kind):
+    Path("batch").mkdir()
+    for name, rows in ROWS.items():
+        scipy.sparse.save_npz(f"batch/{name}.npz", getattr(scipy.sparse, kind)(np.array(rows)))
+    np.save("batch/masks.npy", [1, 0])
+    assert cli("check", "batch", "--discount", 0.9, "--json").json["margin"] == pytest.approx(0.55)
+
+
 def test_sparse_features_for_a_model(cli):
     scipy.sparse.save_npz("phi.npz", scipy.sparse.csr_array([[1.0], [2.0]]))
     found = cli("check", "phi.npz", "--problem", "tsitsiklis-van-roy", "--json", code=3).json
