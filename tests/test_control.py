@@ -15,7 +15,7 @@ from stablerep.experiments.control.compute import iterate
 from stablerep.experiments.control.iteration import optimal_return, policy_iteration, policy_return
 from stablerep.representations import decompose
 from tests import cases
-from tests.reproduction import control_faults
+from tests.reproduction import table_faults
 
 COMMITTED = Path(__file__).parents[1] / "outputs"
 
@@ -173,11 +173,11 @@ def test_the_report_and_verify_follow_the_artifacts(cli, file, where, values, wo
         shutil.copy(path, "outputs")
     record = json.loads((COMMITTED / "control.json").read_text())
     Path("outputs/control.json").write_text(json.dumps(record | {"files": {}}))
-    assert list(control_faults(Path("outputs"), COMMITTED)) == []
+    assert table_faults(Path("outputs", file), COMMITTED / file) == []
     rows = pd.read_csv(f"outputs/{file}")
     rows.loc[rows.eval(where), list(values)] = list(values.values())
     rows.to_csv(f"outputs/{file}", index=False)
     cli("report")
     before = (COMMITTED / "report.md").read_text()
     assert Path("outputs/report.md").read_text().count(words) > before.count(words)
-    assert list(control_faults(Path("outputs"), COMMITTED))
+    assert table_faults(Path("outputs", file), COMMITTED / file)
