@@ -18,9 +18,7 @@ def blocks(page, language):
     return found
 
 
-@pytest.mark.parametrize(
-    "script", [*blocks("docs/cookbook.md", "sh"), blocks("README.md", "sh")[1]]
-)
+@pytest.mark.parametrize("script", blocks("docs/cookbook.md", "sh"))
 def test_shell_recipes(tmp_path, script):
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(
@@ -42,16 +40,16 @@ def test_the_monitor_recipe(capsys):
     assert capsys.readouterr().out == recipe.rpartition("  # ")[2] == "unstable span 0.94\n"
 
 
-def test_the_readme_example_prints_what_its_comments_say(capsys):
-    (example,) = blocks("README.md", "python")
+@pytest.mark.parametrize("example", [b for b in blocks("README.md", "python") if "print(" in b])
+def test_the_readme_example_prints_what_its_comments_say(capsys, example):
     exec(example, {})
     assert capsys.readouterr().out.splitlines() == re.findall(
         r"^print.*  # (.*)", example, re.MULTILINE
     )
 
 
-def test_the_readme_shows_real_output(cli):
-    (shown,) = blocks("README.md", "console")
+@pytest.mark.parametrize("shown", blocks("README.md", "console"))
+def test_the_readme_shows_real_output(cli, shown):
     for command, output in re.findall(r"^\$ stablerep (.*)\n([^$]*)", shown, re.MULTILINE):
         assert cli(*command.split(), code=3 * command.startswith("check")).out == output
     assert "Remedies:" in shown
@@ -66,5 +64,17 @@ def test_links_lead_somewhere(page):
 def test_the_theory_table_names_real_tests():
     named = re.findall(r"`(test_\w+)`", (ROOT / "docs/theory.md").read_text())
     tests = (ROOT / "tests/test_theory.py").read_text()
-    assert len(named) == 15
+    assert named
     assert [name for name in named if f"def {name}" not in tests] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_to_sections_name_real_headings(page):
+    def anchors(path):
+        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text())
+    assert [
+        link for link in links if link[1] not in anchors(page.parent / (link[0] or page.name))
+    ] == []

@@ -20,12 +20,13 @@ RESAMPLES = 10_000
 
 
 def checked_resamples(resamples: int, seed: int, width: int = 1) -> int:
+    if not resamples:
+        return 0
     for name, value, most in (("bootstrap", resamples, RESAMPLES), ("seed", seed, np.inf)):
         if not isinstance(value, Integral) or not 0 <= value <= most:
             raise InputError(f"{name} is {value}. It must be a whole number from 0 to {most:,}.")
-    if resamples:
-        remedy = "Leave out the bootstrap, or use fewer features."
-        limits.require("columns with the bootstrap", width, limits.BOOTSTRAP_COLUMNS, remedy)
+    remedy = "Leave out the bootstrap, or use fewer features."
+    limits.require("columns with the bootstrap", width, limits.BOOTSTRAP_COLUMNS, remedy)
     return int(resamples)
 
 

@@ -14,7 +14,7 @@ DISCOUNT, CLOCK = 0.99, time.process_time
 
 
 def plain(phi, next_phi):
-    phi = phi.astype(np.float64)
+    phi, next_phi = phi.astype(np.float64), next_phi.astype(np.float64)
     matrix = phi.T @ (phi - DISCOUNT * next_phi) / phi.shape[0]
     return np.linalg.eigvals(matrix.toarray() if scipy.sparse.issparse(matrix) else matrix)
 
