@@ -15,8 +15,8 @@ from stablerep.exceptions import InputError
 
 SEPARATORS = ",;\t|"
 TITLE_LINES = 50  # how far down the header may be
-FLAGS = dict.fromkeys(("true", "yes", "t", "y", "1", "1.0", "1,0"), True)
-FLAGS |= dict.fromkeys(("false", "no", "f", "n", "0", "0.0", "0,0", ""), False)
+FLAGS = dict.fromkeys(("true", "yes", "t", "y"), True)
+FLAGS |= dict.fromkeys(("false", "no", "f", "n", ""), False)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 Line = tuple[int, list[str]]  # a row's line number, and its cells
@@ -32,6 +32,7 @@ class Table:
         self.path, self.lines = path, list[int]()
         self.columns = {name: list[str]() for name in places}
         self.ignored = [name for name in header if name and name not in places]
+        unnamed = [place for place, name in enumerate(header) if place and not name]
         needed = max(places.values()) + 1
         shared: dict[str, str] = {}  # one string per distinct cell keeps long logs small
         for number, cells in rows:
@@ -41,6 +42,9 @@ class Table:
                     "columns. Complete or remove the row, and quote cells that hold a separator."
                 )
             self.lines.append(number)
+            if filled := [place for place in unnamed if any(cells[place : place + 1])]:
+                unnamed = [place for place in unnamed if place not in filled]
+                self.ignored += [f"{place + 1} (unnamed)" for place in filled]
             for name, place in places.items():
                 self.columns[name].append(shared.setdefault(cells[place], cells[place]))
 
@@ -76,11 +80,11 @@ class Table:
 
     def flags(self, column: str) -> Mask:
         """Read true and false. An absent column or an empty cell is false."""
-        flags = [
-            FLAGS.get(cell.lower()) for cell in self.columns.get(column, [""] * len(self.lines))
-        ]
-        self.require((f is not None for f in flags), column, "It must be true or false, or 1 or 0.")
-        return np.array(flags)
+        cells = self.columns.get(column, [""] * len(self.lines))
+        read = {cell: FLAGS.get(cell.lower(), as_number(cell)) for cell in set(cells)}
+        remedy = "It must be true or false, or 1 or 0."
+        self.require((read[cell] in (0, 1) for cell in cells), column, remedy)
+        return np.array([read[cell] for cell in cells], dtype=bool)
 
     def labels(self, column: str, optional: Mask | bool = False) -> list[str]:
         """Read labels, which may be empty only in `optional` rows."""
@@ -154,7 +158,7 @@ def read_table(
     """
     lines = read_text(path, limits.CSV_BYTES).split("\n")
     candidates = [
-        (separator, number, [*map(column_name, cells)])
+        (separator, number, _names(cells))
         for separator in SEPARATORS
         for number, _, cells in _records(lines[:TITLE_LINES], separator)
         if any(map(str.strip, cells))
@@ -171,8 +175,7 @@ def read_table(
     rows = (  # files that were joined repeat their header
         (number, cells)
         for number, cells in split_rows(path, lines, separator)
-        if number > start
-        and (cells[0].lower() != header[0] or [*map(column_name, cells)] != header)
+        if number > start and (header[0] not in cells[0].lower() or _names(cells) != header)
     )
     table = Table(path, header, rows, [*required, *optional, *filter(also, header)])
     if not table.lines and not allow_empty:
@@ -180,8 +183,15 @@ def read_table(
     return table
 
 
+def _names(header: list[str]) -> list[str]:
+    """numpy.savetxt puts '#' before a header, and a file that was joined on may keep its mark."""
+    return [column_name(re.sub(r"^\ufeff?(# ?(?=\w))?", "", cell)) for cell in header]
+
+
 def plain_label(cell: str) -> str:
-    """A data frame writes 5 as 5.0 in a column with gaps, so these are one label."""
+    """A data frame may write 5 as 5.0, and numpy.savetxt as 5.0e+00, so these are one label."""
+    if re.fullmatch(r"-?\d\.\d+e\+0\d", cell) and float(cell).is_integer():
+        return str(int(float(cell)))
     return normalize("NFC", re.sub(r"^(-?\d+)\.0+$", r"\1", cell))
 
 

@@ -137,3 +137,42 @@ def test_half_precision_saved_as_float32_is_noticed(checked, name, bits, cut):
 @pytest.mark.parametrize("phi", [rank_three(24), np.array([[200.0, 201], [201, 202]])])
 def test_other_features_are_not_taken_for_half_precision(phi):
     assert "float16" not in " ".join(stablerep.check(phi, phi / 2, discount=0.9).notes)
+
+
+@pytest.mark.parametrize("name", ["not_ended", "is_not_done", "next_nonterminal", "undones"])
+def test_any_denial_of_an_ending_is_a_mask(checked, name):
+    assert checked(**{name: [1, 0]})["margin"] == pytest.approx(0.55)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "proper"),
+    [
+        ("done_batch", [0, 1], "terminated"),
+        ("mask_batch", [1, 0], "not_done"),
+        ("pcontinue", [1, 0], "not_done"),
+        ("step_not_done", [1, 0], "not_done"),
+        ("discount_t", [1, 0], "continuation"),
+    ],
+)
+def test_the_advice_on_an_unread_ending_gives_the_right_margin(checked, name, values, proper):
+    assert f"Name it `{proper}`" in checked(code=2, **{name: values})
+    assert checked(**{proper: values})["margin"] == pytest.approx(0.55)
+
+
+@pytest.mark.parametrize("name", ["valid_mask", "filled", "padding"])
+def test_padding_is_not_replayed_unawares(checked, name):
+    assert "give a `weight`" in checked(code=2, **{name: [1, 0]})
+
+
+def test_a_folders_other_files_are_named_or_refused(cli):
+    Path("batch").mkdir()
+    for name, rows in ROWS.items():
+        np.save(f"batch/{name}.npy", rows)
+    Path("batch/DONE").touch()
+    Path("batch/weights.pt").write_text("a network")
+    words = "check", "batch", "--discount", 0.9
+    assert "ignored 2 files (DONE, weights.pt)" in cli(*words, code=3).err
+    np.savetxt("batch/masks.csv", [1, 0])
+    assert "Save it as masks.npy" in cli(*words, code=2).err
+    np.save("batch/masks.npy", [1, 0])
+    assert cli(*words, "--json").json["margin"] == pytest.approx(0.55)

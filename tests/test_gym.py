@@ -105,7 +105,7 @@ def test_a_table_of_lists_is_read_even_if_the_environment_cannot_run():
         (lambda: wrappers.Autoreset(FrozenLakeEnv()), "the wrapper Autoreset"),
         (ShapedLake, "reward -0.01, which P does not list"),
         (lambda: gymnasium.envs.toy_text.TaxiEnv(fickle_passenger=True), "fickle_passenger"),
-        (lambda: gymnasium.make_vec("FrozenLake-v1", 2), "no transition table"),
+        (lambda: gymnasium.make_vec("FrozenLake-v1", 2), "a vector of environments"),
         (dict, "cannot load a problem from a dict"),
     ],
 )
@@ -148,3 +148,27 @@ def test_missing_gymnasium_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "gymnasium", None)
     with pytest.raises(InputError, match="pip install"):
         load_problem("gym:FrozenLake-v1")
+
+
+def test_false_in_quotes_is_not_taken_for_true():
+    with pytest.raises(InputError, match="is_slippery is the text 'false'"):
+        load_problem("gym:FrozenLake-v1", options={"is_slippery": "false"})
+
+
+def test_a_start_that_the_environment_does_not_keep_to_is_refused():
+    class Elsewhere(FrozenLakeEnv):
+        def reset(self, **keys):
+            super().reset(**keys)
+            self.s = 10
+            return self.s, {}
+
+    with pytest.raises(InputError, match="began in state 10"):
+        load_problem(Elsewhere())
+
+
+def test_without_a_discount_the_first_tie_is_one_that_leads_on():
+    # On firm ice, walking into a wall is worth as much as walking to the goal.
+    target = {"epsilon": 0, "ties": "first"}
+    firm = {"is_slippery": False}
+    lake = load_problem("gym:FrozenLake-v1", options=firm, discount=1, target=target)
+    assert lake.choices @ lake.values == pytest.approx(np.ones(11))

@@ -343,3 +343,36 @@ def test_an_array_that_may_change_a_model_is_not_ignored(tmp_path, name, proper)
 def test_any_other_array_is_named_and_never_unpickled(tmp_path):
     np.savez(tmp_path / "m.npz", P=[[1.0]], r=[1.0], info=np.array([{}]), pi=[[1]], policy=[0])
     assert "ignored 2 arrays (info, policy)" in load_problem(tmp_path / "m.npz").notes[0]
+
+
+def test_a_list_of_pairs_is_not_taken_for_all_of_them(tmp_path):
+    # States with one, two and three actions have as many pairs as if each had two.
+    pairs = {"s_indices": [0, 1, 1, 2, 2, 2], "a_indices": [0, 0, 1, 0, 1, 2]}
+    np.savez(tmp_path / "m.npz", P=np.eye(3)[pairs["a_indices"]], r=np.arange(6), **pairs)
+    with pytest.raises(InputError, match=r"`s_indices`.*a row for every pair"):
+        load_problem(tmp_path / "m.npz")
+
+
+def test_a_policy_in_a_models_folder_is_read_or_refused(tmp_path):
+    np.save(tmp_path / "P.npy", np.ones((1, 2, 1)))
+    np.save(tmp_path / "r.npy", [[1, 0]])
+    (tmp_path / "pi.csv").write_text("state,action,probability\n0,1,1\n")
+    with pytest.raises(InputError, match=r"pi\.csv may change the answer"):
+        load_problem(tmp_path)
+    problem = load_problem(tmp_path, target={"file": tmp_path / "pi.csv"})
+    assert (problem.policy.tolist(), problem.notes) == ([[0, 1]], ())
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"P": [[0.5, 1], [0.5, 0]], "r": [1, 0]}, "transpose"),
+        ({"P": np.full((3, 3), 0.333), "r": [1, 0, 0]}, "more digits"),
+        ({"P": [[1]], "r": [1], "termination": [1]}, "out of P's row"),
+        ({"P": np.ones((1, 2, 1)), "r": np.ma.masked_equal([[0, 1]], 1)}, "masked array"),
+        ({"P": [scipy.sparse.eye_array(2)] * 2, "r": [np.zeros(2), np.ones(2)]}, "list of vectors"),
+    ],
+)
+def test_a_refusal_names_the_likely_cause(arrays, message):
+    with pytest.raises(InputError, match=message):
+        Problem.from_arrays(**arrays)

@@ -329,3 +329,90 @@ def test_labels_may_be_bytes_and_other_arrays_are_named(tmp_path):
     np.savez(tmp_path / "f.npz", phi=[[6], [5]], states=states, config=np.array([{}]))
     assert read_features(tmp_path / "f.npz", problem, notes.append).tolist() == [[5], [6]]
     assert "ignored array config" in notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [
+        ("Done?", "`terminated`"),
+        ("Terminated (y/n)", "`terminated`"),
+        ("done_bool", "`terminated`"),
+        ("not_done_yet", "`not_done`"),
+        ("Prob.", "`probability`"),
+        ("P(s'|s)", "`probability`"),
+        ("next_state_prob", "`probability`"),
+        ("num_visits", "`count`"),
+        ("discount_t", "`discount`"),
+        ("target_prob", "problem.target.file"),
+    ],
+)
+def test_a_name_that_matters_is_known_however_it_is_dressed(tmp_path, name, advice):
+    with pytest.raises(InputError, match=f"is ambiguous.*{advice}"):
+        short_log(tmp_path, with_column(name, 1, 0, text=SHORT.replace("terminated", "x")))
+
+
+def test_an_edge_list_may_not_list_actions_and_mark_them_unavailable(tmp_path):
+    with pytest.raises(InputError, match=r"`available` is ambiguous.*leave out the rows"):
+        short_log(tmp_path, with_column("probability,available", "1,1", "1,0"))
+
+
+def test_a_column_without_a_name_is_noted_unless_it_is_empty(tmp_path):
+    assert "ignored column 6 (unnamed)" in short_log(tmp_path, with_column("", "", 1)).notes[0]
+    assert "ignored" not in "".join(short_log(tmp_path, with_column("", "", "")).notes)
+
+
+def test_a_log_and_a_policy_from_savetxt(tmp_path):
+    log, policy = tmp_path / "log.csv", tmp_path / "policy.csv"
+    np.savetxt(log, [[0, 0, -1, 1, 0], [1, 1, -1, 2, 1]], delimiter=",", header=SHORT.split()[0])
+    np.savetxt(policy, [[0, 0, 1], [1, 1, 1]], delimiter=",", header=POLICY.split()[0])
+    problem = load_problem(log, discount=0.9, target={"file": policy})
+    assert problem.states.tolist() == problem.actions.tolist() == ["0", "1"]
+    assert problem.values[0] == pytest.approx(-1.9)
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_one_hot_columns_from_a_frame_are_features(tmp_path, header):
+    frame = pd.get_dummies(pd.Series(["x", "y"]))
+    assert read_table(tmp_path, frame.to_csv(index=False, header=header))[0] == [[1, 0], [0, 1]]
+    found, notes = read_table(tmp_path, frame.assign(f=[0.5, 3]).to_csv(header=True))
+    assert found == [[1, 0, 0.5], [0, 1, 3]]
+    assert "true and false in 2 columns (x, y)" in notes
+
+
+@pytest.mark.parametrize("cell", ["50%", '"1,234.5"', "$5", "np.float64(2.0)", "#DIV/0!"])
+def test_a_column_of_formatted_numbers_is_not_taken_for_remarks(tmp_path, cell):
+    with pytest.raises(InputError, match="line 2: g is"):
+        read_table(tmp_path, f"f,g\n1.5,{cell}\n2,{cell}\n")
+
+
+def test_a_column_of_dates_is_a_remark(tmp_path):
+    assert read_table(tmp_path, "f,g\n1.5,01.02.2020\n2,01.02.2020\n")[0] == [[1.5], [2]]
+
+
+@pytest.mark.parametrize("header", ["state,action,f,,g", "state,action,1,2,0.5", "room,move,f,g,h"])
+def test_labels_order_the_rows_under_any_header(tmp_path, header):
+    rows = "b,right,8,1,1\nb,left,7,1,1\na,right,6,1,1\na,left,5,1,1\n"
+    found, _ = read_table(tmp_path, f"{header}\n{rows}", short_log(tmp_path))
+    assert found == [[k, 1, 1] for k in (5, 6, 7, 8)]
+
+
+@pytest.mark.parametrize("names", [("s", "a"), ("state_id", "action_id")])
+def test_misnamed_labels_do_not_become_features(tmp_path, names):
+    with pytest.raises(InputError, match="Name it `state`"):
+        read_table(tmp_path, ",".join(names) + ",f\n1,0,2\n0,0,1\n")
+    np.savez(tmp_path / "f.npz", phi=[[2], [1]], **dict(zip(names, ([1, 0], [0, 0]), strict=True)))
+    with pytest.raises(InputError, match="Name it `state`"):
+        read_features(tmp_path / "f.npz", load_problem("kolter"), print)
+
+
+@pytest.mark.parametrize(
+    ("text", "note"),
+    [
+        ("1,1,8\n1,0,7\n0,1,6\n0,0,5\n", "column 1 and column 2 list the states and actions"),
+        ("f,weight\n5,0.1\n6,0.2\n7,0.3\n8,0.4\n", "weight is read as a feature"),
+        (',f\n"(1, 1)",8\n"(1, 0)",7\n"(0, 1)",6\n"(0, 0)",5\n', "in the order of the file"),
+    ],
+)
+def test_a_column_that_may_not_be_what_it_is_read_as_is_noted(tmp_path, text, note):
+    problem = short_log(tmp_path, "state,action,reward,next_state\n0,0,0,1\n1,1,1,0\n")
+    assert note in read_table(tmp_path, text, problem)[1]

@@ -26,6 +26,8 @@ def edge_model(edges: Log, states: Array, actions: Array, name: str, hint: str) 
         return f"state {states[pair // shape[1]]}, action {actions[pair % shape[1]]}"
 
     totals = np.bincount(edges.pairs, edges.counts, size)
+    if (totals[offered] == 0).any():
+        hint = f" Leave out an action that cannot be taken.{hint}"
     near_one(np.where(offered, totals, 1.0), name, place, hint)
     if len(doomed := np.flatnonzero(listed.reshape(shape).any(1) & ~offered.reshape(shape).any(1))):
         raise InputError(

@@ -27,6 +27,11 @@ def array_model(given: Mapping[str, Any], layout: str | None) -> Model:
     size, states = moves.shape
     actions = size // states
     by_action = arrays["P"].ndim == 2 and layout == "ass" and actions > 1
+    if _is_list(given["P"]) and _lists_vectors(given["r"]) and states == actions > 1:
+        raise InputError(
+            "r is a list of vectors, which could be one for each action, as P's matrices are, or "
+            "one for each state. Give it as one array (S, A)."
+        )
 
     def pair(index: int) -> str:
         return f"state {index // actions}, action {index % actions}"
@@ -81,7 +86,9 @@ def array_model(given: Mapping[str, Any], layout: str | None) -> Model:
     hint = " If episodes end there, give `termination`; if there is no such action, set r to -inf."
     if "termination" in arrays:
         ending = _checked(np.where(available, read("termination"), 0.0), "termination", pair)
-        name, hint = "P plus termination", ""
+        name, hint = "P plus termination", " Leave the chance of ending out of P's row."
+    elif size == states and np.allclose(moves.sum(axis=0), 1):
+        hint = " Its columns do, so give its transpose: a row is where a move starts."
     totals = near_one(moves.sum(axis=1) + ending + ~available, name, pair, hint)
     moves = scale_rows(moves, 1 / totals)
     notes: tuple[str, ...] = ()
@@ -117,6 +124,8 @@ def scale_rows(table: Sparse, factors: Array) -> Sparse:
 def near_one(totals: Vector, name: str, place: Place, hint: str = "") -> Vector:
     """Return sums of probabilities, or refuse the first that is not 1 within ROW_SUM."""
     if len(bad := np.flatnonzero(np.abs(totals - 1) > ROW_SUM)):
+        if round(totals[bad[0]], 1) == 1:
+            hint = f" If the chances were rounded, give more digits or rescale them.{hint}"
         raise InputError(
             f"{name} sums to {totals[bad[0]]:.6g} at {place(bad[0])}. It must sum to 1.{hint}"
         )
@@ -138,6 +147,10 @@ def _is_list(given: Any) -> bool:
     return isinstance(given, list | tuple) and any(map(scipy.sparse.issparse, given))
 
 
+def _lists_vectors(given: Any) -> bool:
+    return isinstance(given, list | tuple) and all(getattr(v, "ndim", 0) == 1 for v in given)
+
+
 def _as_array(given: Any, name: str) -> Any:
     """Return real numbers, dense or sparse. A list of A sparse matrices becomes (A, S, S)."""
     if _is_list(given):
@@ -150,6 +163,11 @@ def _as_array(given: Any, name: str) -> Any:
     if scipy.sparse.issparse(given):
         numbers(np.empty(0, given.dtype), name)
         return scipy.sparse.coo_array(given)
+    if np.ma.is_masked(given):
+        raise InputError(
+            f"{name} is a masked array, whose mask would be lost. Fill it, and mark the actions "
+            "that can be taken in `available`."
+        )
     return numbers(given, name)
 
 

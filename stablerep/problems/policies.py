@@ -6,9 +6,10 @@ import numpy as np
 
 from stablerep.arrays import Mask, Matrix
 from stablerep.exceptions import InputError
+from stablerep.problems.episodes import progress, steps_to_end
 from stablerep.problems.matrices import near_one
 from stablerep.problems.model import Model
-from stablerep.problems.planning import epsilon_greedy, optimal_actions, uniform
+from stablerep.problems.planning import choice_matrix, epsilon_greedy, optimal_actions, uniform
 from stablerep.problems.settings import Target
 from stablerep.tables import ordered, positions, read_table, some
 
@@ -20,6 +21,10 @@ def default_policy(model: Model, target: Target, discount: float) -> Matrix:
     allowed = model.log.taken(model.available.shape) if model.log else model.available
     greedy = optimal_actions(model.transitions, model.reward, discount, allowed, model.states)
     if target.ties == "first":
+        if discount == 1:  # a step that goes nowhere can tie with the best, and never end
+            steps = steps_to_end(model.transitions, choice_matrix(uniform(greedy)))
+            onward = greedy & (progress(model.transitions, steps).reshape(greedy.shape) > 0)
+            greedy = np.where(onward.any(axis=1, keepdims=True), onward, greedy)
         greedy &= greedy.cumsum(axis=1) == 1
     return epsilon_greedy(greedy, allowed, target.epsilon)
 

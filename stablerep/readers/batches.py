@@ -13,8 +13,15 @@ from stablerep.exceptions import InputError
 from stablerep.problems.batch import COLUMNS, Batch
 from stablerep.problems.matrices import one_discount
 from stablerep.readers.files import StoredArray, open_arrays
-from stablerep.readers.masks import DISCOUNTS, is_mask, mask_note, witnesses
-from stablerep.readers.unread import IN_BATCHES, unread_notes
+from stablerep.readers.masks import is_mask, mask_note, witnesses
+from stablerep.readers.unread import (
+    DISCOUNTS,
+    ENDINGS,
+    IN_BATCHES,
+    MASKS,
+    unread_file_notes,
+    unread_notes,
+)
 from stablerep.tables import column_name
 
 MASK_STEPS = 1 << 16  # read at a time
@@ -65,6 +72,9 @@ def open_batch(path: Path) -> Iterator[BatchFile]:
                 "In next_phi, replace each barred action's row by an allowed one's, and remove it."
             )
         notes += unread_notes(path, "array", list(unread), names, IN_BATCHES)
+        wanted = [name for name in COLUMNS if name not in names]
+        wanted += [] if "terminated" in names else [MASKS, ENDINGS]
+        notes += unread_file_notes(path, stored, "|".join(wanted))
         yield BatchFile(batch, discount, notes)
 
 

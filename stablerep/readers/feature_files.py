@@ -9,7 +9,12 @@ import scipy.sparse
 from stablerep.arrays import Array, Features, sparse_or_numbers
 from stablerep.exceptions import InputError
 from stablerep.problems.problem import Problem
-from stablerep.readers.feature_tables import LABELS, read_feature_table, singular
+from stablerep.readers.feature_tables import (
+    LABELS,
+    read_feature_table,
+    refuse_misnamed_labels,
+    singular,
+)
 from stablerep.readers.files import open_arrays
 from stablerep.readers.unread import unread_notes
 from stablerep.tables import plain_label, positions, some
@@ -56,6 +61,7 @@ def _read_arrays(path: Path, tell: Tell) -> dict[str, Array]:
             )
         arrays = {key: stored[name].read() for name, key in keys.items() if key in ("phi", *LABELS)}
     unread = [name for name, key in keys.items() if key not in arrays]
+    refuse_misnamed_labels(path, [*keys.values()])
     for note in unread_notes(path, "array", unread, arrays, ()):
         tell(f"{note} The policy, ξ and the discount are the problem's.")
     if scipy.sparse.issparse(phi := arrays["phi"]):

@@ -1,7 +1,7 @@
 """A table of features, with or without a title, a header, an index and label columns."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from statistics import multimode
 
@@ -11,11 +11,21 @@ from stablerep import limits, tables
 from stablerep.arrays import Array, Indices
 from stablerep.exceptions import InputError
 from stablerep.problems.problem import Problem
+from stablerep.readers.unread import misnamed, unread_notes
 from stablerep.tables import SEPARATORS, Line, Table, as_number, column_name, positions, some
 
 LABELS = ("state", "action")
 _INDEX = re.compile(r"unnamed(:_| )\d+|index|level_0|id")  # as data frames name their row counters
 _NUMBERS = re.compile(r"[-+.\d]+([,;|\t][-+.e\d]+)+")
+TRUTHS = ("true", "false")  # as data frames write one-hot columns
+# Numbers as a spreadsheet formats them or Python prints them, and a spreadsheet's errors.
+_DRESSED = re.compile(
+    r"(?i)true|false|[-+$€£]*\d+([.,'\s]\d{3})*([.,]\d+)?\s?[%€]?"
+    r"|(np\.\w+|tensor)\(.*\)|#[a-z/0]+[!?]?"
+)
+_OF_THE_PROBLEM = re.compile(
+    r"rewards?|weights?|xi|pi|count|prob(ability)?|next_state|terminated|(state|action)_idx?"
+)
 _SPLIT = re.compile(r"-?\d+(,\d+)?")
 
 
@@ -26,31 +36,81 @@ def read_feature_table(
     table = _table(path, problem)
     indexes = [name for name in table.columns if _INDEX.fullmatch(name)]
     labels = {name: np.array(table.labels(name)) for name in LABELS if name in table.columns}
-    names = [
-        name
-        for name, cells in table.columns.items()
-        if name not in (*LABELS, *indexes)
-        # A named column without a single number holds remarks.
-        and (name.startswith("column ") or any(as_number(cell) is not None for cell in cells))
-    ]
-    if not names:
+    others = [name for name in table.columns if name not in (*LABELS, *indexes)]
+    if not (names := [name for name in others if _holds_numbers(name, table.columns[name])]):
         raise InputError(f"{path} has no feature columns.")
-    phi = np.column_stack([table.numbers(name) for name in names])
-    for name, column in zip(names, phi.T, strict=True):
-        if _is_counter(column):
-            tell(
-                f"{path}: {name} counts the rows, but is read as a feature. "
-                "If it is not one, head it `index`."
-            )
-    if not labels:
-        labels = _index_labels(table, indexes, problem)
-        if not labels and (order := _index_order(table, indexes)) is not None:
-            tell(f"{path}: the rows are put in the order of its index.")
-            phi = phi[order]
-    used = (*names, *LABELS)
-    if unread := [n for n in table.columns if n not in used and not n.startswith("unnamed")]:
+    refuse_misnamed_labels(path, [*labels, *names])
+    truths = [n for n in names if all(cell.lower() in TRUTHS for cell in table.columns[n])]
+    phi = np.column_stack(
+        [1.0 * table.flags(n) if n in truths else table.numbers(n) for n in names]
+    )
+    if truths:
+        tell(f"{path}: true and false in {some(truths, 'column')} are read as features, 1 and 0.")
+    for doubt in _doubts(names, phi, None if labels else problem):
+        tell(f"{path}: {doubt}")
+    unread = [name for name in table.columns if name not in (*names, *LABELS)]
+    labels = labels or _index_labels(table, indexes, problem)
+    remarks = [name for name in others if name not in names]
+    if not labels and (labels := _index_labels(table, remarks, problem)):
+        tell(f"{path}: the rows are matched by {some(remarks[: len(labels)], 'column')}.")
+    if not labels and (order := _index_order(table, indexes)) is not None:
+        tell(f"{path}: the rows are put in the order of its index.")
+        phi = phi[order]
+    elif not labels and any(_is_foreign(table.columns[n]) for n in indexes if "unnamed" in n):
+        tell(
+            f"{path}: ignored an unnamed column, which holds neither row numbers nor the problem's "
+            "labels. The rows are taken in the order of the file."
+        )
+    if unread := [name for name in unread if not name.startswith("unnamed")]:
         tell(f"{path}: ignored {some(unread, 'column', None)} as features.")
     return {"phi": phi} | labels
+
+
+def refuse_misnamed_labels(path: Path, names: list[str]) -> None:
+    """Refuse what is named like a label, as it would be a feature or leave the rows unordered."""
+    short = {"s", "a"} <= {*names}  # either alone is as likely to be something else
+    suspects = [
+        misnamed(
+            rf"{label}_?(ids?|idx|index|indices|no|num(ber)?|names?|labels?)"
+            + f"|{label[0]}" * short,
+            f"each row's {label} (if it is a feature, name it otherwise)",
+            label,
+        )
+        for label in LABELS
+    ]
+    unread_notes(path, "column", names, names, suspects)
+
+
+def _holds_numbers(name: str, cells: list[str]) -> bool:
+    """A named column holds remarks, unless it has a number or looks like numbers throughout."""
+    return (
+        name.startswith("column ")
+        or any(as_number(cell) is not None for cell in cells)
+        or (any(cells) and all(_DRESSED.fullmatch(cell) for cell in cells if cell))
+    )
+
+
+def _doubts(names: list[str], phi: Array, unlabelled: Problem | None) -> Iterator[str]:
+    """Yield a note on each column that is read as a feature, and may be something else."""
+    for name, column in zip(names, phi.T, strict=True):
+        if _is_counter(column):
+            yield (
+                f"{name} counts the rows, but is read as a feature. If it is not one, head it "
+                "`index`."
+            )
+        elif _OF_THE_PROBLEM.fullmatch(name):
+            yield f"{name} is read as a feature. If it is not one, remove it."
+    if unlabelled and len(names) > 2 and len(phi) == unlabelled.size > 3:
+        pairs = np.column_stack(unlabelled.pair_labels()).astype(str).tolist()
+        if sorted(pairs) == sorted([f"{s:.15g}", f"{a:.15g}"] for s, a in phi[:, :2]):
+            yield (
+                f"{names[0]} and {names[1]} list the states and actions, but are read as "
+                "features. If they are labels, head them `state` and `action`."
+            )
+
+
+def _is_foreign(index: list[str]) -> bool:
+    return not all(re.fullmatch(r"\d*", tables.plain_label(cell)) for cell in index)
 
 
 def singular(name: str) -> str:
@@ -105,9 +165,7 @@ def _index_order(table: Table, indexes: list[str]) -> Indices | None:
 def _table(path: Path, problem: Problem) -> Table:
     rows = _split(path)
     # Spreadsheets pad rows with empty cells, and a title or a faulty row has a width of its own.
-    numeric = [c for _, c in rows if any(as_number(cell) is not None for cell in c)] or [
-        rows[-1][1]
-    ]
+    numeric = [cells for _, cells in rows if any(map(_is_value, cells))] or [rows[-1][1]]
     usual = max(multimode(map(len, numeric)))
     filled = (cells for _, cells in rows if len(cells) == usual)
     width = max(max(place for place, cell in enumerate(cells) if cell) + 1 for cells in filled)
@@ -124,9 +182,13 @@ def _table(path: Path, problem: Problem) -> Table:
                 f"{path} has one heading over two whole numbers, which may be one decimal. "
                 "Write decimals with a point, or name both columns."
             )
-        named = cells[2 if cells[:2] == ["", ""] else 1 :]  # an index has no name
-        if len(cells) == width and all(named) and (width > 1 or cells[0] == "0"):
-            header = [singular(column_name(c)) or f"unnamed {k + 1}" for k, c in enumerate(cells)]
+        index = 2 if cells[:2] == ["", ""] else 1  # the columns that need no name
+        named = all(cells[index:]) or sum(map(bool, cells)) > 1  # a title has one cell
+        if len(cells) == width and named and (width > 1 or cells[0] == "0"):
+            header = [
+                singular(column_name(cell)) or f"{'unnamed' if k < index else 'column'} {k + 1}"
+                for k, cell in enumerate(cells)
+            ]
     return Table(path, header, rows, header)
 
 
@@ -142,7 +204,8 @@ def _split(path: Path) -> list[Line]:
     lines = [
         line.removeprefix("# ") for line in tables.read_text(path, limits.CSV_BYTES).split("\n")
     ]
-    numeric = [line for line in lines if re.search(r"\d", line)]  # a footer has its own form
+    # A footer has its own form.
+    numeric = [line for line in lines if re.search(r"(?i)\d|\b(true|false)\b", line)]
     filled = (line for line in reversed(numeric or lines) if line.strip(f' "{SEPARATORS}'))
     last, above = next(filled, ""), next(filled, "")
     if as_number(last) is not None and as_number(above) is None and _NUMBERS.fullmatch(above):
@@ -170,4 +233,10 @@ def _is_heading(cells: list[str], spare: bool) -> bool:
     named = [cell for cell in cells if cell and column_name(cell) not in LABELS]
     if named == [str(k) for k in range(len(named))]:
         return spare or not cells[0] or len(named) < sum(map(bool, cells))
-    return all(as_number(cell) is None for cell in cells)
+    if {*LABELS} <= {*map(column_name, cells)}:
+        return True
+    return not any(map(_is_value, cells))
+
+
+def _is_value(cell: str) -> bool:
+    return as_number(cell) is not None or cell.lower() in TRUTHS

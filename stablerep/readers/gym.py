@@ -36,6 +36,12 @@ def make(name: str, options: Mapping[str, Any]) -> Any:
         raise InputError(f"gym:{name} needs Gymnasium (the extra `gym`): pip install gymnasium.")
     import gymnasium
 
+    for key, value in options.items():
+        if isinstance(value, str) and value.strip().lower() in ("false", "no", "off", "0"):
+            raise InputError(
+                f"problem.options.{key} is the text {value!r}, which counts as true. Give false "
+                "itself, without quotes."
+            )
     try:
         with warnings.catch_warnings(record=True):  # they repeat the error, in colour codes
             return gymnasium.make(name, **options)
@@ -75,7 +81,9 @@ def gym_model(environment: Any, name: str) -> Model:
     hint = " As it is, the table does not describe the environment."
     edge_list = Log(pairs, rewards, successors, chances)
     model = edge_model(edge_list, next(labels), next(labels), f"{name}: the table", hint)
-    start, notes = _start(core, states, name), [*model.notes, *_trial(core, name)]
+    start = _start(core, states, name)
+    never = set() if start is None else {s for s, p in zip(states, start, strict=True) if not p}
+    notes = [*model.notes, *_trial(core, name, never)]
     if start is None:
         notes.append(
             f"{name} has no initial_state_distrib: every state is an equally likely start."
@@ -160,16 +168,25 @@ def _require_unchanged(environment: Any, name: str) -> None:
         environment = environment.env
 
 
-def _trial(core: Any, name: str) -> list[str]:
-    """Run a copy of the environment, and refuse a step that its table does not list."""
+def _trial(core: Any, name: str, never: set[Any]) -> list[str]:
+    """Run a copy of the environment. Refuse an unlisted step, or a start among the `never`."""
     rng = np.random.default_rng(0)
+
+    def begin(seed: int | None = None) -> Any:
+        if (state := trial.reset(seed=seed)[0]) in never:
+            raise InputError(
+                f"{name}: an episode began in state {state}, to which initial_state_distrib gives "
+                "no chance. Set it to the distribution that reset draws from."
+            )
+        return state
+
     try:
         trial = copy.deepcopy(core, {id(core.P): core.P})
         trial.render_mode, table = None, _outcomes(trial, name)
-        state, ended = trial.reset(seed=0)[0], False
+        state, ended = begin(seed=0), False
         for step in range(1, TRIAL_STEPS):
             if ended or not step % TRIAL_EPISODE or not any(table[state].values()):
-                state, ended = trial.reset()[0], False
+                state, ended = begin(), False
                 continue
             offered = [action for action, outcomes in table[state].items() if outcomes]
             action = offered[rng.integers(len(offered))]

@@ -18,7 +18,7 @@ from stablerep.problems.settings import DISCOUNT, ProblemSettings, validate
 from stablerep.readers.files import open_arrays
 from stablerep.readers.gym import gym_model, make
 from stablerep.readers.logs import read_transitions
-from stablerep.readers.unread import IN_MODELS, unread_notes
+from stablerep.readers.unread import IN_MODELS, unread_file_notes, unread_notes
 from stablerep.tables import read_text
 
 MODEL_ARRAYS = ("P", "r", "pi", "xi", "gamma", "start", "termination", "available")
@@ -31,7 +31,7 @@ class Environment(Protocol):
     def unwrapped(self) -> Any: ...
 
 
-def read_model(path: Path, layout: str | None) -> Model:
+def read_model(path: Path, layout: str | None, policy_file: str | None) -> Model:
     """Read a model from an `.npz` file or a folder. Letter case in names does not matter."""
     known = {key.lower(): key for key in MODEL_ARRAYS} | {"discount": "gamma"}
     with open_arrays(path, unnamed="P") as stored:
@@ -49,7 +49,10 @@ def read_model(path: Path, layout: str | None) -> Model:
             f"{path} has the arrays: {', '.join(stored) or 'none'}. A model needs P and r, and "
             "no array twice under different names."
         )
-    notes += unread_notes(path, "array", [n for n in stored if n not in keys], arrays, IN_MODELS)
+    read = {*arrays, *["layout"] * bool(layout), *["pi"] * bool(policy_file)}
+    notes += unread_notes(path, "array", [n for n in stored if n not in keys], read, IN_MODELS)
+    wanted = "|".join(name for name, key in known.items() if key not in read)
+    notes += unread_file_notes(path, [*stored, Path(policy_file or "").stem], wanted)
     try:
         model = array_model(arrays, layout)
     except InputError as error:
@@ -66,7 +69,7 @@ BUILT_IN: dict[str, Callable[[ProblemSettings], Model]] = {
 }
 SOURCES = BUILT_IN | {
     ".txt": lambda s: grids.grid_model(read_text(Path(s.source), limits.MAP_BYTES), s),
-    ".npz": lambda s: read_model(Path(s.source), s.layout),
+    ".npz": lambda s: read_model(Path(s.source), s.layout, s.target.file),
     ".csv": lambda s: read_transitions(Path(s.source), s.target.file),
     ".tsv": lambda s: read_transitions(Path(s.source), s.target.file),
     "gym": lambda s: gym_model(make(s.source[4:].strip(), s.options), s.source),
@@ -91,6 +94,8 @@ def load_problem(
             f"cannot load a problem from a {type(source).__name__}. Give a name, a path or a "
             "Gymnasium environment, or use Problem.from_arrays."
         )
+    if hasattr(source, "num_envs"):
+        raise InputError("this is a vector of environments. Give one, as gymnasium.make returns.")
     registered = getattr(getattr(source.unwrapped, "spec", None), "id", None)
     name = f"gym:{registered or type(source.unwrapped).__name__}"
     keys = validate(ProblemSettings, {"source": name, **settings}, "problem.")
@@ -113,8 +118,8 @@ def build(settings: ProblemSettings) -> Problem:
         kind = ".npz"
     if kind.lower() not in SOURCES:
         raise InputError(
-            f"unknown problem '{source}'. Give a .txt map, an .npz model, a .csv table, gym:ID "
-            f"or a built-in name. {suggest(source, BUILT_IN)}"
+            f"unknown problem '{source}'. Give a .txt map, an .npz model or a folder of its "
+            f"arrays, a .csv table, gym:ID or a built-in name. {suggest(source, BUILT_IN)}"
         )
     settings.refuse_foreign_keys(kind.lower())
     return Problem.from_model(SOURCES[kind.lower()](settings), settings, name)

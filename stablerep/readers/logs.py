@@ -12,8 +12,8 @@ from stablerep.exceptions import InputError
 from stablerep.problems import policies
 from stablerep.problems.edges import edge_model
 from stablerep.problems.model import Log, Model
-from stablerep.readers.masks import DISCOUNTS, is_mask, mask_note, witnesses
-from stablerep.readers.unread import IN_TABLES, unread_notes
+from stablerep.readers.masks import is_mask, mask_note, witnesses
+from stablerep.readers.unread import DISCOUNTS, IN_EDGE_LISTS, IN_LOGS, unread_notes
 from stablerep.tables import FLAGS, Table, as_number, ordered, positions, read_table, some
 
 COLUMNS = ("state", "action", "reward", "next_state")
@@ -23,7 +23,7 @@ OPTIONAL = ("terminated", "truncated", "count", "probability")
 def read_transitions(path: Path, policy_file: str | None) -> Model:
     """Return the model in an edge list, which has a `probability` column, or in a log."""
     table = read_table(path, COLUMNS, OPTIONAL, also=lambda n: is_mask(n) or bool(witnesses([n])))
-    ended, discount, notes = _endings(table)
+    ended, discount, notes = _endings(table, policy_file)
     table.flags("truncated")  # checked, but a truncated step bootstraps like any other
     is_log = "probability" not in table.columns
     if not is_log and "count" in table.columns:
@@ -71,7 +71,7 @@ def read_transitions(path: Path, policy_file: str | None) -> Model:
     return replace(model, discount=discount, notes=(*notes, *model.notes))
 
 
-def _endings(table: Table) -> tuple[Mask, float | None, list[str]]:
+def _endings(table: Table, policy_file: str | None) -> tuple[Mask, float | None, list[str]]:
     """Return which rows end an episode, the table's own discount, and notes on its columns."""
     path, read, discount, notes = table.path, {*COLUMNS, *OPTIONAL} & {*table.columns}, None, []
     masks = {name: _mask(table, name) for name in table.columns if is_mask(name)}
@@ -91,10 +91,9 @@ def _endings(table: Table) -> tuple[Mask, float | None, list[str]]:
         ended = next(iter(masks.values())) == 0
         read.add("terminated")
     unread = [name for name in [*table.columns, *table.ignored] if name not in read]
-    if timed := [name for name in unread if name in ("n_step", "n_steps", "nstep")]:
-        table_wide = "A table holds single steps. Check n-step rows from data, with `continuation`."
-        raise InputError(f"{path}: `{timed[0]}` would change the answer. {table_wide}")
-    return ended, discount, notes + unread_notes(path, "column", unread, read, IN_TABLES)
+    read |= {"policy file"} if policy_file else set()
+    suspects = IN_EDGE_LISTS if "probability" in read else IN_LOGS
+    return ended, discount, notes + unread_notes(path, "column", unread, read, suspects)
 
 
 def _mask(table: Table, name: str) -> Array:
@@ -120,7 +119,8 @@ def _distinct(log: Log) -> Log:
 def _lookalikes(labels: Array, kind: str) -> list[str]:
     seen: dict[float | str, str] = {}
     for label in labels.tolist():
-        value, folded = as_number(label), normalize("NFKC", label).casefold().removesuffix(".")
+        value = as_number(label)
+        folded = normalize("NFKC", label).casefold().removesuffix(".").replace(", ", ",")
         if (first := seen.setdefault(folded if value is None else value, label)) != label:
             return [f"{first!r} and {label!r} are read as different {kind}."]
     return []

@@ -8,18 +8,11 @@ import numpy as np
 
 from stablerep.arrays import Array
 from stablerep.exceptions import InputError
-from stablerep.readers.unread import ENDINGS, VAGUE_ENDING
-
-# One number under one of these names is γ itself.
-DISCOUNTS = ("discount", "discounts", "discount_factor", "gamma", "gammas")
-_MASK = re.compile(
-    r"masks?|cont(inues?|inuation)?|no[nt]_?(dones?|terminals?|terminated|final)(_masks?)?|"
-    + "|".join(DISCOUNTS)
-)
+from stablerep.readers.unread import ENDINGS, MASKS, VAGUE_ENDING
 
 
 def is_mask(name: str) -> bool:
-    return bool(_MASK.fullmatch(name))
+    return bool(re.fullmatch(MASKS, name))
 
 
 def witnesses(names: Iterable[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""One rule for a column or array that is not read.
+"""One rule for a column, array or file that is not read.
 
 It is named in a note, unless its name suggests that it changes the answer. Then it is refused.
 """
@@ -13,79 +13,142 @@ from stablerep.tables import column_name, some
 
 
 class Suspect(NamedTuple):
-    """Names that may stand for something which is read under another name."""
+    """Names that may stand for something which is read in another form."""
 
-    pattern: str  # for a whole name, in lower case with underscores
-    meaning: str  # completes "Name it `proper` if it holds …"
-    proper: str  # where the file has this too, the suspect is only an extra
+    pattern: str  # for the whole `stem` of a name
+    advice: str
+    settled_by: str = ""  # where this is read, the suspect is only an extra
 
     def refusal(self, name: str) -> str:
         return (
-            f"`{name}` is ambiguous, and may change the answer. Name it `{self.proper}` if it "
-            f"holds {self.meaning}. Otherwise remove it."
+            f"`{name}` is ambiguous, and may change the answer. {self.advice}. Otherwise remove it."
         )
 
 
+def misnamed(pattern: str, meaning: str, proper: str) -> Suspect:
+    return Suspect(pattern, f"Name it `{proper}` if it holds {meaning}", proper)
+
+
+def stem(name: str) -> str:
+    """Return `done` for 'Done?', 'done (y/n)', 'done_t' and 'batch_done'."""
+    words = re.sub(r"[\W_]+", "_", re.sub(r"(?<=.)[(\[].*", "", column_name(name))).strip("_")
+    return re.sub(r"^(batch|mb|b)_|(_(t|tp1|batch|buf(fer)?|arr(ay)?|bool|float))+$", "", words)
+
+
+# One number under one of these names is γ itself.
+DISCOUNTS = ("discount", "discounts", "discount_factor", "gamma", "gammas")
+# These are read: 1 where a row bootstraps, and 0 where its episode ended.
+MASKS = (
+    r"masks?|cont(inues?|inuation)?(_masks?)?|"
+    r"(is_|next_?)?(no[nt]_?|un)(dones?|terminals?|terminated|ended|final)"
+    r"(_(float|flags?|masks?|no_max))?|" + "|".join(DISCOUNTS)
+)
 ENDINGS = (
     r"(.*_)?(dones?|terminals?|terminat(e|ed|eds|es|ions?)|is_last|ended|absorbing)"
     r"(_(float|flags?|masks?|states?|no_max))?"
 )
-_ENDS = r"(is_|episode_)?(ends?|final|finished|game_?over)|end_of_episode"
+_ENDS = r"(is_|episode_)?(ends?|final|finished|(game_?)?over)|end_of_episode|terms?"
+_CHANCES = r"(probs?|probas?|probabilit(y|ies)|chances?)"
 _WEIGHTS = (
-    r"((sample|row|importance|is|per|visit)_)?(weights?|counts?)"
-    r"|freq(uency|uencies|s)?|visits|multiplicity"
+    r"((sampl(e|ing)|row|importance(_sampling)?|is|per|visit|transition)_)?(weights?|counts?)"
+    r"|freq(uency|uencies|s)?|(n_|num_)?(visits|occurrences)|multiplicity"
 )
 _STEPS = r"n_?steps?|intervals?|durations?|(.*_)?(discounts?|gammas?)(_(factors?|masks?|n))?"
+_TARGET = r"(target|eval(uation)?)_(policy|pi)|pi_(e|target|eval)"
+_ALLOWED = r"(is_)?(available|valid|legal|feasible|allowed)"
 
-VAGUE_ENDING = Suspect(
+# This comes before the endings, since to call `not_done_yet` one would invert it.
+_GOES_ON = Suspect(
+    rf"(?!discount|gamma)({MASKS})|(.*_)?no[nt]_({ENDINGS}|last).*"
+    r"|(is_)?alive|pcont(inues?)?|(should_)?bootstraps?",
+    "Name it `not_done` if it is 1 where a row bootstraps and 0 where its episode ended",
+    "terminated",
+)
+VAGUE_ENDING = misnamed(
     f"{ENDINGS}|{_ENDS}",
     "true where the episode really ended, which stops bootstrapping, or `truncated` if it was "
     "only cut short",
     "terminated",
 )
-IN_TABLES = (
+IN_LOGS = (
+    _GOES_ON,
     VAGUE_ENDING,
-    Suspect(
-        r"p|pr|(trans(ition)?_)?(probs?|probas?|probabilit(y|ies)|chances?)",
+    misnamed(
+        rf"((trans(ition)?|next(_state)?)_)?(pr?|{_CHANCES}|likelihood)|p_(next|trans).*",
         "the chance of the next state, or `propensity` if the chance of the logged action",
         "probability",
     ),
-    Suspect(_WEIGHTS, "how often each row occurred", "count"),
+    misnamed(_WEIGHTS, "how often each row occurred", "count"),
+    misnamed("|".join(DISCOUNTS), "γ, or 0 where a row ends and 1 where it goes on", "discount"),
+    Suspect(
+        r"n_?steps?",
+        "A table holds single steps, so check n-step rows from data, with `continuation`",
+    ),
+    Suspect(
+        rf"({_TARGET})(_{_CHANCES})?|target_(action_)?{_CHANCES}",
+        "If it holds the target policy, give that in problem.target.file",
+        "policy file",
+    ),
+)
+IN_EDGE_LISTS = (
+    *IN_LOGS,
+    Suspect(
+        rf"{_ALLOWED}|action_masks?",
+        "If it marks the actions that can be taken, leave out the rows of the others and drop it",
+    ),
 )
 IN_BATCHES = (
+    _GOES_ON,
     VAGUE_ENDING,
-    Suspect(r"rewards|rews?|r", "the reward of each row", "reward"),
-    Suspect(
-        rf"{_WEIGHTS}|w|xi|rhos?|(importance|is)_ratios?|priorit(y|ies)|probs?|probabilit(y|ies)",
+    misnamed(r"rewards?|rews?|r", "the reward of each row", "reward"),
+    misnamed(
+        rf"{_WEIGHTS}|w|xi|rhos?|(importance|is)_ratios?|priorit(y|ies)|{_CHANCES}",
         "how much each row counts in the update",
         "weight",
     ),
-    Suspect(r"episodes", "the episode of each row", "episode"),
     Suspect(
-        rf"{_STEPS}|continuations|(bad|valid|next|bootstrap)_masks?",
+        r"(is_)?(valids?|filled|pad(ded|ding)?)(_masks?)?|loss_masks?",
+        "If it tells real rows from padding, give a `weight` of 1 to those and 0 to these",
+        "weight",
+    ),
+    misnamed(r"episodes", "the episode of each row", "episode"),
+    misnamed(
+        rf"{_STEPS}|continuations|(bad|next|bootstrap)_masks?",
         "the factor by which each row's discount is multiplied (for n steps, give γ^(n−1))",
         "continuation",
     ),
 )
 IN_MODELS = (
-    Suspect(r"(target_)?(policy|pi)|target", "the target policy, (S, A)", "pi"),
-    Suspect(
-        r"d|mu|weights?|data(_dist(ribution)?)?|behaviou?r(_policy)?|pi_b",
+    misnamed(rf"policy|pi|target|{_TARGET}", "the target policy, (S, A)", "pi"),
+    misnamed(
+        r"d|(d_)?mu|weights?|(data|state|stationary)_dist(ribution)?|data"
+        r"|behaviou?r(_policy)?|(pi|d)_b",
         "the share of data on each pair, (S, A)",
         "xi",
     ),
-    Suspect(
-        r"(init(ial)?|start(ing)?)(_states?)?(_dist(rib(ution)?)?)?|isd|(p|d|mu|rho|s)_?0",
+    misnamed(
+        rf"(init(ial)?|start(ing)?)(_states?)?(_(dist(rib(ution)?)?|{_CHANCES}))?"
+        r"|isd|(p|d|mu|rho|s)_?0",
         "the chance of starting in each state, (S,)",
         "start",
     ),
-    Suspect(ENDINGS, "the chance that each pair ends the episode, (S, A)", "termination"),
-    Suspect(r"beta|(discounts?|gammas?)(_(factor|rate))?", "the discount, one number", "gamma"),
-    Suspect(
-        r"(.*_)?masks?|(available|valid|legal|feasible|allowed)(_actions)?",
+    misnamed(
+        rf"{ENDINGS}|({_ENDS})(_states?)?",
+        "the chance that each pair ends the episode, (S, A)",
+        "termination",
+    ),
+    misnamed(r"beta|(discounts?|gammas?)(_(factor|rate))?", "the discount, one number", "gamma"),
+    misnamed(
+        rf"(.*_)?masks?|{_ALLOWED}(_actions)?",
         "true for each action that can be taken, (S, A)",
         "available",
     ),
+    Suspect(
+        r"(s|a|state|action)_ind(ices|ex)",
+        "If it says which pair each row of P belongs to, give P and r a row for every pair "
+        "instead, in the order s·A + a and with r = -inf where there is no such action",
+    ),
+    Suspect("layout", "If it gives the order of P's axes, set problem.layout to it", "layout"),
 )
 
 
@@ -95,6 +158,22 @@ def unread_notes(
     """Return the note on the `unread` columns or arrays, or refuse one that is suspect."""
     for name in unread:
         for suspect in suspects:
-            if suspect.proper not in read and re.fullmatch(suspect.pattern, column_name(name)):
+            if suspect.settled_by not in read and re.fullmatch(suspect.pattern, stem(name)):
                 raise InputError(f"{path}: {suspect.refusal(name)}")
     return [f"{path}: ignored {some(unread, kind, None)}."] if unread else []
+
+
+def unread_file_notes(path: Path, arrays: Collection[str], wanted: str) -> list[str]:
+    """Return the note on a folder's files that are not among its `arrays`, in any format.
+
+    One whose name matches the pattern `wanted` is refused.
+    """
+    files = sorted(path.iterdir()) if path.is_dir() else []
+    others = [f for f in files if f.is_file() and f.stem not in arrays and f.name[0] != "."]
+    for file in others:
+        if re.fullmatch(wanted, column_name(file.stem)) and file.stat().st_size:  # not a marker
+            raise InputError(
+                f"{file} may change the answer, but only NumPy's files are read from a folder. "
+                f"Save it as {file.stem}.npy, or move it out."
+            )
+    return unread_notes(path, "file", [file.name for file in others], (), ())
