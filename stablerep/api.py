@@ -18,7 +18,7 @@ from stablerep.analysis.invariance import invariance_bounds as invariance_bounds
 from stablerep.analysis.monitor import Monitor as Monitor
 from stablerep.analysis.remedies import Remedy as Remedy
 from stablerep.analysis.repair import repair_model, stabilising_transform
-from stablerep.analysis.wide import judge
+from stablerep.analysis.wide import diagnose_any_width
 from stablerep.arrays import Array, Matrix
 from stablerep.exceptions import InputError as InputError
 from stablerep.exceptions import NoConvergenceError as NoConvergenceError
@@ -121,7 +121,7 @@ def check(
         raise InputError("the bootstrap resamples transitions. With a problem there are none.")
     rows = dict(zip(COLUMNS, (reward, terminated, continuation, weight, episode), strict=True))
     projection = _project(phi, next_phi, problem, discount, rank_tol, **rows)
-    return judge(projection, algorithm, trace, bootstrap, seed)
+    return diagnose_any_width(projection, algorithm, trace, bootstrap, seed)
 
 
 def stabilise(
@@ -162,6 +162,8 @@ def repair(
 
 def errors(problem: Problem, phi: ArrayLike, *, rank_tol: float | None = None) -> Errors:
     """Return the errors of Appendix C.2 and the ε-invariance of the span of `phi`, (n, d)."""
+    if not isinstance(problem, Problem):
+        raise InputError("call errors(problem, phi), with the Problem first.")
     projection = project_model(problem, phi, rank_tol)
     if projection.obstacle:
         raise NotDefinedError(projection.obstacle)
@@ -182,8 +184,10 @@ def _project(
         if next_phi is None or discount is None or isinstance(next_phi, Problem):
             raise InputError("give (phi, problem=problem), or (phi, next_phi, discount=γ).")
         return project_batch(Batch.of(phi=phi, next_phi=next_phi, **columns), discount, rank_tol)
+    if not isinstance(problem, Problem):
+        raise InputError(f"problem is a {type(problem).__name__}. Give it load_problem's result.")
     if any(array is not None for array in (next_phi, *columns.values())):
         raise InputError("give either a problem or transitions (next_phi and the rest), not both.")
     if discount is not None:
         problem = replace(problem, discount=checked_discount(discount))
-    return project_any_width(problem, phi, rank_tol)
+    return project_any_width(problem.snapshot(), phi, rank_tol)

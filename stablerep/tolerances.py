@@ -42,6 +42,9 @@ ROW_SUM = 1e-5
 # At γ = 1, values lose as many digits as the expected length of an episode has. This leaves four.
 LONGEST_EPISODE = 1e12
 
+# Stands in for the square of a column that underflows, so that it is not taken for dead.
+UNDERFLOWED = 1e-280
+
 # The verdict must survive a rank cut this many times higher or lower.
 NEARBY_CUT = 3.0
 

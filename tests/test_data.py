@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import pickle
+import weakref
 
 import numpy as np
 import pytest
@@ -114,7 +115,7 @@ def test_costly_keys_wait_until_they_are_read_and_ignore_later_changes(monkeypat
     phi, calls = features(rooms, "successor-svd", 10), []
     expected = check(phi, problem=rooms).to_dict()
     real = module.critical_discount
-    monkeypatch.setattr(module, "critical_discount", lambda op: calls.append(op) or real(op))
+    monkeypatch.setattr(module, "critical_discount", lambda of: calls.append(of) or real(of))
     found = check(phi, problem=rooms)
     phi[:] = 0
     assert (found.verdict, calls) == ("unstable", [])
@@ -160,3 +161,26 @@ def test_repair_reduces_on_the_command_line(cli, rooms):
     cli("check", "m.npz", "--problem", "four-rooms")
     with pytest.raises(NoRepairError, match="leaves nothing"):
         stabilise([[1], [2]], [[2], [2]], discount=0.99, reduce=True)
+
+
+def test_a_result_neither_holds_its_batch_nor_follows_a_changed_problem():
+    rows = transitions(0)
+    found, held = check(**rows, discount=0.9, seed=None), weakref.ref(rows.pop("phi"))
+    assert (held(), found.rank) == (None, 3)
+    problem = cases.random_problem(0)
+    phi = cases.random_features(0, problem)
+    expected, found = check(phi, problem=problem).to_dict(), check(phi, problem=problem)
+    problem.weights[:] = 1 / problem.size
+    assert found.to_dict() == expected
+
+
+def test_features_with_a_row_per_state_and_a_column_per_pair_are_transposed(rooms):
+    with pytest.raises(InputError, match="transposed"):
+        check(np.ones((104, 416)), problem=rooms)
+
+
+def test_coverage_is_judged_under_the_data_distribution():
+    # Without the unvisited state A = 0.01 · 1 · (1 − 0.9 · 2) + 0.99 · 4, and < 0 with ξ swapped.
+    moves, phi = [[0, 1, 0], [0, 0, 1], [0, 0, 1]], [1, 2, 10]
+    causes = [check(phi, problem=cases.chain(moves, xi)).cause for xi in ([1, 99, 0], [99, 1, 0])]
+    assert causes == ["coverage", "span"]

@@ -2,8 +2,9 @@
 
 import numpy as np
 import pytest
+import scipy.sparse
 
-from stablerep import Monitor, check, features, load_problem
+from stablerep import InputError, Monitor, check, features, load_problem
 from stablerep.algorithms.td import nested_stability
 from stablerep.representations import TABLE_1, decompose
 from tests import hazards
@@ -28,6 +29,7 @@ def test_next_features_that_leave_a_badly_scaled_row_space_are_not_called_stable
     for found in (check(phi, next_phi, discount=0.9), monitor.check()):
         assert "stable" not in (found.verdict, found.whitened_verdict, found.fqe_verdict)
         assert not found.positive_definite
+        assert found.critical_discount < 0.85
 
 
 @pytest.mark.parametrize("goal", ["continue", "restart", "terminate"])
@@ -76,3 +78,24 @@ def test_an_unstable_batch_names_the_rows_and_episodes_that_drive_it():
     assert found.diverging_pairs == ("row 17000 (75%)", "row 5 (25%)")
     assert "above all row 17000" in found.notes[0]
     assert "above all episode 170" in found.notes[1]
+
+
+@pytest.mark.parametrize("seed", range(0, 400, 100))
+def test_td_is_truly_stable_just_below_the_critical_discount(seed):
+    for case in map(hazards.draw, range(seed, seed + 100)):
+        case.discount = 0.998 * (case.found.critical_discount or 1.0)
+        assert hazards.truth(case)[1][0]
+
+
+def test_a_critical_discount_that_hangs_on_the_rank_cut_is_the_lower_one():
+    phi, next_phi = np.float32([[1, 1 + 2**-20], [1, 1 - 2**-20]]), np.float32([[-3, 3], [3, -3]])
+    found = check(phi, next_phi, discount=0.9)
+    assert (found.verdict, found.critical_discount < 1e-5) == ("undecided", True)
+
+
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_sums_take_no_real_direction_for_a_null_or_dead_one(form):
+    phi, next_phi = np.array([[1, 1 + 2**-34], [1, 1 - 2**-34]]), np.array([[-3.0, 3], [3, -3]])
+    assert check(form(phi), form(next_phi), discount=0.9).verdict == "unstable"
+    with pytest.raises(InputError, match="Rescale"):
+        check(form(np.diag([1, 1e-170])), form(np.diag([0, 3e-170])), discount=0.9)

@@ -4,8 +4,6 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-import numpy as np
-
 from stablerep import limits
 from stablerep.algorithms import td
 from stablerep.exceptions import InputError
@@ -22,9 +20,10 @@ RESAMPLES = 10_000
 def checked_resamples(resamples: int, seed: int, width: int = 1) -> int:
     if not resamples:
         return 0
-    for name, value, most in (("bootstrap", resamples, RESAMPLES), ("seed", seed, np.inf)):
-        if not isinstance(value, Integral) or not 0 <= value <= most:
-            raise InputError(f"{name} is {value}. It must be a whole number from 0 to {most:,}.")
+    if not isinstance(resamples, Integral) or not 0 < resamples <= RESAMPLES:
+        raise InputError(f"bootstrap is {resamples}. It must lie between 0 and {RESAMPLES:,}.")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"seed is {seed}. It must be a whole number, at least 0.")
     remedy = "Leave out the bootstrap, or use fewer features."
     limits.require("columns with the bootstrap", width, limits.BOOTSTRAP_COLUMNS, remedy)
     return int(resamples)

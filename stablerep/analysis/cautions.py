@@ -15,6 +15,8 @@ FEW_ROWS, FEW_EPISODES = 30, 5
 # A fair approximation can overshoot the largest possible value a little, but not by this factor.
 IMPOSSIBLE = 2.0
 
+OF_STATES = "phi has one row per state, so this is TD with importance ratios, and Q stands for V."
+
 
 def cautions(projection: Projection, survey: Survey | None) -> Iterator[str]:
     source = projection.source
@@ -24,10 +26,8 @@ def cautions(projection: Projection, survey: Survey | None) -> Iterator[str]:
     yield from _impossible_values(projection, survey)
     if not isinstance(source, DataSource):
         if source.of_states:
-            yield "phi has one row per state, so this is about TD for V, with importance ratios."
+            yield OF_STATES
         return
-    if source.batch and source.batch.per_action:
-        yield "only `finding` is about Q-learning. The rest is TD(0) for uniform next actions."
     rows, enough = source.totals.rows, ROWS_PER_RANK * projection.rank
     few = {"row": max(FEW_ROWS, min(enough, CONCENTRATED * rows)), "episode": FEW_EPISODES}
     for noun, shares in survey.leverage.items() if survey else ():

@@ -27,7 +27,8 @@ TESTS = {"verdict": td.given, "whitened verdict": td.whitened, "fitted Q verdict
 class Check:
     """What `check` finds, for expected updates on fixed features; see docs/check.md.
 
-    Costly attributes are computed when first read, from nothing that the caller can still change.
+    Costly attributes are computed when first read, from copies of what the caller gave. Where
+    there is no verdict for want of coverage, or past 4,096 columns, the numbers too can be None.
     """
 
     verdict: Verdict  # of TD(0) on the features as given
@@ -106,8 +107,13 @@ def diagnose(
         blocks = reduce(Blocks.with_rows, batch.chunks(), empty)
     if blocks and bootstrap:
         share, caveats = stable_share(blocks, projection, bootstrap, seed)
+    if batch and batch.per_action:
+        caveats.append(
+            "only `finding` is about Q-learning. The rest is TD(0) for uniform next actions."
+        )
+    projection = projection.without_rows()  # so that a result does not keep its batch alive
     unstable, blocked = verdict is Verdict.UNSTABLE, bool(projection.obstacle)
-    critical = cache(lambda: None if blocked else critical_discount(operator))
+    critical = cache(lambda: None if blocked else critical_discount(projection))
 
     def drivers() -> tuple[str, ...]:
         if projection.model:
@@ -115,9 +121,9 @@ def diagnose(
         return survey.drivers if survey else ()
 
     later: dict[str, Callable[[], object]] = {
-        "margin": lambda: operator.given.margin,
+        "margin": lambda: None if blocked else operator.given.margin,
         "whitened_verdict": lambda: projection.verdict(td.whitened),
-        "whitened_margin": lambda: operator.whitened.margin,
+        "whitened_margin": lambda: None if blocked else operator.whitened.margin,
         "fqe_verdict": lambda: projection.verdict(fqe.contracts),
         "positive_definite": lambda: _definite(projection),
         "cause": lambda: cause(projection),

@@ -1,5 +1,6 @@
 """The smallest discount at which stability is lost."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy.optimize import brentq
 from stablerep.analysis.nyquist import first_crossing
 from stablerep.linalg.inertia import Verdict, eigentriples, judge
 from stablerep.projection.operator import ProjectedOperator
+from stablerep.projection.projection import FINE, Projection
 from stablerep.tolerances import TIE
 
 # Bounds on one step of the march, as shares of the range that it covers.
@@ -16,9 +18,28 @@ SHORTEST, LONGEST = 1 / 512, 1 / 8
 # has missed something, as one decomposition just under its answer shows.
 MARCHED_RANK = 256
 JUST_UNDER = 1 - 1e-6
+PROVED_AT = 0.999  # of the answer, stability must be proved if the rounding in H is not negligible
 
 
-def critical_discount(operator: ProjectedOperator) -> float | None:
+def critical_discount(projection: Projection) -> float | None:
+    """Return the least γ < 1 at which stability is lost, or a lower bound if rounding hides it."""
+    found = [_within_rounding(own) for own in (projection.operator, *projection.neighbours)]
+    return min((discount for discount in found if discount is not None), default=None)
+
+
+def _within_rounding(operator: ProjectedOperator) -> float | None:
+    found = _first_loss(operator)
+    if operator.whitened_error.max() < FINE:
+        return found
+    if replace(operator, discount=PROVED_AT * (found or 1.0)).given.verdict is Verdict.STABLE:
+        return found
+    # Every H within the error is definite up to here.
+    reach = np.linalg.eigvalsh(operator.induced + operator.induced.T)[-1] / 2
+    reach += np.linalg.norm(operator.whitened_error)
+    return min(float(1 / reach), found or 1.0) if reach > 1 else None
+
+
+def _first_loss(operator: ProjectedOperator) -> float | None:
     """Return the first γ < 1 at which A(γ) has an eigenvalue on the imaginary axis, if any.
 
     Stability can return at a larger γ, so bisection on [0, 1] may find a later crossing or none.

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from stablerep import limits
 from stablerep.analysis.bootstrap import checked_resamples
 from stablerep.analysis.check import Check
-from stablerep.analysis.wide import judge
+from stablerep.analysis.wide import diagnose_any_width
 from stablerep.exceptions import InputError
 from stablerep.problems.batch import Batch, checked_discount
 from stablerep.projection.blocks import BLOCKS, Blocks
@@ -85,9 +85,12 @@ class Monitor:
         seed = self.seed if seed is None else seed
         bootstrap = self.bootstrap if bootstrap is None else bootstrap
         if checked_resamples(bootstrap, seed, blocks.width) and blocks.most == 1:
-            raise InputError("this monitor kept no blocks. Give it `bootstrap`, or `episode`.")
+            raise InputError(
+                "this monitor kept no blocks. Make it with `bootstrap`, or give `episode` with "
+                "every batch, also to any monitor that is merged in."
+            )
         projection = project_moments(blocks.total(), self.discount, self.rank_tol)
-        return judge(projection, algorithm, trace, bootstrap, seed, blocks)
+        return diagnose_any_width(projection, algorithm, trace, bootstrap, seed, blocks)
 
     def _fitting(self, new: Blocks) -> Blocks:
         """Return the blocks so far, which must be as wide as the new ones, or else those."""

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from stablerep import limits
+from stablerep.algorithms import find_algorithm
 from stablerep.algorithms.finding import Finding
-from stablerep.analysis.cautions import too_few_rows
+from stablerep.analysis.cautions import OF_STATES, too_few_rows
 from stablerep.analysis.check import Check, diagnose
 from stablerep.analysis.drivers import driving_pairs, survey_rows
 from stablerep.exceptions import InputError
@@ -25,7 +26,7 @@ EVIDENCE = {
 UNKNOWN = "whitened_margin cause max_expected_step_size critical_discount weights transform"
 
 
-def judge(
+def diagnose_any_width(
     projected: Projection | WideSystem,
     algorithm: str = "td",
     trace: float = 0.0,
@@ -37,6 +38,7 @@ def judge(
     """Return the `Check` of features of any width."""
     if isinstance(projected, Projection):
         return diagnose(projected, algorithm, trace, bootstrap, seed, blocks, remarks)
+    find_algorithm(algorithm, trace)
     if algorithm != "td" or trace or bootstrap:
         raise InputError(
             f"past {limits.COLUMNS:,} columns only TD(0) is judged, and without the bootstrap. "
@@ -63,7 +65,7 @@ def _certified(system: WideSystem, remarks: Sequence[str]) -> Check:
         f"fixed point, the critical discount and remedies are not computed. Here, {evidence}",
     ]
     if isinstance(source, ModelSource):
-        share = unvisited_share(source.problem)
+        share, notes = unvisited_share(source.problem), notes + [OF_STATES] * source.of_states
     else:
         share, notes = system.uncovered_share, [*notes, *too_few_rows(source.totals.rows, rank)]
     unknown: dict[str, Any] = dict.fromkeys(UNKNOWN.split()) | {"margin": margin}

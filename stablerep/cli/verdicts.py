@@ -50,7 +50,7 @@ def check(
 ) -> None:
     """Will TD(0) diverge on these features? Exit code 0 is stable, 3 unstable, 4 undecided."""
     from stablerep.algorithms import find_algorithm
-    from stablerep.analysis.wide import judge
+    from stablerep.analysis.wide import diagnose_any_width
     from stablerep.cli import inputs, wording
 
     tell = o.teller(quiet)
@@ -61,7 +61,9 @@ def check(
     if model and bootstrap:
         raise InputError("--bootstrap resamples data. With --problem there is none: drop one.")
     with inputs.projected(features, model, discount, rank_tol, tell) as (projection, remarks):
-        result = judge(projection, algorithm.lower(), trace, bootstrap, seed, remarks=remarks)
+        result = diagnose_any_width(
+            projection, algorithm.lower(), trace, bootstrap, seed, remarks=remarks
+        )
     notes = [o.with_flags(note) for note in result.notes]
     notes += [f"--quick leaves out {' and '.join(SEARCHES)}."] * (quick and as_json)
     for note in notes:

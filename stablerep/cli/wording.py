@@ -62,7 +62,7 @@ def _findings(check: Check, title: str, quick: bool) -> Iterator[tuple[str, str]
         yield "Fitted Q", check.fqe_verdict
     if check.cause:
         yield "Cause", CAUSES[check.cause].format(uncovered=share(check.uncovered_share))
-    elif check.verdict == "unstable":
+    elif check.verdict == "unstable" and check.whitened_margin is not None:
         yield "Cause", "basis or span; the whitened verdict, which tells, is undecided."
     if check.diverging_pairs:
         yield "Driven by", "; ".join(check.diverging_pairs)

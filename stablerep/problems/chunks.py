@@ -81,7 +81,7 @@ def checked_chunk(arrays: dict[str, Any], first: int) -> Chunk:
             raise InputError(f"{name} is {given[row]} at row {first + row}. It must be {rule}.")
         return values
 
-    row_weights = column("weight", 1, LARGEST, "finite and not negative")
+    row_weights = column("weight", 1, LARGEST, "finite and not negative (at most 1e100)")
     continuation = column("continuation", 1, 1, "in [0, 1]")
     continuation *= 1 - column("terminated", 0, 1, "true or false")
     root, reward, peak = np.sqrt(row_weights), arrays.get("reward"), 0.0

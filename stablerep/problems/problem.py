@@ -1,6 +1,7 @@
 """The one type that every method, verdict and stage works on."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -188,6 +189,13 @@ class Problem:
         on_states = Resolvent(self.chain, discount).solve(lower @ functions, transpose)
         result: Matrix = functions + discount * (lift @ on_states)
         return result
+
+    def snapshot(self) -> "Problem":
+        """Return this problem with its Q, safe from later changes to ξ, r and π in place."""
+        own = copy(self)
+        arrays = {name: getattr(self, name).copy() for name in ("weights", "reward", "policy")}
+        vars(own).update(arrays, values=self.values, choices=self.choices)
+        return own
 
     def pair_labels(self) -> tuple[Array, Array]:
         """Return the state and the action of every row."""

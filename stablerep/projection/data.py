@@ -7,7 +7,7 @@ from stablerep import limits
 from stablerep.exceptions import InputError
 from stablerep.problems.batch import Batch, checked_discount
 from stablerep.projection.moments import GramSums, RunningQR
-from stablerep.projection.projection import DataSource, Projection
+from stablerep.projection.projection import DataSource, Projection, checked_rank_tol
 from stablerep.projection.sparse import SparseSums
 from stablerep.projection.wide import WideSystem
 
@@ -18,7 +18,7 @@ NEARLY_DEPENDENT = (
 
 
 def project_batch(batch: Batch, discount: float, rank_tol: float | None) -> Projection | WideSystem:
-    discount = checked_discount(discount)
+    discount, rank_tol = checked_discount(discount), checked_rank_tol(rank_tol)
     sums: GramSums | SparseSums
     if batch.sparse:
         sums = reduce(SparseSums.with_rows, batch.chunks(), SparseSums.empty(batch.width))

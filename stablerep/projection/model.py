@@ -24,7 +24,7 @@ from stablerep.problems.problem import Problem
 from stablerep.projection.backup import Backup
 from stablerep.projection.data import narrow
 from stablerep.projection.moments import GramSums
-from stablerep.projection.projection import ModelSource, Projection
+from stablerep.projection.projection import ModelSource, Projection, checked_rank_tol
 from stablerep.projection.sparse import SparseSums
 from stablerep.projection.svd import FeatureSVD, svd_of_rows
 from stablerep.projection.wide import WideSystem
@@ -32,7 +32,7 @@ from stablerep.tolerances import rounding
 
 PAIRS_NAMED = 3
 SUMMED_COLUMNS = 256  # up to here an SVD of the rows costs little more than what follows it
-NEARLY_DEPENDENT = (
+TOO_MANY_TO_RESOLVE = (
     "some sparse columns are nearly but not exactly dependent, which sums cannot resolve, and "
     "there are too many to make dense. Remove them."
 )
@@ -46,6 +46,7 @@ def project_model(problem: Problem, phi: ArrayLike, rank_tol: float | None = Non
 def project_any_width(
     problem: Problem, phi: ArrayLike, rank_tol: float | None
 ) -> Projection | WideSystem:
+    checked_rank_tol(rank_tol)
     features = fit_rows(problem, phi).copy()
     if features.shape[0] == problem.size:
         return _project(ModelSource(Backup(problem), features), rank_tol, "")
@@ -106,7 +107,7 @@ def _project(source: ModelSource, rank_tol: float | None, obstacle: str) -> Proj
             return (
                 projection
                 if projection.svd.resolved
-                else replace(projection, obstacle=NEARLY_DEPENDENT)
+                else replace(projection, obstacle=TOO_MANY_TO_RESOLVE)
             )
     rows = dense(features, "phi"), dense(next_features, "phi"), backup.reward
     return projected(svd_of_rows(backup.emphasis, *rows, problem.size, precision))
@@ -158,7 +159,9 @@ def fit_rows(problem: Problem, phi: ArrayLike) -> Features:
     readings = {len(kept): kept, len(everywhere): everywhere} if len(given) < 3 else {}
     readings |= {len(k) * actions: np.repeat(k, actions) for k in (kept, everywhere)}
     transposed = len(given) == 2 and given[1] == problem.size != given[0]
-    if features.ndim != 2 or features.shape[0] not in readings or 0 in given:
+    # Features of states have rank S at most, so n columns of them are a mistake.
+    mistaken = transposed and given[0] != len(kept) * actions
+    if features.ndim != 2 or features.shape[0] not in readings or 0 in given or mistaken:
         hint = " It looks transposed." if transposed else ""
         raise InputError(
             f"phi has shape {given}, but {problem.name} has {problem.size:,} pairs "

@@ -13,6 +13,7 @@ from stablerep.arrays import Matrix, Vector, dense
 from stablerep.exceptions import InputError
 from stablerep.problems.chunks import Chunk, RowTotals
 from stablerep.projection.svd import FeatureSVD, svd_of_rows, svd_of_sums
+from stablerep.tolerances import UNDERFLOWED
 
 QR_BLOCK, QR_ROWS = 32, 8_192
 
@@ -31,7 +32,10 @@ class GramSums:
     ) -> "GramSums":
         rewarded = np.zeros(phi.shape[1]) if reward is None else reward @ phi
         squares = np.einsum("ij,ij->j", next_phi, next_phi)
-        return cls(phi.T @ phi, phi.T @ next_phi, squares, rewarded, totals)
+        gram = phi.T @ phi
+        dead = np.flatnonzero(gram.diagonal() == 0)
+        gram[dead, dead] = UNDERFLOWED * phi[:, dead].any(axis=0)
+        return cls(gram, phi.T @ next_phi, squares, rewarded, totals)
 
     def plus(self, other: "GramSums", times: float = 1.0) -> "GramSums":
         return GramSums(

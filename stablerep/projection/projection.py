@@ -1,7 +1,8 @@
 """The one object that every verdict is read from: the operator, at each rank that may be meant."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -102,9 +103,19 @@ class Projection:
         own = test(self.operator)
         return own if all(test(other) is own for other in self.neighbours) else Verdict.UNDECIDED
 
+    def without_rows(self) -> "Projection":
+        """Return the same projection, with all that it has computed, but no hold on a batch."""
+        if isinstance(self.source, ModelSource):
+            return self
+        own = copy(self)
+        object.__setattr__(own, "source", replace(self.source, batch=None))
+        return own
+
     def sums_suffice(self) -> bool:
         """Tell whether the digits that sums lose cannot have shaped the answer."""
         if not self.svd.resolved or self.rank < self.svd.rank(0.0) or self.neighbours:
+            return False
+        if self.svd.verified and (self.rank_tol or 1.0) < self.svd.singular[-1]:
             return False
         operator = self.operator
         if operator.given.verdict is Verdict.UNDECIDED:
@@ -154,10 +165,13 @@ class Projection:
         # Rounding the input explains singular values up to about one unit of its precision.
         if count := int(np.sum(svd.singular[self.rank :] > max(2 * svd.precision, svd.resolution))):
             notes.append(
-                f"{count} directions under the rank cut of {cut:.0e} are left out of the verdict, "
-                f"though they may be real. TD(0) moves {cut**-2:.0e} times more slowly there."
+                f"directions under the rank cut of {cut:.0e} are left out of the verdict ({count} "
+                f"of them), though they may be real. TD(0) is at least {1 / cut:.0e} times slower "
+                "there."
             )
-        if self.rank_tol is not None and self.rank_tol < svd.resolution:
+        if self.rank_tol is not None and self.rank_tol < (
+            svd.singular[-1] if svd.verified else svd.resolution
+        ):
             notes.append(
                 f"`rank_tol` was raised to {cut:.1e}, the least that the arithmetic resolves."
             )
@@ -182,6 +196,6 @@ class Projection:
 
 
 def checked_rank_tol(rank_tol: float | None) -> float | None:
-    if rank_tol is not None and not 0 < rank_tol < 1:
-        raise InputError(f"rank_tol is {rank_tol}. It must lie between 0 and 1.")
+    if rank_tol is not None and (isinstance(rank_tol, str) or not 0 < rank_tol < 1):
+        raise InputError(f"rank_tol is {rank_tol!r}. It must lie between 0 and 1.")
     return rank_tol

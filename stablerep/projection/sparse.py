@@ -17,12 +17,12 @@ from stablerep.problems.chunks import Chunk, RowTotals
 from stablerep.projection.moments import mass
 from stablerep.projection.svd import FeatureSVD, svd_of_sums
 from stablerep.seeds import generator
+from stablerep.tolerances import UNDERFLOWED, rounding
 
 # With this many Gaussian combinations, the chance that they understate ‖Φx‖ by this factor is that
 # of a χ² variable with 32 degrees of freedom falling under 0.32, which is 1e-26.
 COMBINATIONS, SAFETY = 32, 10.0
-# A direction of the unit-norm columns counts as null up to this length. It allows for the rounding
-# of a null vector that comes from sums, and TD moves 1e18 times more slowly there.
+# No direction of the unit-norm columns that is longer than this counts as null in float64.
 NULL_LENGTH = 1e-9
 
 
@@ -78,7 +78,12 @@ class SparseSums:
         """ΦᵀΞΦ, ΦᵀΞΦ′ and Φ′ᵀΞΦ′."""
         whole: Sparse = sum(self.terms[1:], self.terms[0]) / mass(self.totals)
         d = len(self.reward)
-        return whole[:d], whole[d : 2 * d], whole[2 * d :]
+        lost = self.combinations.any(axis=0) & (whole[:d].diagonal() == 0)
+        return (
+            whole[:d] + scipy.sparse.diags_array(UNDERFLOWED * lost),
+            whole[d : 2 * d],
+            whole[2 * d :],
+        )
 
     @property
     def blank(self) -> bool:
@@ -92,9 +97,14 @@ class SparseSums:
         seen = np.linalg.svdvals(self.combinations[:, columns] @ directions).max(initial=0.0)
         return SAFETY * float(seen / np.sqrt(COMBINATIONS * mass(self.totals)))
 
-    def is_null(self, length: float) -> bool:
-        """Rounding the input explains a length of up to two units of its precision."""
-        return length <= max(NULL_LENGTH, 2 * SAFETY * self.totals.precision)
+    def is_null(self, length: float, least: float) -> bool:
+        """Tell whether rounding explains the length of the null vectors.
+
+        Sums give them an error of one unit over `least`, the least singular value that is kept.
+        Rounding the input leaves up to two units of its own precision.
+        """
+        of_sums = min(NULL_LENGTH, 16 * rounding(self.totals.terms) / least)
+        return length <= max(of_sums, 2 * SAFETY * self.totals.precision)
 
     def svd(self) -> FeatureSVD:
         totals, (gram, cross, next_gram) = self.totals, (part.toarray() for part in self.moments)
@@ -103,7 +113,7 @@ class SparseSums:
         if not (null := svd.singular <= svd.resolution).any():
             return svd
         length = self.length(svd.live, svd.directions[:, null] / svd.scales[:, None])
-        if not self.is_null(length):
+        if not self.is_null(length, svd.singular[~null][-1]):
             return svd
         return replace(
             svd, singular=np.where(null, min(length, svd.resolution), svd.singular), verified=True

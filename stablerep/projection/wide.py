@@ -103,7 +103,7 @@ class WideSystem:
     def definite(self) -> bool:
         """Prove θᵀAθ > 0 for each θ = (I − NNᵀ)c of the row space, c being on the pivot columns."""
         (gram, cross, next_gram), space, scales = self.scaled, self.row_space, self.scales[:, None]
-        if self.obstacle or not self.sums.is_null(self.null_length):
+        if self.obstacle or not self.sums.is_null(self.null_length, space.least):
             return False
         # The error in N changes θᵀAθ by at most this share of ‖Φθ‖², through what Φ′ makes of it.
         spread, unit = float(scales.max() / scales.min()), rounding(self.sums.totals.terms)

@@ -20,8 +20,8 @@ def q_learning(projection: Projection, _trace: float) -> Finding:
         choices = batch_choices(source.batch, projection.discount)
     else:
         raise InputError(
-            "Q-learning from data needs next features for each action: give `check` a next_phi "
-            "of shape (N, A, d)." + ("" if source.batch else " A Monitor keeps no rows.")
+            "Q-learning from data needs next features for each action: give next_phi "
+            "the shape (N, A, d)." + ("" if source.batch else " A Monitor keeps no rows.")
         )
     if proof := prove(choices, projection):
         return Finding("q-learning", Verdict.STABLE, f"for every greedy policy, {proof}.")

@@ -58,7 +58,7 @@ def search(choices: Choices, operator: ProjectedOperator) -> tuple[Ray | None, s
                 queue.appendleft(signed)
             elif counted:
                 rays.append(ray)
-    searched = f"from {starts} starts, which led to {len(tried)} greedy policies"
+    searched = f"from {starts} starts (greedy policies tried: {len(tried)})"
     return max(rays, key=lambda ray: (ray.strict, ray.rate), default=None), searched
 
 
