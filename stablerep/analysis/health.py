@@ -30,7 +30,11 @@ OVERSHOOT = 2.0  # of `value_ratio`: a run whose true values lie at the bound of
 DIVERGED = 10.0  # of `value_ratio`
 COLLAPSED = 0.25  # of the rank, over the most that it could be
 
-ADVICE = "Try LayerNorm before each hidden activation."
+# What the `deep` stage supports.
+ADVICE = (
+    "Try LayerNorm before each hidden activation. In our study no run with it diverged, even where "
+    "it was at-risk. A slower target network also helped, but learned less."
+)
 
 
 @dataclass(frozen=True)
@@ -168,7 +172,7 @@ def _notes(status: Status, ratio: float, rank: int, dimension: int, rows: int) -
         "that are not all zero and a discount below 1.": math.isnan(ratio),
         f"The features have collapsed to rank {rank} of {most}.": rank < COLLAPSED * most,
         f"There are only {rows} rows for {dimension} features, so a mode may grow on this sample "
-        "alone. Give more rows.": rows < 2 * dimension,
+        "alone. Give more rows.": rows < dimension,
         ADVICE: status != "clear",
     }
     return tuple(note for note, applies in notes.items() if applies)

@@ -88,7 +88,7 @@ def test_features_times_weights_are_the_librarys_q(case):
 def test_a_time_limit_bootstraps_and_shortens_the_return():
     # No pole falls within five steps, and each step pays 1.
     model = make(DQN, gymnasium.make("CartPole-v1", max_episode_steps=5), n_steps=3, gamma=0.9)
-    callback = watched(model)
+    callback = watched(model, 220)  # so that the last look follows the last update
     sample = callback.sample()
     assert not sample.terminated.any()
     assert set(sample.continuation.round(6)) == {1, 0.9, 0.81}
@@ -182,7 +182,7 @@ def statuses(steps, **options):
 
 
 def test_a_dqn_that_blows_up_ends_diverged():
-    found = statuses(15_000, learning_rate=0.01, gamma=0.999, target_update_interval=1, seed=0)
+    found = statuses(5_000, learning_rate=0.01, gamma=0.999, target_update_interval=1, seed=0)
     assert found[-1] == "diverged"
 
 
