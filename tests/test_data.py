@@ -180,7 +180,7 @@ def test_features_with_a_row_per_state_and_a_column_per_pair_are_transposed(room
 
 
 def test_coverage_is_judged_under_the_data_distribution():
-    # Without the unvisited state A = 0.01 · 1 · (1 − 0.9 · 2) + 0.99 · 4, and < 0 with ξ swapped.
+    # Without the unvisited state, A = ξ₀(1 − 0.9 · 2) + 4ξ₁, which is positive for ξ₀ < 5/6.
     moves, phi = [[0, 1, 0], [0, 0, 1], [0, 0, 1]], [1, 2, 10]
-    causes = [check(phi, problem=cases.chain(moves, xi)).cause for xi in ([1, 99, 0], [99, 1, 0])]
+    causes = [check(phi, problem=cases.chain(moves, xi)).cause for xi in ([4, 1, 0], [6, 1, 0])]
     assert causes == ["coverage", "span"]

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 
 import stablerep
-from stablerep import InputError, Problem, load_problem
+from stablerep import InputError, Problem, check, load_problem
 from stablerep.problems.sampling import empirical
 from stablerep.representations import METHODS
 from tests import cases
@@ -376,3 +376,25 @@ def test_a_policy_in_a_models_folder_is_read_or_refused(tmp_path):
 def test_a_refusal_names_the_likely_cause(arrays, message):
     with pytest.raises(InputError, match=message):
         Problem.from_arrays(**arrays)
+
+
+def test_an_edge_that_cannot_happen_bars_no_action(tmp_path):
+    rows = "a,go,a,1,1\na,go,b,0,-inf\na,stay,a,1,0\nb,go,b,1,0\n"
+    (tmp_path / "m.csv").write_text(f"state,action,next_state,probability,reward\n{rows}")
+    problem = load_problem(str(tmp_path / "m.csv"), discount=0.9, target={"epsilon": 0})
+    assert (problem.available[0].tolist(), problem.values[0]) == ([True, True], pytest.approx(10))
+
+
+def test_the_features_of_an_unavailable_pair_may_be_missing():
+    problem = bandit(1, 0, -np.inf)
+    assert check([1, 2, np.nan], problem=problem).margin == check([1, 2, 0], problem=problem).margin
+    with pytest.raises(InputError, match="nan at row 1"):
+        check([1, np.nan, 0], problem=problem)
+
+
+def test_a_model_folder_in_a_spec_is_relative_to_the_spec(cli, tmp_path):
+    (folder := tmp_path / "specs" / "model").mkdir(parents=True)
+    np.save(folder / "P.npy", [[0, 1], [1, 0]])
+    np.save(folder / "r.npy", [1, 0])
+    (tmp_path / "specs" / "s.yaml").write_text("problem: {source: model}")
+    assert "2 pairs" in cli("exact", "specs/s.yaml", "--method", "schur").out

@@ -93,6 +93,14 @@ def test_a_changed_artifact_changes_its_claim_alone(
     assert [(claim in text, found) for text, found in changes(outputs).items()] == [(True, status)]
 
 
+@pytest.mark.parametrize(("unstable", "holds"), [(20, False), (21, True)])
+def test_most_means_more_than_half(cli, outputs, unstable, holds):
+    change(outputs / "exact.csv", SVD, verdict="stable")
+    change(outputs / "exact.csv", f"{SVD} and d > {40 - unstable}", verdict="unstable")
+    cli("report")
+    assert list(changes(outputs).values()) == ([] if holds else [NONE])
+
+
 def test_a_sampled_run_that_disagrees_is_explained_and_counted(cli, outputs):
     change(outputs / "td.csv", f"update == 'sampled' and {SCHUR}", outcome="diverged")
     change(outputs / "td.csv", "update == 'sampled' and method == 'svd'", outcome="inconclusive")

@@ -207,3 +207,12 @@ def test_dominance_in_the_eigenbasis_holds_for_the_worst_matrix_within_the_error
         proved = inertia._keeps_inertia(matrix, error := np.full((30, 30), size), values, right)
         seen[proved, bool(np.linalg.eigvalsh(matrix - error)[0] > 0)] += 1
     assert set(seen) == {(True, True), (False, True), (False, False)}
+
+
+def test_one_growing_mode_decides_a_large_matrix_unless_its_error_could_stop_it(monkeypatch):
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(300, 300)))[0]
+    matrix = turn @ np.diag(np.r_[-0.5, np.linspace(0.1, 1, 299)]) @ turn.T
+    assert inertia.judge(matrix, np.full((300, 300), 0.01)).verdict == "undecided"
+    monkeypatch.delattr(inertia, "discs")
+    found = inertia.judge(matrix, np.full((300, 300), 1e-12))
+    assert (found.verdict, abs(found.slowest_mode @ turn[:, 0])) == ("unstable", pytest.approx(1))

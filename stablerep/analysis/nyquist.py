@@ -6,36 +6,49 @@ Its eigenvalues past 1 are its outermost, which a few Arnoldi steps find.
 """
 
 import itertools
+from functools import cache
 
 import numpy as np
 from scipy.optimize import brentq
 
-from stablerep.arrays import Complex, Matrix
+from stablerep.arrays import Complex, Matrix, Vector
 from stablerep.projection.operator import ProjectedOperator
 from stablerep.seeds import generator
 
-ARNOLDI_STEPS = 40
+SCAN_STEPS, REFINE_STEPS = 40, 100  # of Arnoldi
+NEAR = 0.9  # the share of 1/γ from which a value of the scan is followed
+REFINED = 6  # the most crossings of the scan, largest first
+SQUARABLE = 1e-10  # TᵀT keeps its least eigenvalue down to this share of its largest
 PER_DECADE = (
     4  # of ω. Each mode turns K's eigenvalues through a half circle over about two decades.
 )
-SETTLED = 1e-3  # the largest residual of a Ritz value that is followed
+SETTLED = 1e-3  # the largest residual of a Ritz value that is refined
 ON_AXIS = 1e-7
 
 
 def first_crossing(operator: ProjectedOperator, high: float) -> float:
     """Return the least γ < `high` at which a pair is found on the axis, or else `high`."""
-    _, singular, axes = np.linalg.svd(operator.triangle)
-    induced, rates = axes @ operator.induced @ axes.T, singular**2
+    rates, axes = np.linalg.eigh(operator.triangle.T @ operator.triangle)
+    if rates[0] < SQUARABLE * rates[-1]:
+        _, singular, rows = np.linalg.svd(operator.triangle)
+        rates, axes = singular[::-1] ** 2, rows[::-1].T
+    induced = axes.T @ operator.induced @ axes
     start = generator(0, "nyquist").standard_normal(operator.rank)
 
-    def outermost(decade: float, steps: int = ARNOLDI_STEPS) -> Complex:
+    def ritz(decade: float, steps: int) -> tuple[Complex, Vector]:
         return _ritz_values(induced, 1 / (1 - 1j * 10**decade / rates), start, steps)
 
-    def nearest(decade: float, to: complex) -> complex:
-        values = np.append(outermost(decade, 2 * ARNOLDI_STEPS), 0)
+    def outermost(decade: float) -> Complex:
+        values = ritz(decade, SCAN_STEPS)[0]
+        return values[values.real * high > NEAR]
+
+    @cache
+    def nearest(decade: float, to: float) -> complex:
+        values, residuals = ritz(decade, REFINE_STEPS)
+        values = np.append(values[residuals < SETTLED], 0)
         return complex(values[np.abs(values - to).argmin()])
 
-    ends = np.log10([rates[-1] / 100, rates[0] * 10])
+    ends = np.log10([rates[0] / 100, rates[-1] * 10])
     decades = np.linspace(ends[0], ends[1], int(PER_DECADE * (ends[1] - ends[0])) + 2)
     candidates = []
     for (low, before), (up, after) in itertools.pairwise((at, outermost(at)) for at in decades):
@@ -44,18 +57,20 @@ def first_crossing(operator: ProjectedOperator, high: float) -> float:
             if value.imag * moved.imag < 0:
                 on_axis = (value + (moved - value) * value.imag / (value - moved).imag).real
                 candidates.append((max(value.real, moved.real, on_axis), low, up, on_axis))
-    for largest, low, up, guess in sorted(candidates, reverse=True):
+    for largest, low, up, guess in sorted(candidates, reverse=True)[:REFINED]:
+        # The scan's values are rough, so the crossing may lie in a neighbouring step.
+        low, up = 2 * low - up, 2 * up - low
         if largest * high > 1 and nearest(low, guess).imag * nearest(up, guess).imag < 0:
-            value = nearest(
-                brentq(lambda at, to=guess: nearest(at, to).imag, low, up, xtol=1e-9), guess
-            )
-            if abs(value.imag) < ON_AXIS and value.real * high > 1:
+            root = brentq(lambda at, to=guess: nearest(at, to).imag, low, up, xtol=1e-7)
+            if abs((value := nearest(root, guess)).imag) < ON_AXIS and value.real * high > 1:
                 high = 1 / value.real
     return high
 
 
-def _ritz_values(matrix: Matrix, factors: Complex, start: Matrix, steps: int) -> Complex:
-    """Return the settled Ritz values of diag(factors)·matrix."""
+def _ritz_values(
+    matrix: Matrix, factors: Complex, start: Matrix, steps: int
+) -> tuple[Complex, Vector]:
+    """Return the Ritz values of diag(factors)·matrix, and their residuals."""
     basis, form = np.zeros((steps + 1, len(start)), complex), np.zeros((steps + 1, steps), complex)
     basis[0] = start / np.linalg.norm(start)
     for k in range(steps):
@@ -66,4 +81,4 @@ def _ritz_values(matrix: Matrix, factors: Complex, start: Matrix, steps: int) ->
         form[k + 1, k] = length = np.linalg.norm(vector)
         basis[k + 1] = vector / (length or 1.0)
     values, vectors = np.linalg.eig(form[:-1])
-    return np.asarray(values[np.abs(form[-1, -1] * vectors[-1]) < SETTLED], dtype=np.complex128)
+    return values.astype(np.complex128), np.abs(form[-1, -1] * vectors[-1])

@@ -18,7 +18,7 @@ Source = Annotated[
         "--problem",
         metavar="SOURCE",
         help="four-rooms, random-walk, baird, tsitsiklis-van-roy, kolter, a .txt map, an .npz "
-        "model, a .csv log, or gym:ID.",
+        "model or its folder, a .csv log or edge list, or gym:ID.",
     ),
 ]
 Methods = Annotated[

@@ -16,8 +16,12 @@ import scipy.linalg
 from scipy.linalg.lapack import dgecon, dgetrf, dgetrs
 
 from stablerep.arrays import Complex, Matrix, Vector
+from stablerep.linalg.leftmost import leftmost
 from stablerep.linalg.lyapunov import lyapunov, stein
 from stablerep.tolerances import rounding
+
+# From this size on, a hundred products with A cost little beside its decomposition.
+ARNOLDI_SIZE = 256
 
 
 class Verdict(StrEnum):
@@ -34,6 +38,7 @@ class Stability:
     matrix: Matrix = field(repr=False)
     eigenpairs: tuple[Complex, Complex] | None = field(default=None, repr=False)
     radii: Vector | None = field(default=None, repr=False)  # of the eigenvalues' error discs
+    growing_mode: Complex | None = field(default=None, repr=False)  # if that alone was the proof
 
     @cached_property
     def eigenvalues(self) -> Complex:
@@ -44,6 +49,8 @@ class Stability:
     @property
     def slowest_mode(self) -> Complex:
         """The eigenvector whose eigenvalue has the smallest real part."""
+        if self.growing_mode is not None:
+            return self.growing_mode
         values, vectors = self.eigenpairs or np.linalg.eig(self.matrix)
         return np.asarray(vectors[:, np.argmin(values.real)], dtype=np.complex128)
 
@@ -64,6 +71,15 @@ def judge(matrix: Matrix, error: Matrix) -> Stability:
         return Stability(Verdict.STABLE, matrix)
     if dominates(-matrix, error):
         return Stability(Verdict.UNSTABLE, matrix)
+    if len(matrix) > ARNOLDI_SIZE and (found := leftmost(matrix, 40, 4)):
+        # Its disc, as in `discs`, but as wide as if all the others clustered around it.
+        push = error @ np.abs(found.right) + np.abs(
+            matrix @ found.right - found.value * found.right
+        )
+        if found.value.real * abs(found.left @ found.right) < -2 * len(matrix) * (
+            np.abs(found.left) @ push
+        ):
+            return Stability(Verdict.UNSTABLE, matrix, growing_mode=found.right)
     values, right, radii = discs(matrix, error)
     if (values.real < -radii).any():
         return Stability(Verdict.UNSTABLE, matrix, (values, right), radii)

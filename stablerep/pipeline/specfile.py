@@ -123,7 +123,11 @@ def _anchor(key: str, value: Any, folder: Path) -> Any:
         return [_anchor(key.removeprefix("sweep."), option, folder) for option in value]
     if isinstance(value, str) and (
         key == "problem.target.file"
-        or (key == "problem.source" and is_file(value) and Path(value).suffix)
+        or (
+            key == "problem.source"
+            and is_file(value)
+            and (Path(value).suffix or (folder / value).is_dir())
+        )
     ):
         return str(folder / value)
     return value

@@ -171,5 +171,9 @@ def fit_rows(problem: Problem, phi: ArrayLike) -> Features:
     if not (rows := readings[features.shape[0]]).all():
         features = features[rows]
     limits.require_columns(features.shape[1], scipy.sparse.issparse(features))
+    unavailable = ~problem.available.ravel()
+    if isinstance(features, np.ndarray) and len(features) == problem.size and unavailable.any():
+        features = features.copy()
+        features[unavailable[:, None] & ~np.isfinite(features)] = 0  # nothing reads these rows
     require_finite(features, "phi")
     return features

@@ -4,7 +4,6 @@ TD(0) is stable if A + Aᵀ is definite on the row space, and unstable if A has 
 left of the axis. Features that have neither are undecided.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,9 +13,9 @@ import scipy.sparse
 from numpy.linalg import norm
 from scipy.linalg.blas import dsyr2k
 from scipy.linalg.lapack import dpotrf, dpstrf
-from scipy.sparse.linalg import ArpackError, eigs
 
 from stablerep.arrays import Complex, Indices, Matrix, Sparse, Vector
+from stablerep.linalg.leftmost import leftmost
 from stablerep.projection.projection import DataSource, ModelSource
 from stablerep.projection.sparse import SparseSums
 from stablerep.projection.svd import live_columns
@@ -28,7 +27,6 @@ from stablerep.tolerances import rounding
 NULL_PIVOT = 1e-10
 INVERSE_STEPS = 12  # for the least singular value, which is then halved
 KRYLOV_SIZE, RESTARTS = 100, 40
-SAME_VALUE = 1e-6
 CLUSTER = 100  # how many neighbours, which are not known, an eigenvalue's error disc allows for
 
 
@@ -130,23 +128,19 @@ class WideSystem:
             return None
         gram, cross, _ = self.sums.moments
         matrix = (gram - self.discount * cross)[self.live][:, self.live]
-        with suppress(ArpackError):
-            value, right = _leftmost(matrix)
-            twin, left = _leftmost(matrix.T.tocsr())
-            if twin.imag * value.imag < 0:
-                twin, left = twin.conjugate(), left.conj()
-            if abs(twin - value) > SAME_VALUE * abs(value):
-                return None
-            # |E| ≤ u·‖φᵢ‖(‖φⱼ‖ + ‖φ′ⱼ‖), for u the rounding and what the rank cut removed.
-            # λ moves by yᵀ(Ex + residual)/yᵀx.
-            sizes = (self.scales @ np.abs(left)) * ((1 + self.growth) * self.scales @ np.abs(right))
-            residual = np.abs(left) @ np.abs(matrix @ right - value * right)
-            moved = (rounding(self.sums.totals.terms) + self.null_length) * sizes + residual
-            if value.real * abs(left @ right) < -2 * CLUSTER * moved:
-                mode = np.zeros(gram.shape[0], dtype=np.complex128)
-                mode[self.live] = right
-                return value, mode
-        return None
+        if not (found := leftmost(matrix, KRYLOV_SIZE, RESTARTS)):
+            return None
+        # |E| ≤ u·‖φᵢ‖(‖φⱼ‖ + ‖φ′ⱼ‖), for u the rounding and what the rank cut removed.
+        # λ moves by yᵀ(Ex + residual)/yᵀx.
+        value, left, right = found
+        sizes = (self.scales @ np.abs(left)) * ((1 + self.growth) * self.scales @ np.abs(right))
+        residual = np.abs(left) @ np.abs(matrix @ right - value * right)
+        moved = (rounding(self.sums.totals.terms) + self.null_length) * sizes + residual
+        if not value.real * abs(left @ right) < -2 * CLUSTER * moved:
+            return None
+        mode = np.zeros(gram.shape[0], dtype=np.complex128)
+        mode[self.live] = right
+        return value, mode
 
     @property
     def uncovered_share(self) -> float:
@@ -154,16 +148,3 @@ class WideSystem:
         energies, null = self.sums.moments[2].diagonal(), self.scales[:, None] * self.null_space
         outside = np.delete(energies, self.live).sum() + np.sum(null * (self.scaled[2] @ null))
         return float(np.clip(outside / (energies.sum() or 1.0), 0, 1))
-
-
-def _leftmost(matrix: Sparse) -> tuple[complex, Complex]:
-    size = matrix.shape[0]
-    if size <= KRYLOV_SIZE:
-        values, vectors = np.linalg.eig(matrix.toarray())
-    else:
-        start = generator(0, "wide").standard_normal(size)
-        values, vectors = eigs(
-            matrix, 1, which="SR", v0=start, ncv=KRYLOV_SIZE, maxiter=RESTARTS, tol=1e-10
-        )
-    first = int(values.real.argmin())
-    return complex(values[first]), vectors[:, first].astype(np.complex128)
