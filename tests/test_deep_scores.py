@@ -1,13 +1,17 @@
 """The statistics and the spec of the `deep` stage, none of which needs PyTorch."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
-from stablerep.experiments.deep import compute, scores
+from stablerep.analysis.health import AT_RISK
+from stablerep.experiments.deep import STAGE, compute, scores
+from stablerep.pipeline.frames import groups, where
 
+ROOT = Path(__file__).parents[1]
 SIGNALS = compute.TABLES["deep.signals"]
 
 
@@ -84,3 +88,57 @@ def test_a_spec_that_would_mislead_is_refused(cli, assignment, message):
 def test_the_stage_names_the_extra_that_it_lacks(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     assert "extras torch and gym" in cli("deep", code=2).err
+
+
+@pytest.fixture(scope="module")
+def study():
+    return STAGE.load(ROOT / "outputs/deep")
+
+
+def test_the_committed_study_is_of_the_shipped_spec_and_score(study):
+    rows = study.tables["deep.signals"]
+    assert study.spec == STAGE.spec()
+    assert len(study.table) >= 200
+    ratio = rows["value_ratio"]
+    risk = np.maximum(rows["growth_rate"], 0) * ratio + np.maximum(ratio - 2, 0)
+    np.testing.assert_allclose(rows["risk"], risk, rtol=1e-6)
+    assert np.array_equal(rows["status"] == "clear", rows["risk"] < AT_RISK)
+
+
+def test_the_threshold_follows_from_the_tuning_runs_alone(study):
+    rows = scores.judged(where(study.tables["deep.signals"], split="tuning"), study.spec.judged_at)
+    positive = scores.diverges(rows)
+    least = np.median(rows["risk"][~positive])  # half of the others are clear
+    most = np.sort(rows["risk"][positive])[positive.sum() // 10]  # one in ten is missed
+    assert float(f"{np.sqrt(least * most):.0e}") == AT_RISK
+
+
+def documented_rows(study):
+    """Yield the rows of the two tables of docs/deep.md."""
+    warning = [f"auc of {signal}" for signal in scores.SIGNALS]
+    warning += ["diverging and clear", "others clear"]
+    for subset, rows in groups(study.tables["deep.scores"], "subset").items():
+        cells = {
+            row["measure"]: "-"
+            if np.isnan(row["value"])
+            else "{:.2f} ({:.2f}–{:.2f})".format(*row[["value", "low", "high"]].item())
+            for row in rows
+        }
+        count = f"{rows['diverging'][0]:.0f} of {rows['runs'][0]:.0f}"
+        if (name := subset.removeprefix("remedy ")) != subset:
+            yield f"| {name} | {count} | {cells['error']} |"
+        elif subset in ("held-out", "new tasks", "new seeds", "wide", "tuning") or "step" in subset:
+            yield f"| {' | '.join([subset, count, *map(cells.get, warning)])} |"
+
+
+def test_the_docs_give_the_committed_scores(study):
+    page, rows = (ROOT / "docs/deep.md").read_text(encoding="utf-8"), list(documented_rows(study))
+    assert len(rows) == 14
+    assert [row for row in rows if row not in page] == []
+
+
+def test_the_figures_are_drawn_from_the_committed_study(study):
+    warning, remedies = (plot.draw(study) for plot in STAGE.plots.values())
+    (area,) = where(study.tables["deep.scores"], subset="held-out", measure="auc of risk")["value"]
+    assert np.trapezoid(*warning.axes[0].lines[0].get_data()[::-1]) == pytest.approx(area, abs=0.01)
+    assert len(remedies.axes[0].get_yticks()) == len(study.spec.remedies)
