@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy.stats import fisher_exact, ks_2samp
 
+from stablerep.pipeline.claims import SEEDS
+
 NOT_REGENERATED = ("ablation", "transfer", "wider", "deep")  # by `make figures`
 RELATIVE, ABSOLUTE = 1e-3, 1e-6
 FAINT_MARGIN = 1e-12
@@ -18,6 +20,7 @@ POLICY_ERROR = 0.02  # one greedy action that flips at a near-tie moves it by 0.
 CALM_STEPS = 2_000  # two BLAS kernels part by under 1e-8 here, and by 4e-3 at twice this
 FALSE_ALARMS = 1e-3  # per table, at most, if the seeds of the two runs were independent
 ERRORS = ["policy_error", "projection_error", "td_error", "invariance_error"]
+SOME_ELSE_OPEN = "holds under some, else inconclusive"
 OUTCOMES = ["converged", "diverged", "inconclusive"]
 
 
@@ -82,6 +85,11 @@ def td(new, old):
     # At a margin that rounding could flip, a run may or may not settle within its horizon.
     clear = ~sampled & ~(old.margin.abs() < FAINT_MARGIN) & (old.verdict == new.verdict)
     yield from close(new[clear], old[clear], ["outcome"])
+    settled = new[sampled].query("outcome != 'inconclusive' and verdict != 'undecided'")
+    against = ((settled.verdict == "stable") != (settled.outcome == "converged")).sum()
+    # The few sampled runs of other algorithms may diverge from variance alone.
+    if against > 0.1 * len(settled) and sampled.sum() >= SEEDS:
+        yield f"{against} sampled runs contradict their verdict"
     ends = [pd.get_dummies(pd.Categorical(rows.outcome[sampled], OUTCOMES)) for rows in (new, old)]
     yield from alike(*(end.assign(update="sampled") for end in ends), "update", OUTCOMES)
 
@@ -157,7 +165,8 @@ def faults(new, old):
     for claim in before | after:
         # An interval that ends near its threshold may cross it; the tables' tests judge that.
         was, now = before.get(claim, "absent"), after.get(claim, "absent")
-        if was != now and ("inconclusive" not in was + now or "absent" in (was, now)):
+        near = "inconclusive" in was + now and {was, now} != {SOME_ELSE_OPEN, "holds under none"}
+        if was != now and (not near or "absent" in (was, now)):
             yield f"report.md: '{claim}' was {was}, and is now {now}"
 
 

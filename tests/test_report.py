@@ -237,3 +237,8 @@ def test_the_interval_of_a_median_covers_it():
 
 def test_an_interval_that_straddles_its_threshold_settles_nothing():
     assert [Interval(1, 2).at_least(t) for t in (1, 1.5, 2, 2.5)] == [True, None, None, False]
+
+
+def test_verify_fails_if_sampled_runs_diverge_on_stable_bases(outputs):
+    change(outputs / "td.csv", f"update == 'sampled' and {SCHUR}", outcome="diverged")
+    assert "contradict" in table_faults(outputs / "td.csv", COMMITTED / "td.csv")[0]

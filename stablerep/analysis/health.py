@@ -25,7 +25,7 @@ STATUSES: tuple[Status, ...] = get_args(Status)  # from best to worst
 
 # These are fixed on the tuning runs of the `deep` stage, whose held-out runs give the error rates.
 ROWS = 1_024  # transitions in a sample
-AT_RISK = 2e-8  # of `risk`: midway, in logarithms, through the thresholds that met both aims
+AT_RISK = 2e-8  # of `risk`; "The study" in docs/deep.md says how it was chosen
 OVERSHOOT = 2.0  # of `value_ratio`: a run whose true values lie at the bound often passes 1
 DIVERGED = 10.0  # of `value_ratio`
 COLLAPSED = 0.25  # of the rank, over the most that it could be

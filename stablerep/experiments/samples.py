@@ -1,6 +1,7 @@
 """`samples`: how far a basis from an empirical P lies from the true one (Appendix C.3)."""
 
 import math
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -142,7 +143,7 @@ def transitions_needed(transitions: Vector, medians: Vector, error: float) -> In
     return Interval(needed, needed)
 
 
-def _schur_needs_more_data(runs: Runs) -> Finding:
+def _schur_needs_more_data(error: float, runs: Runs) -> Finding:
     saved, rivals = runs.single(""), ("svd", "successor-svd", "laplacian", "safe-laplacian")
     seeds, sizes = saved.spec.seeds, np.unique(where(saved.table, d=10)["transitions"])
     # The first draw is the seeds themselves. All methods share the draws, as they do the samples.
@@ -155,7 +156,7 @@ def _schur_needs_more_data(runs: Runs) -> Finding:
         # An estimate that failed is no nearer than the furthest span.
         errors = np.nan_to_num(rows["subspace_error"], nan=math.sqrt(20)).reshape(-1, seeds)
         curves = np.median(errors[:, draws], axis=2).T
-        needed[method] = np.array([transitions_needed(sizes, curve, 0.1) for curve in curves])
+        needed[method] = np.array([transitions_needed(sizes, curve, error) for curve in curves])
         at_50k = median(where(rows, transitions=50_000)["subspace_error"])
         early.append(f"{method} {number(at_50k, '.1f')}")
     parts, words, (least, most) = [], [], needed["schur"][0]
@@ -181,8 +182,9 @@ def _span(low: float, high: float, style: str) -> str:
 CLAIM = Claim(
     "From samples, Schur needs an order of magnitude more data than the SVD and spectral bases",
     "5, Figure 3",
-    "ten times the transitions of each to reach median subspace error 0.1 at d = 10",
-    {"continue/uniform, the only one tried": _schur_needs_more_data},
+    "ten times the transitions of each to reach a median subspace error at d = 10, read as 0.1, "
+    "0.3 and 1; under our goal and ties alone",
+    {f"error {error:g}": partial(_schur_needs_more_data, error) for error in (0.1, 0.3, 1)},
 )
 STAGE = Stage(
     "samples",

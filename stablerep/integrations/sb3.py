@@ -60,14 +60,21 @@ class HealthCallback(BaseCallback):
     def _on_training_end(self) -> None:
         if self.num_timesteps > self._last:
             self._look()
+        # SB3 writes nothing after this.
+        if self.history and "health/status" in self.logger.name_to_value:
+            self.logger.dump(self.num_timesteps)
+            self._record(self.history[-1][1])  # a dump empties the logger, which callers may read
 
     def _look(self) -> None:
         self._last, buffer = self.num_timesteps, self.model.replay_buffer
         if self.num_timesteps <= self.model.learning_starts or buffer is None or not buffer.size():
             return
         if found := self._watch.look(self.num_timesteps, self.sample):
-            for key in LOGGED:
-                self.logger.record(f"health/{key}", getattr(found, key))
+            self._record(found)
+
+    def _record(self, found: Health) -> None:
+        for key in LOGGED:
+            self.logger.record(f"health/{key}", getattr(found, key))
 
     def _note_temperature(self) -> None:
         if isinstance(model := self.model, SAC):

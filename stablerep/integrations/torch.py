@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from stablerep.analysis.health import head_features
-from stablerep.arrays import Array
+from stablerep.arrays import Array, numbers
 from stablerep.exceptions import InputError
 
 __all__ = ["last_layer"]
@@ -104,7 +104,8 @@ def _gives(layer: nn.Linear, hidden: Tensor, q: Tensor) -> bool:
 def _heads(action: Any, rows: int, count: int) -> Array:
     if action is None and count > 1:
         raise InputError(f"the last layer has {count} heads. Say which with `action`.")
-    heads = as_array(torch.as_tensor(0 if action is None else action)).ravel()
+    given = as_array(action) if isinstance(action, Tensor) else action
+    heads = numbers(0 if given is None else given, "action").ravel()
     if len(heads) not in (1, rows):
         raise InputError(f"action has {len(heads)} values for {rows} rows. Give one for each.")
     if not (valid := np.isin(heads, np.arange(count))).all():

@@ -14,6 +14,8 @@ from stablerep.arrays import Array
 from stablerep.exceptions import InputError
 
 LOG = logging.getLogger("stablerep")
+# An untrained network's outputs are up to about this size, however small the rewards are.
+FRESH_VALUES = 1.0
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,8 @@ class Watch:
         self.rows = positive("rows", rows)
         self.value_bound = None if value_bound is None else checked_bound(value_bound)
         self.history: list[tuple[int, Health]] = []
-        self._explained = 0.0  # only rises, since values outlive the rewards that built them
+        # This only rises, since values outlive the rewards that built them.
+        self._explained = FRESH_VALUES
 
     def require_bound(self, discount: float) -> None:
         if discount >= 1 and self.value_bound is None:
@@ -80,7 +83,7 @@ class Watch:
                 reward=sample.reward,
                 terminated=sample.terminated,
                 continuation=sample.continuation,
-                value_bound=self.value_bound or self._explained or None,
+                value_bound=self.value_bound or self._explained,
             )
             for twin in sample.twins
         )

@@ -27,7 +27,8 @@ and ties alone.
 Under one reading a claim **holds** if all of its criterion is met, and **fails** if any part is
 missed. It is **inconclusive** if an interval straddles its threshold, or if undecided verdicts or
 unsettled runs could tip it. Intervals are over seeds: exact binomial ones for shares, order
-statistics for medians, and the percentile bootstrap for ratios. Exact results have none.
+statistics for medians, and the percentile bootstrap for ratios of sample sizes. The share of a gap
+combines the far ends of two medians' intervals. Exact results have none.
 """
 IN_FULL = 2  # the most readings whose measurements the first table shows
 

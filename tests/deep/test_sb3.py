@@ -191,3 +191,15 @@ def test_a_healthy_dqn_is_never_called_diverged(seed):
     found = statuses(10_000, learning_rate=1e-3, target_update_interval=250, seed=seed)
     assert len(found) == 10
     assert "diverged" not in found
+
+
+def test_an_untrained_networks_outputs_are_not_divergence_however_small_the_rewards():
+    env = gymnasium.wrappers.TransformReward(gymnasium.make("CartPole-v1"), lambda _: 1e-4)
+    assert all(found.value_ratio < 2 for _, found in watched(make(DQN, env, gamma=0.9)).history)
+
+
+def test_the_last_look_reaches_the_log(tmp_path):
+    (model := make(DQN)).set_logger(configure(str(tmp_path), ["csv"]))
+    model.learn(200, callback=(callback := HealthCallback(rows=ROWS)))
+    logged = pd.read_csv(tmp_path / "progress.csv")["health/status"].dropna()
+    assert logged.tolist() == [callback.history[-1][1].status]

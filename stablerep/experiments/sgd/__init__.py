@@ -25,6 +25,7 @@ def _learns(method: str, folder: str, runs: Runs) -> Finding:
         arguments = f"pipelines/{folder}.yaml" if folder else f"--seeds {SEEDS}"
         raise NotRunError(f"`stablerep sgd {arguments}`")
     stable = count(final, whitened_verdict="stable")
+    untrained = count(saved.table, method=method, step=0, whitened_verdict="stable")
     chance = share_interval(stable, len(final))
     # A run that diverged is worse than any other, and is not left out.
     learned = np.nan_to_num(final["invariance_error"], nan=np.inf)
@@ -39,7 +40,8 @@ def _learns(method: str, folder: str, runs: Runs) -> Finding:
     middle, ours, exact = median(learned), median(final["policy_error"]), aim["policy_error"][0]
     return Finding(
         [chance.at_least(0.9), gain.at_least(0.5)],
-        f"{stable} of {len(final)} stable {chance:.0%}; median invariance error {middle:.2f} "
+        f"{stable} of {len(final)} stable once whitened {chance:.0%} ({untrained} before training; "
+        f"{count(final, verdict='stable')} as trained); median invariance error {middle:.2f} "
         f"closes {closed(middle, median(start)):.0%} {gain:.0%} of the gap from "
         f"{median(start):.2f} to {end:.2f}; policy error {number(ours, '.2f')} (exact basis "
         f"{number(exact, '.2f')}); TD error {share(median(final['relative_td_error']))} of ‖Q‖",

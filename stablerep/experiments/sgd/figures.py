@@ -29,7 +29,7 @@ def figure4(sgd: Saved) -> Figure:
                 axes.axhline(median(known[column]), label=label, **line)
         last = where(rows, step=sgd.spec.steps)
         stable, diverged = _tally(last)
-        top.set_title(f"{method}: {stable} of {len(last)} end stable{diverged}")
+        top.set_title(f"{method}: {stable} of {len(last)} end stable once whitened{diverged}")
         bottom.axhspan(-1e9, 0, color="#D55E00", alpha=0.07, linewidth=0, label="unstable")
         bottom.set_xlabel("training step")
         bottom.xaxis.set_major_formatter(FuncFormatter(lambda step, _: f"{step:,.0f}"))

@@ -31,9 +31,9 @@ def _theory_matches_practice(reading: Reading) -> Finding:
     if saved.spec.bases is not None or runs < SEEDS:  # chosen bases say nothing of the others
         raise NotRunError(command)
     chance = share_interval(agree, settled)
-    return Finding(
-        [*parts, chance.at_least(0.9)], f"{words}; {more}; share that agree {chance:.0%}"
-    )
+    batch = np.median(where(saved.table, update="sampled")["batch"])
+    words += f"; {more}; share that agree {chance:.0%}, with a median batch of {batch:.0e}"
+    return Finding([*parts, chance.at_least(0.9)], words)
 
 
 def _tally(rows: Frame, update: str) -> tuple[int, int, int, str]:
