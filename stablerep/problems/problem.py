@@ -45,6 +45,7 @@ class Problem:
     kept: Mask | None = None  # which of the source's states remain, if not all
     available: Mask = field(default_factory=lambda: np.empty(0, dtype=bool))  # (S, A); all if empty
     start: Vector | None = None  # where episodes begin, (S,); uniform if None
+    horizon: int | None = None  # the steps of the episodes that give ξ; None if it came otherwise
 
     @classmethod
     def from_arrays(
@@ -125,6 +126,7 @@ class Problem:
             kept=None if kept.all() else kept,
             available=available,
             start=model.start,
+            horizon=data.horizon if model.xi is None and not data.uniform_mix else None,
         )
 
     def __post_init__(self) -> None:
@@ -150,6 +152,13 @@ class Problem:
     def xi(self) -> Vector:
         """ξ, the data distribution: `weights`, under a name that cannot mean θ."""
         return self.weights
+
+    @property
+    def behaviour(self) -> Matrix:
+        """μ(a | s) = ξ(s, a)/ξ(s), as (S, A). It is uniform where the data never go."""
+        visits = self.xi.reshape(self.policy.shape)
+        shares = np.where(visits.any(axis=1, keepdims=True), visits, self.available)
+        return np.asarray(shares / shares.sum(axis=1, keepdims=True))
 
     @cached_property
     def known(self) -> Mask:
