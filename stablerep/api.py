@@ -12,14 +12,14 @@ from stablerep.algorithms.finding import Finding as Finding
 from stablerep.analysis.accuracy import Errors as Errors
 from stablerep.analysis.accuracy import span_errors
 from stablerep.analysis.check import Check as Check
-from stablerep.analysis.health import Health as Health
-from stablerep.analysis.health import health as health
 from stablerep.analysis.invariance import invariance_bounds as invariance_bounds
 from stablerep.analysis.monitor import Monitor as Monitor
 from stablerep.analysis.remedies import Remedy as Remedy
 from stablerep.analysis.repair import repair_model, stabilising_transform
 from stablerep.analysis.wide import diagnose_any_width
 from stablerep.arrays import Array, Matrix
+from stablerep.critics.health import Health as Health
+from stablerep.critics.health import health as health
 from stablerep.exceptions import InputError as InputError
 from stablerep.exceptions import NoConvergenceError as NoConvergenceError
 from stablerep.exceptions import NoRepairError as NoRepairError

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.stats import mannwhitneyu
 
-from stablerep.analysis.health import AT_RISK
+from stablerep.critics.health import AT_RISK
 from stablerep.experiments.deep import STAGE, compute, scores
 from stablerep.pipeline.frames import groups, where
 

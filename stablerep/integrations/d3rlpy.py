@@ -12,7 +12,7 @@ from d3rlpy.ope import FQE, DiscreteFQE
 from d3rlpy.torch_utility import TorchMiniBatch
 from torch import Tensor
 
-from stablerep.analysis.health import ROWS, Health
+from stablerep.critics.health import ROWS, Health
 from stablerep.exceptions import InputError
 from stablerep.integrations.torch import as_array, read_layer, undisturbed
 from stablerep.integrations.watch import Sample, Twin, Watch, smoothed

@@ -7,7 +7,7 @@ from stable_baselines3 import DQN, SAC, TD3
 from stable_baselines3.common.callbacks import BaseCallback
 from torch import Tensor
 
-from stablerep.analysis.health import ROWS, Health
+from stablerep.critics.health import ROWS, Health
 from stablerep.exceptions import InputError
 from stablerep.integrations.torch import as_array, read_layer, undisturbed
 from stablerep.integrations.watch import Sample, Twin, Watch, positive, smoothed

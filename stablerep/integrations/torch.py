@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stablerep.analysis.health import head_features
 from stablerep.arrays import Array, numbers
+from stablerep.critics.health import head_features
 from stablerep.exceptions import InputError
 
 __all__ = ["last_layer"]

@@ -9,8 +9,8 @@ from numbers import Integral
 import torch
 from torch import Tensor
 
-from stablerep.analysis.health import ROWS, STATUSES, Health, checked_bound, health, reward_bound
 from stablerep.arrays import Array
+from stablerep.critics.health import ROWS, STATUSES, Health, checked_bound, health, reward_bound
 from stablerep.exceptions import InputError
 
 LOG = logging.getLogger("stablerep")

@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 from importlib.util import find_spec
 from itertools import product
 
-from stablerep.analysis.health import AT_RISK
+from stablerep.critics.health import AT_RISK
 from stablerep.exceptions import InputError
 from stablerep.experiments.deep import scores
 from stablerep.experiments.deep.runs import (

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from stablerep.analysis.health import AT_RISK
 from stablerep.arrays import Matrix
+from stablerep.critics.health import AT_RISK
 from stablerep.experiments.deep import scores
 from stablerep.experiments.deep.runs import REMEDIES
 from stablerep.pipeline.frames import groups, where

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, field
 
-from stablerep.analysis.health import Health
+from stablerep.critics.health import Health
 
 STRIDE = 100  # steps between looks at a run's values
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stablerep.analysis.health import head_features, health
+from stablerep.critics.health import head_features, health
 from stablerep.experiments.deep.network import Network, Pass
 from stablerep.experiments.deep.runs import Reading
 from stablerep.experiments.deep.transitions import Transitions, next_values, values

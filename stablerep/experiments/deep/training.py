@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from stablerep.analysis.health import DIVERGED
+from stablerep.critics.health import DIVERGED
 from stablerep.experiments.deep.losses import LOSSES, PREDICTIVE, REFRESH
 from stablerep.experiments.deep.network import Network, Pass
 from stablerep.experiments.deep.runs import ARCHITECTURES, STRIDE, Critic, Outcome, Run, Schedule
