@@ -8,14 +8,9 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+from tests.support.pages import ROOT, blocks
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    found = re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    assert found
-    return found
 
 
 @pytest.mark.parametrize("script", blocks("docs/cookbook.md", "sh"))
@@ -63,7 +58,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_theory_table_names_real_tests():
     named = re.findall(r"`(test_\w+)`", (ROOT / "docs/theory.md").read_text())
-    tests = (ROOT / "tests/test_theory.py").read_text()
+    tests = (ROOT / "tests/analysis/test_theory.py").read_text()
     assert named
     assert [name for name in named if f"def {name}" not in tests] == []
 

@@ -43,3 +43,15 @@ def test_imports_point_down():
 def test_imports_have_no_cycle():
     order = list(TopologicalSorter({name: imports(name) for name in MODULES}).static_order())
     assert order.index("stablerep.projection.svd") < order.index("stablerep.api")
+
+
+def test_no_test_imports_another():
+    """What tests share is in tests/support."""
+    found = [
+        path.relative_to(ROOT)
+        for path in (ROOT / "tests").rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        and re.search(r"\btest_", ast.unparse(node))
+    ]
+    assert found == []

@@ -10,7 +10,7 @@ from stablerep import load_problem
 from stablerep.experiments.exact.compute import score_method
 from stablerep.representations import TABLE_1
 from tests.benchmarks.peers import race, row
-from tests.cases import dense
+from tests.support.cases import dense
 
 D, METHODS = 40, [name for name in TABLE_1 if name != "pvf"]
 COLUMNS = "margin", "projection_error", "td_error", "invariance_error"

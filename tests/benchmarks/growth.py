@@ -12,7 +12,7 @@ import numpy as np
 
 from stablerep import Problem, check, features
 from stablerep.problems.planning import best
-from tests.maps import random_model
+from tests.support.maps import random_model
 
 ROUNDS = {1_000: 9, 10_000: 5, 100_000: 3, 1_000_000: 3}  # by pairs; the best time counts
 STEPS = "load with the default target", "`orthogonal-krylov`, d = 32", "`check`, every key"

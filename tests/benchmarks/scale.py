@@ -16,7 +16,7 @@ from matplotlib.ticker import LogLocator
 from stablerep.pipeline.style import canvas, house_style, legend_below, log_scale, look
 from stablerep.representations import TABLE_1
 from tests.benchmarks.growth import RSS_UNIT
-from tests.maps import four_rooms
+from tests.support.maps import four_rooms
 
 SIDES = 17, 51, 161, 501
 # These iterate on a tightly clustered spectrum, and are measured up to 10⁵ pairs.

@@ -10,8 +10,8 @@ from pygpcca._gpcca import _do_schur
 from stablerep import features, load_problem
 from stablerep.linalg.geometry import invariance_errors, subspace_distance
 from tests.benchmarks.peers import race, row
-from tests.cases import dense
-from tests.precise import true_schur_basis
+from tests.support.cases import dense
+from tests.support.precise import true_schur_basis
 
 
 def run():

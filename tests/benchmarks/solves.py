@@ -11,7 +11,7 @@ from stablerep import Problem
 from stablerep.problems.grids import grid_model
 from stablerep.problems.settings import ProblemSettings
 from tests.benchmarks.peers import race, row
-from tests.maps import four_rooms, random_model
+from tests.support.maps import four_rooms, random_model
 
 
 def by_factors(matrix, right):

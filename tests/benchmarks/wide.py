@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse
 
 from stablerep import Monitor, check
-from tests import wide
 from tests.benchmarks.peers import race, row
+from tests.support import wide
 
 DISCOUNT, CLOCK = 0.99, time.process_time
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.test_docs import blocks
+from tests.support.pages import blocks
 
 pytestmark = pytest.mark.filterwarnings("error:stablerep could not judge")
 

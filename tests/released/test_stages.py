@@ -1,0 +1,93 @@
+"""The first release's stage commands, flags and spec keys work, and its artifacts open.
+
+`released/stages/saved` was written by commit bf67eb0, from the specs beside it.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stablerep.experiments import STAGES
+
+RELEASED = Path(__file__).parent / "stages"
+SPECS = {"exact": "exact", "samples": "samples", "sgd": "sgd", "td": "td", "sweep": "exact"}
+
+
+@pytest.fixture(autouse=True)
+def released(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(RELEASED, tmp_path, dirs_exist_ok=True)
+
+
+def within(old, new):
+    """Tell whether a record still holds all that it held."""
+    if isinstance(old, dict):
+        return all(within(old[key], new[key]) for key in old.keys() - {"versions"})
+    return new == (pytest.approx(old) if isinstance(old, float) else old)
+
+
+def test_released_specs_give_the_released_artifacts(cli):
+    for name, stage in SPECS.items():
+        cli(stage, f"{name}.yaml")
+    files = sorted(Path("saved").rglob("*.*"))
+    assert len(files) == 25
+    for old in files:
+        new = "outputs" / old.relative_to("saved")
+        if old.suffix == ".csv":
+            rows = pd.read_csv(old)
+            pd.testing.assert_frame_equal(pd.read_csv(new)[rows.columns], rows, check_dtype=False)
+        elif old.suffix == ".json":
+            assert within(json.loads(old.read_text()), json.loads(new.read_text())), old
+        else:
+            with np.load(old) as before, np.load(new) as after:
+                for name, array in before.items():
+                    if array.dtype.kind == "f":  # a basis is fixed only up to signs
+                        assert np.abs(after[name]) == pytest.approx(np.abs(array), abs=1e-8), name
+                    else:
+                        assert np.array_equal(after[name], array), name
+
+
+@pytest.mark.parametrize("stage", ["exact", "samples", "sgd", "td"])
+def test_released_tables_open_whole(stage):
+    saved = STAGES[stage][0]().load(Path("saved"))
+    files = list(Path("saved").glob(f"{stage}*.csv"))
+    assert files
+    for file in files:
+        rows = pd.read_csv(file)
+        for column in rows.select_dtypes("number").dropna(axis=1, how="all"):
+            found = np.sort(saved.tables[file.stem][column])
+            assert found == pytest.approx(np.sort(rows[column]), rel=1e-14, nan_ok=True)
+
+
+def test_released_artifacts_are_drawn_and_reported(cli):
+    done = cli("plot", "plot.yaml", "--out", "saved", "--set", "dpi=35", "--quiet")
+    drawn = {path.stem for path in Path("saved/figures").glob("*.png")}
+    assert drawn == {"figure1", "figure2", "errors", "figure3", "figure4", "td", "sensitivity"}
+    assert done.err + cli("report", "--out", "saved", "--quiet").err == ""
+    assert "problem.source = map.txt" in Path("saved/report.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("stage", "flag", "method"),
+    [
+        ("exact", "--d-max", "svd"),
+        ("samples", "--seeds", "svd"),
+        ("sgd", "--seeds", "krylov"),
+        ("td", "--d-max", "svd"),
+    ],
+)
+def test_released_flags(cli, stage, flag, method):
+    Path("policy.csv").write_text("state,action,probability\n0,0,1\n1,0,1\n")
+    np.savez("model.npz", P=np.full((2, 2, 2), 0.5), r=np.eye(2))
+    keys = "{source: model.npz, layout: ass, target: {file: policy.csv}, data: {uniform_mix: 1}}"
+    Path("s.yaml").write_text(f"problem: {keys}\n" + ("steps: 5" if stage == "sgd" else ""))
+    flags = [flag, 1, "--problem", "./model.npz", "--method", method, "--set", "folder=f"]
+    done = cli(stage, "s.yaml", *flags, "--out", "o", "--jobs", 1, "--force", "--quiet")
+    spec = json.loads(Path(f"o/f/{stage}.json").read_text())["spec"]
+    assert (spec[flag[2:].replace("-", "_")], spec["methods"], done.err) == (1, [method], "")
+    assert (spec["problem"]["source"], spec["problem"]["layout"]) == ("./model.npz", "ass")
+    assert "--scheduler" in cli(stage, "--help").out
