@@ -12,7 +12,7 @@ from stablerep.arrays import Vector
 from stablerep.exceptions import NotDefinedError
 from stablerep.linalg.geometry import subspace_distance
 from stablerep.pipeline.claims import SEEDS, Claim, Finding, NotRunError, Runs
-from stablerep.pipeline.frames import Columns, Row, groups, median, where
+from stablerep.pipeline.columns import Columns, Row, where
 from stablerep.pipeline.intervals import TAIL, Interval
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
 from stablerep.pipeline.saved import Saved
@@ -60,9 +60,9 @@ def run(problem: Problem, spec: Spec, runner: Runner) -> Result:
     rows = [row for work in runner.run(works) for unit in work for row in unit]
 
     table = [["transitions", *(f"{t:.5g}" for t in sorted(sizes))]]
-    for method, own in groups(where(COLUMNS.frame(rows), d=d), "method").items():
-        errors = (cell["subspace_error"] for cell in groups(own, "transitions").values())
-        table.append([method, *(number(median(cell), ".2g") for cell in errors)])
+    for method, own in where(COLUMNS.frame(rows), d=d).groupby("method", sort=False):
+        errors = own.groupby("transitions")["subspace_error"].median()
+        table.append([method, *(number(error, ".2g") for error in errors)])
     summary = f"median subspace error at d = {d}, over {spec.seeds} seeds\n{aligned(table)}"
     return Result(summary, {"samples": rows})
 
@@ -106,7 +106,7 @@ def figure3(samples: Saved) -> Figure:
     title = f"Estimation from samples on {samples.problem.name}: {BAND} of {spec.seeds} seeds"
     figure = canvas(title, 11, 4.2)
     panels = list(figure.subplots(1, 2 if transitions else 1, squeeze=False)[0])
-    for method, own in groups(rows, "method").items():
+    for method, own in rows.groupby("method", sort=False):
         band(panels[-1], where(own, d=d), "transitions", "subspace_error", method)
         if transitions:
             band(panels[0], where(own, transitions=transitions), "d", "subspace_error", method)
@@ -115,10 +115,9 @@ def figure3(samples: Saved) -> Figure:
         panels[0].set_ylim(bottom=0)
         count_axis(panels[0])
     panels[-1].set(title=f"d = {d}", xlabel="transitions", ylabel=ERROR)
-    at_d = groups(where(rows, d=d, transitions=transitions), "method")
+    ranks = where(rows, d=d, transitions=transitions).groupby("method", sort=False)["rank"].median()
     # A basis that stops short has fewer directions to get wrong, which flatters it.
-    short = [m for m, own in at_d.items() if median(own["rank"]) < d - 1]
-    if short:
+    if short := list(ranks.index[ranks < d - 1]):
         remark = f"rank falls short of d = {d} in most seeds: {', '.join(short)}"
         panels[0].set_title(f"{transitions:,} transitions\n{remark}")
     log_scale(panels[-1], "x")
@@ -154,10 +153,10 @@ def _schur_needs_more_data(error: float, runs: Runs) -> Finding:
         if seeds < SEEDS or not len(rows) or len(rows) != seeds * len(sizes):
             raise NotRunError(f"`stablerep samples --seeds {SEEDS}`")
         # An estimate that failed is no nearer than the furthest span.
-        errors = np.nan_to_num(rows["subspace_error"], nan=math.sqrt(20)).reshape(-1, seeds)
+        errors = rows["subspace_error"].fillna(math.sqrt(20)).to_numpy().reshape(-1, seeds)
         curves = np.median(errors[:, draws], axis=2).T
         needed[method] = np.array([transitions_needed(sizes, curve, error) for curve in curves])
-        at_50k = median(where(rows, transitions=50_000)["subspace_error"])
+        at_50k = where(rows, transitions=50_000)["subspace_error"].median()
         early.append(f"{method} {number(at_50k, '.1f')}")
     parts, words, (least, most) = [], [], needed["schur"][0]
     for rival in rivals:

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import bdtr, betaincinv
+import scipy
 
 from stablerep.arrays import Vector
 
@@ -24,9 +24,9 @@ class Interval(NamedTuple):
 
 def share_interval(hits: int, trials: int) -> Interval:
     """Return the exact binomial interval of Clopper and Pearson (1934)."""
-    low = betaincinv(hits, trials - hits + 1, TAIL) if hits else 0.0
-    high = betaincinv(hits + 1, trials - hits, 1 - TAIL) if hits < trials else 1.0
-    return Interval(float(low), float(high))
+    if not trials:
+        return Interval(0.0, 1.0)
+    return Interval(*scipy.stats.binomtest(hits, trials).proportion_ci(1 - 2 * TAIL))
 
 
 def median_interval(values: Vector) -> Interval:
@@ -34,6 +34,6 @@ def median_interval(values: Vector) -> Interval:
 
     That covers the median whatever the distribution is.
     """
-    k = np.count_nonzero(bdtr(np.arange(len(values)), len(values), 0.5) <= TAIL)
+    k = np.count_nonzero(scipy.stats.binom.cdf(np.arange(len(values)), len(values), 0.5) <= TAIL)
     padded = np.r_[-np.inf, np.sort(values), np.inf]
     return Interval(float(padded[k]), float(padded[-1 - k]))

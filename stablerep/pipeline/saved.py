@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from pandas import DataFrame
 from pydantic import BaseModel
 
 from stablerep import limits
 from stablerep.arrays import Array
 from stablerep.exceptions import InputError
-from stablerep.pipeline.frames import Frame
 from stablerep.pipeline.spec import Name
 from stablerep.pipeline.store import FORMAT_VERSION, digest
 from stablerep.problems.settings import validate
@@ -62,7 +62,7 @@ class Saved:
 
     folder: Path
     spec: Any  # of the stage's schema
-    tables: Mapping[str, Frame]  # by file name, without `.csv`
+    tables: Mapping[str, DataFrame]  # by file name, without `.csv`
     record: Record = field(default_factory=Record)
     point: Mapping[str, Any] = field(default_factory=dict)  # its values, if it is part of a sweep
 
@@ -75,7 +75,7 @@ class Saved:
         return self.record.problem
 
     @property
-    def table(self) -> Frame:
+    def table(self) -> DataFrame:
         """STAGE.csv."""
         return next(iter(self.tables.values()))
 

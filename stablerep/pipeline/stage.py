@@ -10,7 +10,7 @@ from stablerep.arrays import Array
 from stablerep.exceptions import InputError
 from stablerep.linalg.geometry import norm
 from stablerep.pipeline.claims import Claim, Runs
-from stablerep.pipeline.frames import Columns, Row
+from stablerep.pipeline.columns import Columns, Row
 from stablerep.pipeline.runner import Runner
 from stablerep.pipeline.saved import ProblemFacts, Record, Saved, SweepRun, read_record
 from stablerep.pipeline.spec import ProblemSpec, StageSpec

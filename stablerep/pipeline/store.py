@@ -3,7 +3,6 @@
 import hashlib
 import os
 import platform
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -13,13 +12,9 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 import scipy
+from filelock import FileLock, Timeout
 
 from stablerep.exceptions import InputError
-
-if sys.platform == "win32":
-    import msvcrt
-else:
-    import fcntl
 
 FORMAT_VERSION = 1
 
@@ -68,18 +63,13 @@ def digest(path: Path, suffix: str) -> str:
 def sole_writer(folder: Path, stage: str) -> Iterator[None]:
     """Refuse a second run of a stage into a folder. The system frees the lock of a killed run."""
     with _writing(folder):
-        (folder / ".cache").mkdir(parents=True, exist_ok=True)
-        lock = (folder / ".cache" / f"{stage}.lock").open("ab")
-    with lock:
         try:
-            if sys.platform == "win32":
-                msvcrt.locking(lock.fileno(), msvcrt.LK_NBLCK, 1)
-            else:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
+            held = FileLock(folder / ".cache" / f"{stage}.lock").acquire(blocking=False)
+        except Timeout:
             raise InputError(
                 f"another run of {stage} is writing to {folder}. Let it end, or use another folder."
             ) from None
+    with held:
         yield
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from pandas import DataFrame
 
 from stablerep.arrays import Array
-from stablerep.pipeline.frames import Frame, quantiles
 from stablerep.pipeline.store import Writer
 
 # The colour-blind-safe palette of Okabe and Ito, and four more from Paul Tol's muted one.
@@ -92,14 +92,15 @@ def curve(axes: Axes, x: Array, y: Array, method: str, shares_span: bool = True)
     style |= {"markevery": (earlier % spacing, spacing), "label": method}
     if method == "krylov" and shares_span:
         style |= {"linestyle": (0, (2, 3)), "linewidth": 0.9, "zorder": 3}
-    axes.plot(x, y, **style)
+    axes.plot(np.asarray(x), np.asarray(y), **style)
 
 
-def band(axes: Axes, rows: Frame, by: str, column: str, method: str) -> None:
+def band(axes: Axes, rows: DataFrame, by: str, column: str, method: str) -> None:
     """Draw the median over seeds, and shade from the first to the third quartile."""
-    x, (low, median, high) = quantiles(rows, column, by, QUARTILES)
-    curve(axes, x, median, method, shares_span=by != "step")
-    axes.fill_between(x, low, high, color=look(method)["color"], alpha=0.15, linewidth=0)
+    seeds = rows.dropna(subset=column).groupby(by)[column]
+    low, median, high = map(seeds.quantile, QUARTILES)
+    curve(axes, median.index, median, method, shares_span=by != "step")
+    axes.fill_between(low.index, low, high, color=look(method)["color"], alpha=0.15, linewidth=0)
 
 
 def log_scale(axes: Axes, which: str) -> None:

@@ -4,12 +4,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import mannwhitneyu
 
 from stablerep.critics.health import AT_RISK
 from stablerep.experiments.deep import STAGE, compute, scores
-from stablerep.pipeline.frames import groups, where
+from stablerep.pipeline.columns import where
 
 ROOT = Path(__file__).parents[2]
 SIGNALS = compute.TABLES["deep.signals"]
@@ -36,7 +37,7 @@ def test_auc_is_mann_and_whitneys_and_the_area_under_the_curve(seed):
 def test_copies_of_a_log_do_not_narrow_the_interval():
     values = np.random.default_rng(0).normal(size=100)
     rows = SIGNALS.frame(reading(seed, risk=value) for seed, value in enumerate(values))
-    copies = np.tile(rows, 5)
+    copies = pd.concat([rows] * 5)
     value, low, high = scores.interval(
         scores.mean(scores.resample(copies), copies["risk"], np.ones(500, bool))
     )
@@ -117,14 +118,14 @@ def documented_rows(study):
     """Yield the rows of the two tables of docs/deep.md."""
     warning = [f"auc of {signal}" for signal in scores.SIGNALS]
     warning += ["diverging and clear", "others clear"]
-    for subset, rows in groups(study.tables["deep.scores"], "subset").items():
+    for subset, rows in study.tables["deep.scores"].groupby("subset", sort=False):
         cells = {
             row["measure"]: "-"
             if np.isnan(row["value"])
-            else "{:.2f} ({:.2f}–{:.2f})".format(*row[["value", "low", "high"]].item())
-            for row in rows
+            else "{:.2f} ({:.2f}–{:.2f})".format(*row[["value", "low", "high"]])
+            for _, row in rows.iterrows()
         }
-        count = f"{rows['diverging'][0]:.0f} of {rows['runs'][0]:.0f}"
+        count = f"{rows['diverging'].iloc[0]:.0f} of {rows['runs'].iloc[0]:.0f}"
         if (name := subset.removeprefix("remedy ")) != subset:
             yield f"| {name} | {count} | {cells['error']} |"
         elif subset in ("held-out", "new tasks", "new seeds", "wide", "tuning") or "step" in subset:

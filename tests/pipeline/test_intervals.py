@@ -2,14 +2,16 @@
 
 import numpy as np
 import pytest
-from scipy.stats import binomtest
+from scipy.stats import binom
 
 from stablerep.pipeline.intervals import Interval, median_interval, share_interval
 
 
 @pytest.mark.parametrize("hits", [0, 1, 23, 40])
 def test_a_share_has_the_exact_binomial_interval(hits):
-    assert share_interval(hits, 40) == pytest.approx(tuple(binomtest(hits, 40).proportion_ci()))
+    low, high = share_interval(hits, 40)
+    assert binom.sf(hits - 1, 40, low) == pytest.approx(0.025) if hits else low == 0
+    assert binom.cdf(hits, 40, high) == pytest.approx(0.025) if hits < 40 else high == 1
 
 
 def test_the_interval_of_a_median_covers_it():

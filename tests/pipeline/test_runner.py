@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from stablerep.pipeline.frames import Columns
+from stablerep.pipeline.columns import Columns
 from stablerep.pipeline.runner import Runner, Work
 from stablerep.pipeline.spec import StageSpec
 from stablerep.pipeline.stage import Result, Stage
@@ -106,7 +106,7 @@ def test_a_stage_needs_no_problem(tmp_path):
 
     stage = Stage("coin", CoinSpec, compute, {"coin": Columns("seed side", "seed", "side")})
     stage.run(CoinSpec(sweep={"seeds": [1, 2]}), tmp_path, Runner())
-    assert [(saved.point, saved.table.tolist()) for saved in stage.load_sweep(tmp_path)] == [
-        ({"seeds": 1}, [(0, "tails")]),
-        ({"seeds": 2}, [(0, "tails"), (1, "heads")]),
+    assert [(saved.point, saved.table.values.tolist()) for saved in stage.load_sweep(tmp_path)] == [
+        ({"seeds": 1}, [[0, "tails"]]),
+        ({"seeds": 2}, [[0, "tails"], [1, "heads"]]),
     ]

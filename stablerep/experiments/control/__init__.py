@@ -1,10 +1,10 @@
 """`control`: does stability last through policy iteration, and carry over to Q-learning?"""
 
-import numpy as np
+from pandas import DataFrame
 
 from stablerep.experiments.control import compute, figures
 from stablerep.pipeline.claims import Runs
-from stablerep.pipeline.frames import Frame, count, groups, where
+from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.stage import Plot, Stage
 from stablerep.pipeline.text import markdown, plain
@@ -25,11 +25,11 @@ def _iteration(control: Saved) -> str:
     rows, spec = control.table, control.spec
     lines = []
     for kind in compute.FEATURES:
-        runs = compute.each_run(where(rows, features=kind))
-        first = [run for run in runs if run["verdict"][0] == "stable"]
+        runs = [run for _, run in where(rows, features=kind).groupby(["method", "d"], sort=False)]
+        first = [run for run in runs if run["verdict"].iloc[0] == "stable"]
         lasting = [run for run in runs if count(run, verdict="stable") == spec.iterations]
         # The later half, since a run that cycles can end well by chance.
-        good = [r for r in lasting if r["relative_return"][len(r) // 2 :].min() >= NEAR_OPTIMAL]
+        good = [r for r in lasting if (r["relative_return"][len(r) // 2 :] >= NEAR_OPTIMAL).all()]
         keep = f"{len(good)} keep" if len(good) > 1 else f"{len(good) or 'none'} keeps"
         lines.append(
             f"- **{kind.capitalize()} features.** TD(0) is stable for the first policy in "
@@ -45,7 +45,7 @@ def _iteration(control: Saved) -> str:
     )
 
 
-def _q_learning(rows: Frame) -> str:
+def _q_learning(rows: DataFrame) -> str:
     safe = where(rows, td_verdict="stable")
     lost = where(safe, q_verdict="unstable")
     words = (
@@ -56,17 +56,15 @@ def _q_learning(rows: Frame) -> str:
     )
     if len(lost):
         words += " So stability for TD(0) does not carry over, though a run from zero may converge."
-    proved = [
-        m for m, own in groups(rows, "method").items() if np.all(own["q_verdict"] == "stable")
-    ]
-    words += f" Proved stable at every d: {plain(', '.join(proved)) or 'no method'}."
+    always = (rows["q_verdict"] == "stable").groupby(rows["method"], sort=False).all()
+    words += f" Proved stable at every d: {plain(', '.join(always.index[always])) or 'no method'}."
     return f"{words}\n\n{_table(compute.verdict_table(rows))}"
 
 
-def _named(runs: list[Frame]) -> str:
+def _named(runs: list[DataFrame]) -> str:
     sizes: dict[str, list[str]] = {}
     for run in runs:
-        sizes.setdefault(plain(run["method"][0]), []).append(f"{run['d'][0]:.0f}")
+        sizes.setdefault(plain(run["method"].iloc[0]), []).append(f"{run['d'].iloc[0]:.0f}")
     names = "; ".join(f"{method} at d = {', '.join(own)}" for method, own in sizes.items())
     return f" ({names})" if names else ""
 

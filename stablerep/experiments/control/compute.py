@@ -4,13 +4,14 @@ from functools import cache, partial
 from itertools import islice, product
 from typing import Annotated, NamedTuple
 
+from pandas import DataFrame
 from pydantic import Field
 
 from stablerep.algorithms import ALGORITHMS
 from stablerep.algorithms.td import nested_stability
 from stablerep.exceptions import InputError, NoConvergenceError, NotDefinedError
 from stablerep.experiments.control.iteration import optimal_return, policy_iteration, policy_return
-from stablerep.pipeline.frames import Columns, Frame, Row, count, groups, where
+from stablerep.pipeline.columns import Columns, Row, count, where
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
 from stablerep.pipeline.spec import Method, Positive, ProblemSpec, Seed, Several, Solver
 from stablerep.pipeline.stage import Result
@@ -149,30 +150,21 @@ def compare(
     return [{"method": method, "d": d} | judge(rank) for d, rank in ranks.items()]
 
 
-def each_run(rows: Frame) -> list[Frame]:
-    """Split control.csv into the iterations of each method, d and kind of features."""
-    runs = [rows]
-    for column in ("method", "d", "features"):
-        runs = [part for whole in runs for part in groups(whole, column).values()]
-    return runs
-
-
-def run_table(rows: Frame) -> list[list[str]]:
+def run_table(rows: DataFrame) -> list[list[str]]:
     headings = (f"{kind}: {what}" for kind in FEATURES for what in ("stable", "last return"))
     table = [["method", "d", *headings]]
-    for method, own in groups(rows, "method").items():
-        for d, both in groups(own, "d").items():
-            table.append([method, f"{d:.0f}"])
-            for one in (where(both, features=kind) for kind in FEATURES):
-                last = number(one["relative_return"][-1] if len(one) else None, "z.2f")
-                table[-1] += [f"{count(one, verdict='stable')} of {len(one)}", last]
+    for (method, d), both in rows.groupby(["method", "d"], sort=False):
+        table.append([method, f"{d:.0f}"])
+        for one in (where(both, features=kind) for kind in FEATURES):
+            last = number(one["relative_return"].iloc[-1] if len(one) else None, "z.2f")
+            table[-1] += [f"{count(one, verdict='stable')} of {len(one)}", last]
     return table
 
 
-def verdict_table(rows: Frame) -> list[list[str]]:
+def verdict_table(rows: DataFrame) -> list[list[str]]:
     verdicts = "stable", "unstable", "undecided"
     table = [["method", "TD(0) stable", "of those, Q-learning stable", *verdicts[1:]]]
-    for method, own in groups(rows, "method").items():
+    for method, own in rows.groupby("method", sort=False):
         safe = where(own, td_verdict="stable")
         counts = (str(count(safe, q_verdict=verdict)) for verdict in verdicts)
         table.append([method, f"{len(safe)} of {len(own)}", *counts])

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from stablerep.arrays import Array, Vector
 from stablerep.experiments.control.compute import FEATURES
-from stablerep.pipeline.frames import groups, where
+from stablerep.pipeline.columns import where
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.style import GREY, canvas, count_axis, look
 
@@ -29,7 +29,7 @@ STOPPED: dict[str, Any] = {"facecolor": "#FBE3D0", "linewidth": 0, "label": "the
 def iterations(control: Saved) -> Figure:
     """One panel for each run: methods down, and d across for each kind of features."""
     rows, last = control.table, control.spec.iterations
-    methods, sizes = groups(rows, "method"), np.unique(rows["d"])
+    methods, sizes = rows.groupby("method", sort=False), np.unique(rows["d"])
     title = f"Policy iteration on {control.problem.name}, ε = {control.spec.epsilon:g}"
     figure = canvas(title, max(7, 2 + 3 * len(sizes)), max(3.2, 1.7 + 0.78 * len(methods)))
     widths = [*[1.0] * len(sizes), 0.08, *[1.0] * len(sizes)]
@@ -39,7 +39,7 @@ def iterations(control: Saved) -> Figure:
     for gap in grid[:, len(sizes)]:
         gap.set_visible(False)
     grid = np.delete(grid, len(sizes), axis=1)
-    for panels, (method, own) in zip(grid, methods.items(), strict=True):
+    for panels, (method, own) in zip(grid, methods, strict=True):
         for axes, (kind, d) in zip(panels, product(FEATURES, sizes), strict=True):
             run = where(own, features=kind, d=d)
             _shade(axes, run["iteration"], run["verdict"], 0, 1, axes.get_xaxis_transform())
@@ -66,12 +66,12 @@ def iterations(control: Saved) -> Figure:
 def verdicts(control: Saved) -> Figure | None:
     if not len(rows := control.tables["control.verdicts"]):
         return None
-    methods = groups(rows, "method")
+    methods = rows.groupby("method", sort=False)
     title = f"The same features under TD(0) and under Q-learning, on {control.problem.name}"
     figure = canvas(title, 9.5, 1.4 + 0.52 * len(methods))
     axes, lines = figure.subplots(), {"td_verdict": "TD(0)", "q_verdict": "Q-learning"}
     heights = 2.7 * np.arange(len(methods))[:, None] + np.arange(len(lines))
-    for places, (method, own) in zip(heights, methods.items(), strict=True):
+    for places, (method, own) in zip(heights, methods, strict=True):
         for height, column in zip(places, lines, strict=True):
             _shade(axes, own["d"], own[column], height - 0.45, 0.9, axes.transData)
             stable = own["d"][own[column] == "stable"]
@@ -79,7 +79,7 @@ def verdicts(control: Saved) -> Figure | None:
     axes.set_yticks(heights.ravel(), [*lines.values()] * len(methods), size="small")
     axes.set(xlim=(0.5, rows["d"].max() + 0.5), ylim=(heights.max() + 0.8, -0.8))
     names = axes.secondary_yaxis("left")
-    names.set_yticks(heights.mean(axis=1), list(methods))
+    names.set_yticks(heights.mean(axis=1), rows["method"].unique())
     names.tick_params(length=0, pad=58)
     axes.tick_params(axis="y", length=0)
     count_axis(axes)
@@ -90,7 +90,7 @@ def verdicts(control: Saved) -> Figure | None:
 def _shade(axes: Axes, x: Vector, verdict: Array, low: float, height: float, space: Any) -> None:
     for name, shade in SHADES.items():
         # One bar for each unbroken stretch, so that no seams show.
-        at = x[verdict == name]
+        at = np.asarray(x[verdict == name])
         stretches = np.split(at, np.flatnonzero(np.diff(at) > 1) + 1) if len(at) else []
         bars = [(part[0] - 0.5, len(part)) for part in stretches]
         axes.broken_barh(bars, (low, height), transform=space, **shade)

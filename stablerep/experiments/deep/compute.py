@@ -16,7 +16,7 @@ from stablerep.experiments.deep.runs import (
     Schedule,
 )
 from stablerep.experiments.deep.spec import HeldOut, Spec, Tuning
-from stablerep.pipeline.frames import Columns, Row, groups
+from stablerep.pipeline.columns import Columns, Row
 from stablerep.pipeline.runner import Runner, Work
 from stablerep.pipeline.stage import Result
 from stablerep.pipeline.text import aligned, number
@@ -68,11 +68,9 @@ def run(_: None, spec: Spec, runner: Runner) -> Result:
 
 def best_settings(trials: list[Row]) -> dict[str, float]:
     """Return each remedy's setting with the least geometric mean error. A tie takes the first."""
-    best = {}
-    for remedy, rows in groups(TABLES["deep.remedies"].frame(trials), "remedy").items():
-        errors = {k: scores.log_errors(own).mean() for k, own in groups(rows, "setting").items()}
-        best[remedy] = min(errors, key=errors.__getitem__)
-    return best
+    rows = TABLES["deep.remedies"].frame(trials).assign(log_error=scores.log_errors)
+    errors = rows.groupby(["remedy", "setting"], sort=False)["log_error"].mean()
+    return dict(errors.groupby("remedy", sort=False).idxmin().tolist())
 
 
 def _watched(spec: Spec, name: str, split: Tuning | HeldOut) -> Plan:

@@ -8,7 +8,7 @@ from stablerep.arrays import Matrix
 from stablerep.critics.health import AT_RISK
 from stablerep.experiments.deep import scores
 from stablerep.experiments.deep.runs import REMEDIES
-from stablerep.pipeline.frames import groups, where
+from stablerep.pipeline.columns import where
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.style import GREY, canvas, legend_below, log_scale
 
@@ -61,13 +61,13 @@ def warning(saved: Saved) -> Figure | None:
 
 
 def remedies(saved: Saved) -> Figure | None:
-    found = groups(where(saved.tables["deep.remedies"], split="held-out"), "remedy")
-    if not found:
+    found = where(saved.tables["deep.remedies"], split="held-out").groupby("remedy", sort=False)
+    if not len(found):
         return None
-    size = max(map(len, found.values()))
+    size = found.size().max()
     figure = canvas(f"Remedies, on {size} held-out runs each ({BANDS})", 9, 4)
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=(2, 3))
-    for place, rows in enumerate(found.values()):
+    for place, (_, rows) in enumerate(found):
         errors = np.exp(scores.log_errors(rows))
         spread = place + np.linspace(-0.3, 0.3, len(rows))
         right.plot(errors, spread, ".", color=GREY, alpha=0.6, label="one run")
@@ -75,8 +75,8 @@ def remedies(saved: Saved) -> Figure | None:
             axes.plot([row["low"], row["high"]], [place] * 2, color="#0072B2")
             axes.plot(row["value"], place, "o", color="#0072B2", label="mean (right: geometric)")
     labels = [
-        f"{name}\n{REMEDIES[name].knob.replace('_', ' ')} {rows['setting'][0]:g}"
-        for name, rows in found.items()
+        f"{name}\n{REMEDIES[name].knob.replace('_', ' ')} {setting:g}"
+        for name, setting in found["setting"].first().items()
     ]
     left.set_yticks(range(len(found)), labels)
     left.invert_yaxis()

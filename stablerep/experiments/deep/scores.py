@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from pandas import DataFrame
 
 from stablerep.arrays import Array, Mask, Matrix, Vector
 from stablerep.experiments.deep.spec import Spec
-from stablerep.pipeline.frames import Frame, Row, groups, where
+from stablerep.pipeline.columns import Row, where
 from stablerep.seeds import generator
 
 SIGNALS = ("risk", "value_ratio", "seem")
@@ -23,14 +24,13 @@ FALSE_ALARMS = 0.25  # lead times are compared where this share of the other run
 WORST_ERROR = 10.0  # what a diverged run counts as, and the most that any does
 
 
-def resample(rows: Frame) -> Matrix:
+def resample(rows: DataFrame) -> Matrix:
     """Return how often each row is drawn (1 + DRAWS, rows). The first draw is the data itself."""
-    names = rows[LOG].tolist()
-    logs = sorted(set(names))
+    logs = rows.groupby(LOG)
     counts = np.ones((1 + DRAWS, len(logs)))
-    if logs:
+    if len(logs):
         counts[1:] = generator(0, "bootstrap").multinomial(len(logs), counts[0] / len(logs), DRAWS)
-    return counts[:, [logs.index(name) for name in names]]
+    return counts[:, logs.ngroup().to_numpy(np.intp)]
 
 
 def interval(draws: Array) -> tuple[Array, Array, Array]:
@@ -43,6 +43,7 @@ def interval(draws: Array) -> tuple[Array, Array, Array]:
 @np.errstate(invalid="ignore")
 def mean(counts: Matrix, values: Array, among: Mask) -> Array:
     """Return the mean of `values` (runs, ...) among some runs, or NaN where none is drawn."""
+    values, among = np.asarray(values), np.asarray(among)
     shares = counts[:, among] / counts[:, among].sum(axis=1, keepdims=True)
     return (
         shares @ values[among] if among.any() else np.full((len(counts), *values.shape[1:]), np.nan)
@@ -51,7 +52,7 @@ def mean(counts: Matrix, values: Array, among: Mask) -> Array:
 
 def auc(counts: Matrix, score: Vector, positive: Mask) -> Vector:
     """Return the chance that a positive run outscores a negative one. A tie counts as half."""
-    wins = (1 + np.sign(score[:, None] - score)) / 2
+    wins = (1 + np.sign(np.asarray(score)[:, None] - np.asarray(score))) / 2
     against = mean(counts, wins, positive)  # (draws, runs): how often each run is beaten
     with np.errstate(invalid="ignore"):
         found: Vector = (against * counts) @ ~positive / (counts @ ~positive)
@@ -69,7 +70,7 @@ def at_false_alarms(false: Matrix, gain: Matrix, shares: Vector) -> Matrix:
 
 def roc(counts: Matrix, score: Vector, positive: Mask, shares: Vector) -> Matrix:
     """Return the share of the positive runs that is caught, at each false alarm rate."""
-    alarms = score[:, None] >= _thresholds(score)
+    alarms = np.asarray(score)[:, None] >= _thresholds(score)
     return at_false_alarms(mean(counts, alarms, ~positive), mean(counts, alarms, positive), shares)
 
 
@@ -81,18 +82,11 @@ def _thresholds(score: Array) -> Vector:
 class Watched:
     """Runs that are read at every check until they diverge."""
 
-    readings: Frame
+    readings: DataFrame
 
     @cached_property
-    def runs(self) -> list[Frame]:
-        places: dict[object, list[int]] = {}
-        for place, name in enumerate(self.readings[RUN].tolist()):
-            places.setdefault(name, []).append(place)
-        return [self.readings[rows] for rows in places.values()]
-
-    @cached_property
-    def first(self) -> Frame:
-        return np.array([run[0] for run in self.runs], self.readings.dtype)
+    def first(self) -> DataFrame:
+        return self.readings.drop_duplicates(RUN)
 
     @cached_property
     def counts(self) -> Matrix:
@@ -104,11 +98,11 @@ class Watched:
         A false alarm is one at any check of a run that never diverges. Lead time is the steps
         from the first alarm to divergence, and 0 for a run that diverges with no alarm.
         """
-        ever, lead = np.zeros((2, len(self.runs), len(thresholds)))
-        for place, run in enumerate(self.runs):
-            over = run[signal][:, None] >= thresholds
-            ever[place] = over.any(axis=0)
-            lead[place] = np.where(over, (run["diverged_at"] - run["step"])[:, None], 0).max(axis=0)
+        rows = self.readings
+        over = DataFrame(rows[[signal]].to_numpy() >= thresholds, rows.index)
+        run = rows.groupby(RUN, sort=False).ngroup()
+        ever = over.groupby(run).any()
+        lead = over.mul(rows["diverged_at"] - rows["step"], axis=0).groupby(run).max()
         positive = diverges(self.first)
         return mean(self.counts, ever, ~positive), mean(self.counts, lead, positive)
 
@@ -116,32 +110,30 @@ class Watched:
         return at_false_alarms(*self.alarms(signal, _thresholds(self.readings[signal])), shares)
 
 
-def diverges(rows: Frame) -> Mask:
-    found: Mask = ~np.isnan(rows["diverged_at"])
-    return found
+def diverges(rows: DataFrame) -> Mask:
+    return np.asarray(rows["diverged_at"].notna())
 
 
-def judged(readings: Frame, step: int) -> Frame:
+def judged(readings: DataFrame, step: int) -> DataFrame:
     """Return the readings at a step of the runs whose values have been possible until then."""
     rows = where(readings, step=step)
     return rows[~(rows["impossible_at"] <= step)]
 
 
-def log_errors(rows: Frame) -> Vector:
-    found: Vector = np.log(np.fmin(rows["error"], WORST_ERROR))
-    return found
+def log_errors(rows: DataFrame) -> Vector:
+    return np.asarray(np.log(np.fmin(rows["error"], WORST_ERROR)))
 
 
-def warning_scores(readings: Frame, spec: Spec, threshold: float) -> Iterator[Row]:
+def warning_scores(readings: DataFrame, spec: Spec, threshold: float) -> Iterator[Row]:
     held = where(readings, split="held-out")
     now = judged(held, spec.judged_at)
-    new = np.array([task not in spec.tuning.tasks for task in now["task"]], bool)
+    new = ~now["task"].isin(spec.tuning.tasks)
     subsets = {
         "held-out": now,
         "new tasks": now[new],
         "new seeds": now[~new],
-        **groups(now, "task"),
-        **groups(now, "architecture"),
+        **dict(iter(now.groupby("task", sort=False))),
+        **dict(iter(now.groupby("architecture", sort=False))),
         **{f"step {step}": judged(held, step) for step in spec.checks if step != spec.judged_at},
         "tuning": judged(where(readings, split="tuning"), spec.judged_at),
     }
@@ -166,8 +158,8 @@ def warning_scores(readings: Frame, spec: Spec, threshold: float) -> Iterator[Ro
     yield from _rows("every check", watched.first, measures)
 
 
-def remedy_scores(runs: Frame) -> Iterator[Row]:
-    for name, rows in groups(where(runs, split="held-out"), "remedy").items():
+def remedy_scores(runs: DataFrame) -> Iterator[Row]:
+    for name, rows in where(runs, split="held-out").groupby("remedy", sort=False):
         counts, every = resample(rows), np.ones(len(rows), bool)
         measures = {
             "diverged": mean(counts, diverges(rows), every),
@@ -176,7 +168,7 @@ def remedy_scores(runs: Frame) -> Iterator[Row]:
         yield from _rows(f"remedy {name}", rows, measures)
 
 
-def _rows(subset: str, runs: Frame, measures: dict[str, Vector]) -> Iterator[Row]:
+def _rows(subset: str, runs: DataFrame, measures: dict[str, Vector]) -> Iterator[Row]:
     common = {"subset": subset, "runs": len(runs), "diverging": int(diverges(runs).sum())}
     for measure, draws in measures.items():
         value, low, high = map(float, interval(draws))

@@ -6,9 +6,10 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from stablerep.pipeline.claims import Claim, Finding, Judge, NotRunError, Runs, require_values
-from stablerep.pipeline.frames import Frame, count, groups, median, where
+from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.intervals import Interval
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.text import markdown, plain, share
@@ -40,24 +41,24 @@ class Reading(NamedTuple):
         saved, folder = self.find(*folders)
         return saved, f"`stablerep exact{folder and f' pipelines/{folder}.yaml'}`"
 
-    def profile(self, method: str, whole: bool = False) -> Frame:
+    def profile(self, method: str, whole: bool = False) -> pd.DataFrame:
         """Return a method's rows for every d up to 40, or for the sizes that were run up to n."""
         saved, command = self.saved(whole)
         if saved:
             top, step = (saved.problem.pairs, saved.spec.d_step) if whole else (D_MAX, 1)
             rows = where(saved.table[saved.table["d"] <= top], method=method)
             if np.array_equal(rows["d"][::-1], range(top, 0, -step)) and rows["rank"].all():
-                return rows
+                return rows.reset_index(drop=True)
         raise NotRunError(command)
 
 
-def _share(rows: Frame, verdict: str) -> Interval:
+def _share(rows: pd.DataFrame, verdict: str) -> Interval:
     """Bound the share of bases that deserve a verdict: an undecided one may or may not."""
     sure, undecided = count(rows, verdict=verdict), count(rows, verdict="undecided")
     return Interval(sure / len(rows), (sure + undecided) / len(rows))
 
 
-def _tally(rows: Frame, verdict: str) -> str:
+def _tally(rows: pd.DataFrame, verdict: str) -> str:
     undecided = count(rows, verdict="undecided")
     doubt = f" ({undecided} undecided)" if undecided else ""
     return f"{count(rows, verdict=verdict)} of {len(rows)}{doubt}"
@@ -67,25 +68,25 @@ def _always_stable(reading: Reading) -> Finding:
     parts, words = [], []
     for method in ("schur", "safe-laplacian"):
         first, whole = reading.profile(method), reading.profile(method, whole=True)
-        rows = np.append(first, whole[whole["d"] > D_MAX])
+        rows = pd.concat([first, whole[whole["d"] > D_MAX]])
         parts.append(_share(rows, "stable").at_least(1))
         words.append(f"{method} stable at {_tally(rows, 'stable')}")
     return Finding(parts, "; ".join(words))
 
 
 def _schur_is_accurate(reading: Reading) -> Finding:
-    first, last = reading.profile("schur"), reading.profile("schur", whole=True)[-1]
-    worst, final = first["policy_error"][4:].max(), last["relative_td_error"]
+    first, last = reading.profile("schur"), reading.profile("schur", whole=True).iloc[-1]
+    worst, final = first["policy_error"][4:].max(skipna=False), last["relative_td_error"]
     require_values(worst, final)
     return Finding(
         [worst <= 0.25, final < 1e-6],
         f"policy error at most {worst:.3f}; TD error under {max(final, PRINTED):.0e} of ‖Q‖ at "
-        f"d = {last['d']:.0f}, and {share(first[-1]['relative_td_error'])} at d = {D_MAX}",
+        f"d = {last['d']:.0f}, and {share(first.iloc[-1]['relative_td_error'])} at d = {D_MAX}",
     )
 
 
 def _safe_laplacian_never_recovers(reading: Reading) -> Finding:
-    last = reading.profile("safe-laplacian", whole=True)[-1]
+    last = reading.profile("safe-laplacian", whole=True).iloc[-1]
     require_values(error := last["relative_td_error"])
     return Finding(
         [error > 0.1], f"TD error {share(error)} of ‖Q‖ with all {last['rank']:.0f} features"
@@ -94,13 +95,13 @@ def _safe_laplacian_never_recovers(reading: Reading) -> Finding:
 
 def _successor_is_accurate_but_unstable(small: int, reading: Reading) -> Finding:
     rows = reading.profile("successor-svd")
-    require_values(worst := rows["policy_error"].max())
+    require_values(worst := rows["policy_error"].max(skipna=False))
     most = _share(rows[:small], "unstable").at_least((small // 2 + 1) / small)
     counts = ", and ".join(f"{_tally(rows[:d], 'unstable')} with d ≤ {d}" for d in SMALL_D)
     return Finding(
         [worst <= 0.05, most],
         f"policy error at most {worst:.3f}; unstable at {counts}; median TD error "
-        f"{share(median(rows['relative_td_error']))} of ‖Q‖",
+        f"{share(rows['relative_td_error'].median())} of ‖Q‖",
     )
 
 
@@ -111,7 +112,7 @@ def _krylov_bases_differ_in_stability(reading: Reading) -> Finding:
         raise NotRunError(command)
     scale = saved.problem.value_norm
     units = {"policy_error": 1.0, "projection_error": scale, "td_error": scale}
-    gap = np.max([np.abs(own[key] - whitened[:20][key]) / unit for key, unit in units.items()])
+    gap = np.max([np.abs(own[key] - whitened[key][:20]) / unit for key, unit in units.items()])
     require_values(gap)
     return Finding(
         [
@@ -177,19 +178,19 @@ CLAIMS = (
 def sensitivity(runs: Runs) -> str:
     if not (sweep := runs.sweep("sensitivity")):
         return ""
-    methods = list(groups(sweep[0].table, "method"))
+    methods = sweep[0].table["method"].unique()
     table = [[", ".join(key.rpartition(".")[2] for key in sweep[0].point), *methods]]
     for saved in sweep:
         counts = (_stable_count(where(saved.table, method=method)) for method in methods)
         table.append([", ".join(map(str, saved.point.values())), *counts])
     return (
         "## Sensitivity\n\nFor how many d each method is stable, of the first "
-        f"{len(groups(sweep[0].table, 'd'))}, under each reading of the paper.\n\n"
+        f"{sweep[0].table['d'].nunique()}, under each reading of the paper.\n\n"
         + markdown([[*map(plain, row)] for row in table])
     )
 
 
-def _stable_count(rows: Frame) -> str:
+def _stable_count(rows: pd.DataFrame) -> str:
     stable, undecided = (count(rows, verdict=verdict) for verdict in ("stable", "undecided"))
     counts = f"{stable}, and {undecided} undecided" if undecided else str(stable)
     return counts if len(rows) else "not run"

@@ -9,7 +9,7 @@ from stablerep.analysis.accuracy import nested_errors
 from stablerep.arrays import Array, Matrix
 from stablerep.exceptions import NoConvergenceError
 from stablerep.linalg.geometry import orthonormalise
-from stablerep.pipeline.frames import Columns, Row
+from stablerep.pipeline.columns import Columns, Row
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
 from stablerep.pipeline.spec import MethodsSpec, Positive, Seed
 from stablerep.pipeline.stage import Result

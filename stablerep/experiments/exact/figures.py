@@ -5,20 +5,21 @@ import math
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from pandas import DataFrame
 
 from stablerep.pipeline import style
-from stablerep.pipeline.frames import Frame, groups, where
+from stablerep.pipeline.columns import where
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.style import ERROR_LABELS, canvas, count_axis, legend_below, log_scale
 
 
 def figure2(exact: Saved) -> Figure:
-    rows, methods = exact.table, groups(exact.table, "method")
+    rows, methods = exact.table, exact.table["method"].unique()
     figure = canvas(f"Exact representations on {exact.problem.name}", 11, 4.2)
     left, right = figure.subplots(1, 2, width_ratios=[1.15, 1])
-    for height, (method, own) in enumerate(methods.items()):
-        _profile(left, own, height, method, 4.5)
-    left.set_yticks(range(len(methods)), list(methods))
+    for height, method in enumerate(methods):
+        _profile(left, where(rows, method=method), height, method, 4.5)
+    left.set_yticks(range(len(methods)), methods)
     left.set(title="Stability: a marker where TD(0) is stable", ylim=(len(methods) - 0.5, -0.5))
     count_axis(left)
     if exact.problem.actions > 1:
@@ -67,7 +68,7 @@ def sweep(runs: list[Saved]) -> Figure:
     return figure
 
 
-def _profile(axes: Axes, rows: Frame, height: int, method: str, size: float) -> None:
+def _profile(axes: Axes, rows: DataFrame, height: int, method: str, size: float) -> None:
     axes.plot(rows["d"], np.full(len(rows), height), color="#DDDDDD", linewidth=0.6, zorder=0)
     undecided = {"color": style.GREY, "marker": "o", "mfc": "none", "label": "undecided"}
     for verdict, look in (("stable", style.look(method)), ("undecided", undecided)):
@@ -75,8 +76,8 @@ def _profile(axes: Axes, rows: Frame, height: int, method: str, size: float) -> 
             axes.plot(sizes, np.full(len(sizes), height), linestyle="", markersize=size, **look)
 
 
-def _errors(axes: Axes, rows: Frame, column: str, title: str) -> None:
-    for method, own in groups(rows, "method").items():
+def _errors(axes: Axes, rows: DataFrame, column: str, title: str) -> None:
+    for method, own in rows.groupby("method", sort=False):
         style.curve(axes, own["d"], own[column], method)
     axes.set(title=title, ylabel=ERROR_LABELS[column])
     count_axis(axes)

@@ -8,7 +8,7 @@ import numpy as np
 from stablerep.experiments.sgd import compute, figures
 from stablerep.learning.recipes import PAPER_RECIPES, RECIPES
 from stablerep.pipeline.claims import SEEDS, Claim, Finding, NotRunError, Runs, require_values
-from stablerep.pipeline.frames import count, median, where
+from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.intervals import Interval, median_interval, share_interval
 from stablerep.pipeline.stage import Plot, Stage
 from stablerep.pipeline.text import number, share
@@ -28,7 +28,7 @@ def _learns(method: str, folder: str, runs: Runs) -> Finding:
     untrained = count(saved.table, method=method, step=0, whitened_verdict="stable")
     chance = share_interval(stable, len(final))
     # A run that diverged is worse than any other, and is not left out.
-    learned = np.nan_to_num(final["invariance_error"], nan=np.inf)
+    learned = final["invariance_error"].fillna(np.inf)
     start, (end,) = random["invariance_error"], aim["invariance_error"]
     require_values(*start, end)
 
@@ -37,14 +37,14 @@ def _learns(method: str, folder: str, runs: Runs) -> Finding:
 
     after, before = median_interval(learned), median_interval(start)
     gain = Interval(closed(after.high, before.low), closed(after.low, before.high))
-    middle, ours, exact = median(learned), median(final["policy_error"]), aim["policy_error"][0]
+    middle, ours, (exact,) = learned.median(), final["policy_error"].median(), aim["policy_error"]
     return Finding(
         [chance.at_least(0.9), gain.at_least(0.5)],
         f"{stable} of {len(final)} stable once whitened {chance:.0%} ({untrained} before training; "
         f"{count(final, verdict='stable')} as trained); median invariance error {middle:.2f} "
-        f"closes {closed(middle, median(start)):.0%} {gain:.0%} of the gap from "
-        f"{median(start):.2f} to {end:.2f}; policy error {number(ours, '.2f')} (exact basis "
-        f"{number(exact, '.2f')}); TD error {share(median(final['relative_td_error']))} of ‖Q‖",
+        f"closes {closed(middle, start.median()):.0%} {gain:.0%} of the gap from "
+        f"{start.median():.2f} to {end:.2f}; policy error {number(ours, '.2f')} (exact basis "
+        f"{number(exact, '.2f')}); TD error {share(final['relative_td_error'].median())} of ‖Q‖",
     )
 
 

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
+from pandas import DataFrame
 from pydantic import Field, field_validator, model_validator
 
 from stablerep import limits
@@ -12,7 +13,7 @@ from stablerep.arrays import Matrix
 from stablerep.learning.learners import learn, require_learnable, scorable
 from stablerep.learning.recipes import PAPER_RECIPES, RECIPES, Recipe
 from stablerep.learning.training import Budget
-from stablerep.pipeline.frames import Columns, Frame, Row, count, groups, median, where
+from stablerep.pipeline.columns import Columns, Row, count, where
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
 from stablerep.pipeline.spec import Name, Positive, ProblemSpec, Seeds, Several, Steps, known_method
 from stablerep.pipeline.stage import Result
@@ -143,13 +144,13 @@ def _references(problem: Problem, recipes: dict[str, Recipe], d: int, seeds: int
     ]
 
 
-def _summary(rows: Frame, budget: Budget) -> str:
+def _summary(rows: DataFrame, budget: Budget) -> str:
     errors = "invariance error", "policy error", "TD error/‖Q‖"
     table: list[list[object]] = [["method", "stable whitened", "diverged", "rank", *errors]]
-    for method, last in groups(where(rows, step=budget.steps), "method").items():
+    for method, last in where(rows, step=budget.steps).groupby("method", sort=False):
         stable = f"{count(last, whitened_verdict='stable')} of {len(last)}"
         styles = {"rank": "g", "invariance_error": ".2g", "policy_error": ".2f"}
-        scores = [number(median(last[column]), style) for column, style in styles.items()]
-        scores.append(share(median(last["relative_td_error"])))
+        scores = [number(last[column].median(), style) for column, style in styles.items()]
+        scores.append(share(last["relative_td_error"].median()))
         table.append([method, stable, count(last, note="training diverged"), *scores])
     return f"medians over seeds at d = {budget.d}, after {budget.steps:,} steps\n{aligned(table)}"

@@ -4,9 +4,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
+from pandas import DataFrame
 
 from stablerep.pipeline import style
-from stablerep.pipeline.frames import Frame, count, groups, median, where
+from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.style import ERROR_LABELS, canvas, legend_below, look, power_of_ten
 
@@ -16,17 +17,17 @@ FLOOR = 1e-8  # an exact basis has no invariance error, which a log scale cannot
 
 
 def figure4(sgd: Saved) -> Figure:
-    methods, references = groups(sgd.table, "method"), sgd.tables["sgd.reference"]
+    methods, references = sgd.table.groupby("method", sort=False), sgd.tables["sgd.reference"]
     title = f"Gradient descent on {_setting(sgd)}: {style.BAND} of {sgd.spec.seeds} seeds"
     figure = canvas(title, max(8, 4.6 * len(methods)), 6.2)
     panels = figure.subplots(2, len(methods), sharex=True, sharey="row", squeeze=False)
-    for (top, bottom), (method, rows) in zip(panels.T, methods.items(), strict=True):
+    for (top, bottom), (method, rows) in zip(panels.T, methods, strict=True):
         for axes, column in ((top, "invariance_error"), (bottom, "whitened_margin")):
             style.band(axes, rows, "step", column, method)
-            for basis, known in groups(where(references, method=method), "basis").items():
+            for basis, known in where(references, method=method).groupby("basis", sort=False):
                 label = "random features" if basis == "random" else f"exact {basis} basis"
                 line = {"ls": ":" if basis == "random" else "--", "color": look(basis)["color"]}
-                axes.axhline(median(known[column]), label=label, **line)
+                axes.axhline(known[column].median(), label=label, **line)
         last = where(rows, step=sgd.spec.steps)
         stable, diverged = _tally(last)
         top.set_title(f"{method}: {stable} of {len(last)} end stable once whitened{diverged}")
@@ -45,15 +46,15 @@ def figure4(sgd: Saved) -> Figure:
 
 def recipes(sgd: Saved) -> Figure:
     """Final scores, one line per recipe, below them the exact bases and random features."""
-    final = groups(where(sgd.table, step=sgd.spec.steps), "method")
-    references, entries = groups(sgd.tables["sgd.reference"], "basis"), []
-    for method, rows in final.items():
+    final = where(sgd.table, step=sgd.spec.steps).groupby("method", sort=False)
+    references, entries = sgd.tables["sgd.reference"].groupby("basis", sort=False), []
+    for method, rows in final:
         # A collapsed span is trivially invariant, so say when that is why.
-        collapsed = (rank := median(rows["rank"])) < min(sgd.spec.d, sgd.problem.pairs)
+        collapsed = (rank := rows["rank"].median()) < min(sgd.spec.d, sgd.problem.pairs)
         entries.append((f"{method} (rank {rank:g})" if collapsed else method, method, rows))
-    for basis, rows in sorted(references.items(), key=lambda item: item[0] == "random"):
+    for basis, rows in sorted(references, key=lambda item: item[0] == "random"):
         label = "random features" if basis == "random" else f"exact {basis}"
-        entries.append((label, basis, where(rows, method=rows["method"][0])))
+        entries.append((label, basis, where(rows, method=rows["method"].iloc[0])))
     budget = f"{sgd.spec.steps:,} steps of batch {sgd.spec.batch}"
     title = f"Recipes on {_setting(sgd)}, after {budget}\n"
     size = 1.7 + 0.32 * len(entries)
@@ -87,8 +88,8 @@ def _seeds(axes: Axes, values: np.ndarray, height: int, method: str) -> None:
         axes.vlines(np.median(values), height - 0.35, height + 0.35, color=look(method)["color"])
 
 
-def _tally(rows: Frame) -> tuple[int, str]:
-    diverged = int(np.isnan(rows["rank"]).sum())
+def _tally(rows: DataFrame) -> tuple[int, str]:
+    diverged = rows["rank"].isna().sum()
     return count(rows, whitened_verdict="stable"), f", {diverged} diverged" if diverged else ""
 
 

@@ -2,26 +2,27 @@
 
 from typing import Any
 
-import numpy as np
+import pandas as pd
 
 from stablerep.experiments.exact.claims import D_MAX, Reading, each_reading
 from stablerep.experiments.td import compute, figures
 from stablerep.experiments.td.algorithms import SWEEPS, other_algorithms
 from stablerep.pipeline.claims import SEEDS, Claim, Finding, NotRunError, Runs
-from stablerep.pipeline.frames import Frame, count, where
+from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.intervals import share_interval
 from stablerep.pipeline.stage import Plot, Stage
 from stablerep.pipeline.text import markdown, plain
 from stablerep.representations import TABLE_1
 
 MOST_LISTED = 20
+BASIS = ["method", "d"]
 
 
 def _theory_matches_practice(reading: Reading) -> Finding:
     saved, folder = reading.find("", "td-sensitivity")
     command = f"`stablerep td{folder and f' pipelines/{folder}.yaml'}`, with its default settings"
     wanted = {(method, d) for method in TABLE_1 if method != "pvf" for d in range(1, D_MAX + 1)}
-    if not saved or wanted - set(where(saved.table, update="expected")[["method", "d"]].tolist()):
+    if not saved or wanted - {*where(saved.table, update="expected").set_index(BASIS).index}:
         raise NotRunError(command)
     agree, settled, runs, words = _tally(saved.table, "expected")
     parts: list[bool | None] = [agree == settled and (settled == runs or None)]
@@ -31,12 +32,12 @@ def _theory_matches_practice(reading: Reading) -> Finding:
     if saved.spec.bases is not None or runs < SEEDS:  # chosen bases say nothing of the others
         raise NotRunError(command)
     chance = share_interval(agree, settled)
-    batch = np.median(where(saved.table, update="sampled")["batch"])
+    batch = where(saved.table, update="sampled")["batch"].median()
     words += f"; {more}; share that agree {chance:.0%}, with a median batch of {batch:.0e}"
     return Finding([*parts, chance.at_least(0.9)], words)
 
 
-def _tally(rows: Frame, update: str) -> tuple[int, int, int, str]:
+def _tally(rows: pd.DataFrame, update: str) -> tuple[int, int, int, str]:
     """Count the runs that agree, that settle and that test a verdict, and put that in words."""
     undecided = count(rows, update=update, verdict="undecided")
     rows = where(rows[rows["verdict"] != "undecided"], update=update)
@@ -50,11 +51,11 @@ def _tally(rows: Frame, update: str) -> tuple[int, int, int, str]:
 
 
 def _disagreements(runs: Runs) -> str:
-    rows = np.concatenate([runs.single(folder).table for folder in ("", "baird")])
+    rows = pd.concat([runs.single(folder).table for folder in ("", "baird")])
     if not len(rows := rows[~compute.agrees(rows)]):
         return ""
     table = [["basis", "update", "verdict", "outcome", "why"]]
-    for row in rows[:MOST_LISTED]:
+    for _, row in rows.head(MOST_LISTED).iterrows():
         basis = f"{plain(row['method'])}, d = {row['d']:.0f}"
         table.append([basis, row["update"], row["verdict"], row["outcome"], _why(row)])
     more = f"\nThe td.csv files hold all {len(rows)}.\n" if len(rows) > MOST_LISTED else ""

@@ -1,10 +1,12 @@
 """The report's lines on runs of the algorithms that the paper does not cover."""
 
+from pandas import DataFrame
+
 from stablerep.algorithms import ALGORITHMS
 from stablerep.analysis.simulation.run import Outcome
 from stablerep.experiments.td.compute import agrees
 from stablerep.pipeline.claims import Runs
-from stablerep.pipeline.frames import Frame, count, where
+from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.text import markdown
 
 SWEEPS = "algorithms", "traces"  # by folder
@@ -42,6 +44,6 @@ def other_algorithms(runs: Runs) -> str:
     return f"{INTRODUCTION}\n{markdown(table)}\n{words}\n"
 
 
-def _outcomes(rows: Frame) -> str:
+def _outcomes(rows: DataFrame) -> str:
     counts = {outcome: count(rows, outcome=outcome) for outcome in Outcome}
     return ", ".join(f"{n} {outcome}" for outcome, n in counts.items() if n) or "none"

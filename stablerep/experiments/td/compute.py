@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
 import numpy as np
+from pandas import DataFrame
 from pydantic import Field, model_validator
 
 from stablerep.algorithms import ALGORITHMS, find_algorithm
@@ -15,7 +16,7 @@ from stablerep.exceptions import InputError
 from stablerep.experiments.exact import compute as exact
 from stablerep.experiments.td.schedule import suited
 from stablerep.linalg.geometry import inner, norm
-from stablerep.pipeline.frames import Columns, Frame, Row, count, groups
+from stablerep.pipeline.columns import Columns, Row, count
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
 from stablerep.pipeline.spec import Draws, Method, MethodsSpec, Positive, Seed
 from stablerep.pipeline.stage import Result
@@ -211,14 +212,14 @@ def _ending(update: str, run: Run) -> Row:
     return row | {"updates": int(curve[0, -1]), "distance": curve[1, -1], "curve": curve}
 
 
-def agrees(rows: Frame) -> Mask:
+def agrees(rows: DataFrame) -> Mask:
     """Tell for each run whether its outcome is the one that its verdict predicts."""
-    return np.array([PREDICTED.get(row["verdict"]) == row["outcome"] for row in rows], bool)
+    return np.asarray(rows["verdict"].map(PREDICTED) == rows["outcome"])
 
 
-def _summary(rows: Frame) -> str:
+def _summary(rows: DataFrame) -> str:
     table: list[list[object]] = [["update", "runs", *Outcome, "as the verdict predicts"]]
-    for update, runs in groups(rows, "update").items():
+    for update, runs in rows.groupby("update", sort=False):
         counts = [count(runs, outcome=outcome) for outcome in Outcome]
         table.append([update, len(runs), *counts, agrees(runs).sum()])
     return aligned(table)

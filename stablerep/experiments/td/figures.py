@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from stablerep.algorithms import ALGORITHMS
 from stablerep.arrays import Vector
 from stablerep.experiments.td.compute import agrees, curve_name
-from stablerep.pipeline.frames import count, where
+from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.style import canvas, legend_below, log_scale, look, power_of_ten
 from stablerep.pipeline.text import share
@@ -27,7 +27,7 @@ def runs(td: Saved) -> Figure | None:
     panels = list(figure.subplots(1, 2, sharey=True))
     for axes, update in zip(panels, ("expected", "sampled"), strict=True):
         rows = where(td.table, update=update)
-        for row in rows:
+        for _, row in rows.iterrows():
             if curve_name(row) in curves:
                 updates, distances = curves[curve_name(row)]
                 label = row["method"] if crowded else _label(row)

@@ -1,0 +1,57 @@
+"""The columns of a stage's table: its rows as a DataFrame, as CSV, and back."""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from pandas import DataFrame
+
+from stablerep.exceptions import InputError
+from stablerep.tables import read_table
+
+Row: TypeAlias = dict[str, Any]
+
+
+class Columns(NamedTuple):
+    """Each field holds names with spaces between."""
+
+    names: str  # in the order of the file
+    keys: str  # these name a row
+    text: str  # the others hold numbers, and NaN where there is none
+
+    def frame(self, rows: Iterable[Row]) -> DataFrame:
+        kinds = {n: object if n in self.text.split() else float for n in self.names.split()}
+        return DataFrame(list(rows), columns=list(kinds)).astype(kinds)
+
+    def csv(self, rows: Iterable[Row]) -> str:
+        """A value that does not exist is an empty cell. Numbers get ten significant digits."""
+        cells = [[_cell(row.get(name)) for name in self.names.split()] for row in rows]
+        table = DataFrame(cells, columns=self.names.split(), dtype=object)
+        return str(table.to_csv(index=False, lineterminator="\n"))
+
+    def read(self, path: Path) -> DataFrame:
+        """Return the rows in the order of their keys. The first key keeps the file's order."""
+        file, keys = read_table(path, self.names.split(), allow_empty=True), self.keys.split()
+        rows = DataFrame(file.columns, index=file.lines)
+        for name in rows.columns.difference(self.text.split(), sort=False):
+            rows[name] = file.numbers(name, gaps=True)
+        if len(again := rows.index[rows.duplicated(keys)]):
+            raise InputError(f"{path}, line {again[0]} repeats an earlier observation. Remove it.")
+        rows["place"] = rows[keys[0]].factorize()[0]
+        return rows.sort_values(["place", *keys[1:]], ignore_index=True).drop(columns="place")
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, float):
+        return f"{value:.10g}" if math.isfinite(value) else None
+    return value
+
+
+def where(rows: DataFrame, **equal: Any) -> DataFrame:
+    return rows[np.all([rows[column] == value for column, value in equal.items()], axis=0)]
+
+
+def count(rows: DataFrame, **equal: Any) -> int:
+    return len(where(rows, **equal))
