@@ -11,7 +11,7 @@ from pydantic import Field
 from stablerep.arrays import Vector
 from stablerep.exceptions import NotDefinedError
 from stablerep.linalg.geometry import subspace_distance
-from stablerep.pipeline.claims import SEEDS, Claim, Finding, NotRunError, Runs
+from stablerep.pipeline.claims import SEEDS, Claim, Judgement, NotRunError, Runs
 from stablerep.pipeline.columns import Columns, Row, where
 from stablerep.pipeline.intervals import TAIL, Interval
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
@@ -33,7 +33,7 @@ NAMES = "method transitions d seed rank subspace_error note"
 COLUMNS = Columns(NAMES, keys="method transitions seed d", text="method note")
 
 
-class Spec(MethodsSpec):
+class SamplesSpec(MethodsSpec):
     seeds: Seeds = 20
     transitions: Annotated[Several[Draws], Field(max_length=100)] = [10**k for k in range(3, 11)]
     d: Positive = 10
@@ -41,7 +41,7 @@ class Spec(MethodsSpec):
     known_policy: bool = False
 
 
-def run(problem: Problem, spec: Spec, runner: Runner) -> Result:
+def run(problem: Problem, spec: SamplesSpec, runner: Runner) -> Result:
     d = runner.cap(problem, "d", spec.d)
     sizes = {transitions: [d] for transitions in spec.transitions}
     if spec.d_max_transitions is not None:
@@ -142,7 +142,7 @@ def transitions_needed(transitions: Vector, medians: Vector, error: float) -> In
     return Interval(needed, needed)
 
 
-def _schur_needs_more_data(error: float, runs: Runs) -> Finding:
+def _schur_needs_more_data(error: float, runs: Runs) -> Judgement:
     saved, rivals = runs.single(""), ("svd", "successor-svd", "laplacian", "safe-laplacian")
     seeds, sizes = saved.spec.seeds, np.unique(where(saved.table, d=10)["transitions"])
     # The first draw is the seeds themselves. All methods share the draws, as they do the samples.
@@ -164,7 +164,7 @@ def _schur_needs_more_data(error: float, runs: Runs) -> Finding:
         ends = (np.quantile(v[1:], q, method="nearest") for v, q in ((low, TAIL), (high, 1 - TAIL)))
         parts.append((ratio := Interval(*map(float, ends))).at_least(10))
         words.append(f"{_span(low[0], high[0], '.1f')}× {ratio:.1f} {rival}")
-    return Finding(
+    return Judgement(
         parts,
         f"over {seeds} seeds Schur needs {_span(least, most, '.1e')} transitions: "
         f"{', '.join(words)}. At 50,000 the median errors are {', '.join(early)}, against a "
@@ -187,7 +187,7 @@ CLAIM = Claim(
 )
 STAGE = Stage(
     "samples",
-    Spec,
+    SamplesSpec,
     run,
     {"samples": COLUMNS},
     {"figure3": Plot(figure3, "Figure 3. Estimation from samples.")},

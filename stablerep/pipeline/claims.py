@@ -21,7 +21,7 @@ class Runs(NamedTuple):
     sweep: Callable[[str], list[Saved]]
 
 
-class Finding(NamedTuple):
+class Judgement(NamedTuple):
     parts: list[bool | None]  # one for each part of the criterion; None where it is not settled
     measured: str
 
@@ -34,7 +34,7 @@ class Finding(NamedTuple):
         return "inconclusive" if None in self.parts else "holds"
 
 
-Judge: TypeAlias = Callable[[Runs], Finding]
+Judge: TypeAlias = Callable[[Runs], Judgement]
 
 
 class Claim(NamedTuple):
@@ -43,13 +43,13 @@ class Claim(NamedTuple):
     criterion: str
     readings: Mapping[str, Judge]  # of what the paper leaves open, with ours first
 
-    def findings(self, runs: Runs) -> dict[str, Finding]:
+    def judgements(self, runs: Runs) -> dict[str, Judgement]:
         found = {}
         for reading, judge in self.readings.items():
             try:
                 found[reading] = judge(runs)
             except NotRunError as missing:
-                found[reading] = Finding([], f"needs {missing}")
+                found[reading] = Judgement([], f"needs {missing}")
         return found
 
 

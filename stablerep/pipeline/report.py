@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from stablerep.pipeline.claims import Claim, Finding, Runs, overall
+from stablerep.pipeline.claims import Claim, Judgement, Runs, overall
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.stage import Stage
 from stablerep.pipeline.store import save
@@ -39,7 +39,7 @@ def write_report(stages: Iterable[Stage], out: Path, tell: Callable[[str], None]
     for stage in stages:
         runs = _vetted(stage, out, remarks.append)
         for claim in stage.claims:
-            table.append(_row(claim, found := claim.findings(runs)))
+            table.append(_row(claim, found := claim.judgements(runs)))
             if len(found) > IN_FULL and table[-1][-1] != "not run":
                 rows = [[name, f.measured, f.status] for name, f in found.items()]
                 listed = markdown([["reading", "measurement", "status"], *rows])
@@ -67,18 +67,20 @@ def write_report(stages: Iterable[Stage], out: Path, tell: Callable[[str], None]
     )
 
 
-def _row(claim: Claim, found: Mapping[str, Finding]) -> list[str]:
+def _row(claim: Claim, found: Mapping[str, Judgement]) -> list[str]:
     measured = next(iter(found.values())).measured
     if len(found) == IN_FULL:
-        measured = ". ".join(f"**{name}:** {finding.measured}" for name, finding in found.items())
+        measured = ". ".join(
+            f"**{name}:** {judgement.measured}" for name, judgement in found.items()
+        )
     words = []
     for status in ("holds", "inconclusive", "fails", "not run"):
-        if names := [name for name, finding in found.items() if finding.status == status]:
+        if names := [name for name, judgement in found.items() if judgement.status == status]:
             # The readings under which a claim holds are named, and a long remainder is counted.
             counted = len(names) > IN_FULL and (status != "holds" or len(names) == len(found))
             listed = f"{len(names)} of {len(found)}" if counted else ", ".join(names)
             words.append(f"{status}: {listed}")
-    status = overall([finding.status for finding in found.values()])
+    status = overall([judgement.status for judgement in found.values()])
     text = f"{claim.text} (Section {claim.section})"
     return [text, claim.criterion, measured, "; ".join(words), status]
 

@@ -12,7 +12,7 @@ from torch import nn
 
 from stablerep.experiments.deep import losses, signals
 from stablerep.experiments.deep.network import Network
-from stablerep.experiments.deep.runs import ARCHITECTURES, Critic, Run, Schedule
+from stablerep.experiments.deep.runs import ARCHITECTURES, Critic, Member, Regimen
 from stablerep.experiments.deep.tasks import TASKS, collect, returns
 from stablerep.experiments.deep.training import Ensemble, train
 from stablerep.experiments.deep.transitions import encode, head_count
@@ -51,7 +51,7 @@ def chosen(net, inputs, heads):
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])
 @pytest.mark.parametrize("architecture", ["plain", "greedy", "layer-norm"])
 def test_an_ensemble_trains_as_separate_modules_do(task, architecture):
-    runs = [Run("", 0), Run("", 1, rate=0.05, step_size=3e-3), Run("", 2, period=3)]
+    runs = [Member("", 0), Member("", 1, rate=0.05, step_size=3e-3), Member("", 2, period=3)]
     data, network, start = prepared(critic := Critic(task, architecture), len(runs))
     ensemble = Ensemble(critic, network, runs, start.clone())
     for _ in range(7):
@@ -72,7 +72,7 @@ def test_an_ensemble_trains_as_separate_modules_do(task, architecture):
 
 
 def test_a_run_that_leaves_takes_only_its_own_state():
-    runs = [Run("", 0, step_size=size) for size in (1e-3, 3e-3, 1e-2)]
+    runs = [Member("", 0, step_size=size) for size in (1e-3, 3e-3, 1e-2)]
     data, network, start = prepared(critic := Critic("CartPole-v1", "plain"), 3)
     whole, fewer = (Ensemble(critic, network, runs, start.clone()) for _ in range(2))
     for ensemble in (whole, whole, fewer):
@@ -153,7 +153,7 @@ def test_a_balanced_pole_returns_the_whole_geometric_sum():
 
 
 def test_a_critic_learns_the_returns_where_the_data_cover_its_policy():
-    (found,) = train(Schedule(600, 1_000, 0.8), [Run("near", 0)], Critic("CartPole-v1", "plain"))
+    (found,) = train(Regimen(600, 1_000, 0.8), [Member("near", 0)], Critic("CartPole-v1", "plain"))
     assert found.diverged_at is None
     assert found.error < 0.05
 

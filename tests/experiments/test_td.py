@@ -7,7 +7,7 @@ import pytest
 from stablerep.analysis.simulation.batches import sampled_td
 from stablerep.analysis.simulation.expected import expected_td
 from stablerep.analysis.simulation.run import Schedule, Trial
-from stablerep.experiments.td.compute import Spec
+from stablerep.experiments.td.compute import TdSpec
 from stablerep.experiments.td.schedule import suited
 from tests.support import cases
 
@@ -68,11 +68,11 @@ def test_the_derived_step_and_batch_of_a_constant_feature():
 
 
 def test_bases_are_drawn_by_seed_and_method_alone():
-    drawn = Spec().sampled_sizes("svd", 40)
+    drawn = TdSpec().sampled_sizes("svd", 40)
     assert len(set(drawn)) == 8
-    assert drawn == Spec(methods=["svd"]).sampled_sizes("svd", 40)
-    assert drawn != Spec(seed=1).sampled_sizes("svd", 40)
-    assert {d for seed in range(60) for d in Spec(seed=seed).sampled_sizes("svd", 40)} == {
+    assert drawn == TdSpec(methods=["svd"]).sampled_sizes("svd", 40)
+    assert drawn != TdSpec(seed=1).sampled_sizes("svd", 40)
+    assert {d for seed in range(60) for d in TdSpec(seed=seed).sampled_sizes("svd", 40)} == {
         *range(1, 41)
     }
 

@@ -82,4 +82,4 @@ PLOTS = {
         figures.verdicts, "Beyond the paper: each basis's verdicts for TD(0) and for Q-learning."
     ),
 }
-STAGE = Stage("control", compute.Spec, compute.run, compute.TABLES, PLOTS, section=_section)
+STAGE = Stage("control", compute.ControlSpec, compute.run, compute.TABLES, PLOTS, section=_section)

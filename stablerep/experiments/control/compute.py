@@ -38,7 +38,7 @@ TABLES = {
 }
 
 
-class Spec(ProblemSpec):
+class ControlSpec(ProblemSpec):
     methods: Several[Method] = list(TABLE_1)
     d: Several[Positive] = [10, 21, 40]
     iterations: Annotated[Whole, Field(ge=1, le=1_000)] = 15
@@ -53,7 +53,7 @@ class Iterated(NamedTuple):
     notes: list[str]  # why runs stopped early
 
 
-def run(problem: Problem, spec: Spec, runner: Runner) -> Result:
+def run(problem: Problem, spec: ControlSpec, runner: Runner) -> Result:
     if not (problem.known.sum(axis=1) > 1).any():
         raise InputError(
             f"control needs a choice, but no state of {problem.name} has two actions to choose "

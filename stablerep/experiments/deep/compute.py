@@ -11,11 +11,11 @@ from stablerep.experiments.deep.runs import (
     REMEDIES,
     TARGET_UPDATES,
     Critic,
-    Outcome,
-    Run,
-    Schedule,
+    Member,
+    Progress,
+    Regimen,
 )
-from stablerep.experiments.deep.spec import HeldOut, Spec, Tuning
+from stablerep.experiments.deep.spec import DeepSpec, HeldOut, Tuning
 from stablerep.pipeline.columns import Columns, Row
 from stablerep.pipeline.runner import Runner, Work
 from stablerep.pipeline.stage import Result
@@ -35,15 +35,15 @@ TABLES = {
 }
 
 # The runs of each ensemble, with the cells that name them in a table.
-Plan = list[tuple[Critic, list[tuple[Run, Row]]]]
+Plan = list[tuple[Critic, list[tuple[Member, Row]]]]
 
 
-def run(_: None, spec: Spec, runner: Runner) -> Result:
+def run(_: None, spec: DeepSpec, runner: Runner) -> Result:
     if missing := [name for name in ("torch", "gymnasium") if find_spec(name) is None]:
         raise InputError(
             f"deep needs {' and '.join(missing)}. Install stablerep with its extras torch and gym."
         )
-    schedule = Schedule(spec.steps, spec.transitions, spec.discount)
+    schedule = Regimen(spec.steps, spec.transitions, spec.discount)
     plan = _watched(spec, "tuning", spec.tuning) + _watched(spec, "held-out", spec.held_out)
     runs = _train(plan, replace(schedule, checks=tuple(spec.checks)), runner)
     readings = [
@@ -73,23 +73,23 @@ def best_settings(trials: list[Row]) -> dict[str, float]:
     return dict(errors.groupby("remedy", sort=False).idxmin().tolist())
 
 
-def _watched(spec: Spec, name: str, split: Tuning | HeldOut) -> Plan:
+def _watched(spec: DeepSpec, name: str, split: Tuning | HeldOut) -> Plan:
     members = [
-        (Run(behaviour, seed, *TARGET_UPDATES[target]), {"split": name, "target": target})
+        (Member(behaviour, seed, *TARGET_UPDATES[target]), {"split": name, "target": target})
         for behaviour, target, seed in product(spec.behaviours, spec.targets, split.seeds)
     ]
     return [(Critic(*key), members) for key in product(split.tasks, split.architectures)]
 
 
 def _remedied(
-    spec: Spec, name: str, split: Tuning | HeldOut, settings: dict[str, list[float]]
+    spec: DeepSpec, name: str, split: Tuning | HeldOut, settings: dict[str, list[float]]
 ) -> Plan:
     plan = []
     for key, task in product(settings, split.tasks):
         remedy = REMEDIES[key]
         members = [
             (
-                replace(Run(behaviour, seed), **{remedy.knob: setting}),  # type: ignore[arg-type]
+                replace(Member(behaviour, seed), **{remedy.knob: setting}),  # type: ignore[arg-type]
                 {"remedy": key, "split": name, "setting": setting},
             )
             for setting, behaviour, seed in product(settings[key], spec.behaviours, split.seeds)
@@ -98,12 +98,12 @@ def _remedied(
     return plan
 
 
-def _train(plan: Plan, schedule: Schedule, runner: Runner) -> list[Row]:
+def _train(plan: Plan, schedule: Regimen, runner: Runner) -> list[Row]:
     """An ensemble is one unit of work: rounding depends on its size, and training amplifies it."""
     from stablerep.experiments.deep.training import train
 
     works = [Work(train, (schedule, [run for run, _ in members]), [c]) for c, members in plan]
-    outcomes: list[list[list[Outcome]]] = runner.run(works)
+    outcomes: list[list[list[Progress]]] = runner.run(works)
     return [
         vars(critic) | vars(run) | cells | vars(outcome)
         for (critic, members), (ensemble,) in zip(plan, outcomes, strict=True)

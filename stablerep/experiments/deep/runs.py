@@ -40,7 +40,7 @@ class Critic:
 
 
 @dataclass(frozen=True)
-class Run:
+class Member:
     """What one member of an ensemble has to itself."""
 
     behaviour: str
@@ -52,26 +52,26 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Remedy:
+class Treatment:
     """A change to the plain critic with no target network."""
 
-    knob: str  # the field of `Run` that is tuned
+    knob: str  # the field of `Member` that is tuned
     architecture: str = "plain"
     auxiliary: str | None = None
 
 
 REMEDIES = {
-    "none": Remedy("step_size"),
-    "target-network": Remedy("period"),
-    "layer-norm": Remedy("step_size", architecture="layer-norm"),
-    "dr3": Remedy("weight", auxiliary="dr3"),
-    "schur": Remedy("weight", auxiliary="schur"),
-    "krylov": Remedy("weight", auxiliary="krylov"),
+    "none": Treatment("step_size"),
+    "target-network": Treatment("period"),
+    "layer-norm": Treatment("step_size", architecture="layer-norm"),
+    "dr3": Treatment("weight", auxiliary="dr3"),
+    "schur": Treatment("weight", auxiliary="schur"),
+    "krylov": Treatment("weight", auxiliary="krylov"),
 }
 
 
 @dataclass(frozen=True)
-class Schedule:
+class Regimen:
     steps: int
     transitions: int
     discount: float
@@ -79,16 +79,16 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Signals:
     health: Health
     seem: float
 
 
 @dataclass
-class Outcome:
+class Progress:
     """How a run went, filled in as it trains."""
 
-    readings: dict[int, Reading] = field(default_factory=dict)  # by step, until it diverges
+    readings: dict[int, Signals] = field(default_factory=dict)  # by step, until it diverges
     impossible_at: int | None = None  # the first step at which |Q| passed the bound on values
     diverged_at: int | None = None
     value_ratio: float = 0.0  # at its last step

@@ -12,7 +12,7 @@ import numpy as np
 from pandas import DataFrame
 
 from stablerep.arrays import Array, Mask, Matrix, Vector
-from stablerep.experiments.deep.spec import Spec
+from stablerep.experiments.deep.spec import DeepSpec
 from stablerep.pipeline.columns import Row, where
 from stablerep.seeds import generator
 
@@ -124,7 +124,7 @@ def log_errors(rows: DataFrame) -> Vector:
     return np.asarray(np.log(np.fmin(rows["error"], WORST_ERROR)))
 
 
-def warning_scores(readings: DataFrame, spec: Spec, threshold: float) -> Iterator[Row]:
+def warning_scores(readings: DataFrame, spec: DeepSpec, threshold: float) -> Iterator[Row]:
     held = where(readings, split="held-out")
     now = judged(held, spec.judged_at)
     new = ~now["task"].isin(spec.tuning.tasks)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from stablerep.critics.health import head_features, health
 from stablerep.experiments.deep.network import Network, Pass
-from stablerep.experiments.deep.runs import Reading
+from stablerep.experiments.deep.runs import Signals
 from stablerep.experiments.deep.transitions import Transitions, next_values, values
 
 SEEM_ROWS = 512  # its eigenproblem has this size, and costs as much as all of the training
@@ -19,7 +19,7 @@ def read_signals(
     batch: Transitions,
     discount: float,
     bound: float,
-) -> Reading:
+) -> Signals:
     """Read a single run. As in DQN, the target network picks the next action."""
     best = next_values(network, target, batch)[0].argmax(1)
     rows, parameters = torch.arange(len(best)), parameters.detach().requires_grad_()
@@ -40,7 +40,7 @@ def read_signals(
         value_bound=bound,
     )
     factors = gradient_factors(here, head), gradient_factors(ahead, next_head)
-    return Reading(found, seem(*factors, discount * batch.continuation[0, :SEEM_ROWS]))
+    return Signals(found, seem(*factors, discount * batch.continuation[0, :SEEM_ROWS]))
 
 
 def gradient_factors(forward: Pass, head: Tensor) -> list[tuple[Tensor, Tensor]]:

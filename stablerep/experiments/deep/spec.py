@@ -44,7 +44,7 @@ class HeldOut(Block):
     seeds: Seeds = [2, 3]
 
 
-class Spec(StageSpec):
+class DeepSpec(StageSpec):
     folder: Name | None = "deep"
     steps: Step = 10_000
     transitions: Annotated[Whole, Field(ge=64, le=100_000)] = 4_000

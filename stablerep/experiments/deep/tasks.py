@@ -50,7 +50,7 @@ BEHAVIOURS = {"uniform": (1.0, 1), "near": (0.3, 1), "opposed": (0.3, -1)}
 
 
 @dataclass(frozen=True)
-class Log:
+class Experience:
     """Transitions, with observations standardised by their own mean and deviation."""
 
     observation: Matrix
@@ -69,7 +69,7 @@ def _make(task: str) -> Any:
 
 
 @lru_cache(maxsize=64)
-def collect(name: str, behaviour: str, seed: int, size: int) -> Log:
+def collect(name: str, behaviour: str, seed: int, size: int) -> Experience:
     """Return `size` transitions of a behaviour policy, in random order."""
     task, env, rng = TASKS[name], _make(name), generator(seed, "log", name, behaviour)
     noise, sign = BEHAVIOURS[behaviour]
@@ -93,7 +93,7 @@ def collect(name: str, behaviour: str, seed: int, size: int) -> Log:
     for observations in (columns[0], columns[3]):
         observations -= mean
         observations /= deviation
-    return Log(*columns)
+    return Experience(*columns)
 
 
 @lru_cache(maxsize=64)

@@ -10,7 +10,7 @@ from torch import Tensor
 from stablerep.critics.health import DIVERGED
 from stablerep.experiments.deep.losses import LOSSES, PREDICTIVE, REFRESH
 from stablerep.experiments.deep.network import Network, Pass
-from stablerep.experiments.deep.runs import ARCHITECTURES, STRIDE, Critic, Outcome, Run, Schedule
+from stablerep.experiments.deep.runs import ARCHITECTURES, STRIDE, Critic, Member, Progress, Regimen
 from stablerep.experiments.deep.signals import read_signals
 from stablerep.experiments.deep.tasks import collect, returns
 from stablerep.experiments.deep.transitions import (
@@ -30,7 +30,7 @@ MEAN_DECAY, SQUARE_DECAY, ADAM_FLOOR = 0.9, 0.999, 1e-8  # PyTorch's defaults
 class Ensemble:
     """The runs that are still training. Row i of every tensor belongs to run `alive[i]`."""
 
-    def __init__(self, critic: Critic, network: Network, runs: Sequence[Run], start: Tensor):
+    def __init__(self, critic: Critic, network: Network, runs: Sequence[Member], start: Tensor):
         self.network, self.loss = network, LOSSES.get(critic.auxiliary or "")
         self.steps, self.alive = 0, torch.arange(len(runs))
         self.parameters, self.target, self.frozen = start, start.clone(), start.clone()
@@ -84,7 +84,7 @@ def _one_quick_thread() -> Iterator[None]:
 
 
 @_one_quick_thread()
-def train(schedule: Schedule, runs: Sequence[Run], critic: Critic) -> list[Outcome]:
+def train(schedule: Regimen, runs: Sequence[Member], critic: Critic) -> list[Progress]:
     """Train each run until the last step, or until its values have diverged.
 
     A run's start and minibatches follow from its task, architecture, behaviour and seed, so runs
@@ -102,7 +102,7 @@ def train(schedule: Schedule, runs: Sequence[Run], critic: Critic) -> list[Outco
 
     start = torch.tensor(np.stack([network.initial(rng) for rng in streams("start")])).float()
     ensemble, draws = Ensemble(critic, network, runs, start), streams("minibatches")
-    outcomes = [Outcome() for _ in runs]
+    outcomes = [Progress() for _ in runs]
     first = torch.arange(min(ROWS, schedule.transitions))
 
     for step in range(STRIDE, schedule.steps + 1, STRIDE):

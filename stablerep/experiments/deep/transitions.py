@@ -10,7 +10,7 @@ from torch import Tensor
 from stablerep.arrays import Array, Matrix
 from stablerep.experiments.deep.network import Network, Pass
 from stablerep.experiments.deep.runs import ARCHITECTURES, Critic
-from stablerep.experiments.deep.tasks import TASKS, Log
+from stablerep.experiments.deep.tasks import TASKS, Experience
 
 GRID = 3  # a max over a continuous push tries this many, evenly spaced
 
@@ -37,7 +37,7 @@ def head_count(critic: Critic) -> int:
     return (ARCHITECTURES[critic.architecture].heads and TASKS[critic.task].levels) or 1
 
 
-def encode(critic: Critic, logs: Sequence[Log]) -> Transitions:
+def encode(critic: Critic, logs: Sequence[Experience]) -> Transitions:
     task = TASKS[critic.task]
 
     def pairs(observation: Matrix, pushes: Matrix) -> tuple[Array, Array]:
@@ -47,7 +47,7 @@ def encode(critic: Critic, logs: Sequence[Log]) -> Transitions:
         repeated = np.repeat(observation[:, None], pushes.shape[1], axis=1)
         return np.concatenate([repeated, action], axis=2), np.zeros(pushes.shape, np.intp)
 
-    def columns(log: Log) -> tuple[Array, ...]:
+    def columns(log: Experience) -> tuple[Array, ...]:
         inputs, heads = pairs(log.observation, log.push[:, None])
         every = np.tile(np.linspace(-1, 1, task.levels or GRID), (len(heads), 1))
         candidates = every if ARCHITECTURES[critic.architecture].greedy else log.next_push[:, None]

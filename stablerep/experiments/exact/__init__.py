@@ -11,5 +11,11 @@ PLOTS = {
     "sweep": Plot(figures.sweep, swept=True),
 }
 STAGE = Stage(
-    "exact", compute.Spec, compute.run, compute.TABLES, PLOTS, claims.CLAIMS, claims.sensitivity
+    "exact",
+    compute.ExactSpec,
+    compute.run,
+    compute.TABLES,
+    PLOTS,
+    claims.CLAIMS,
+    claims.sensitivity,
 )

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from stablerep.pipeline.claims import Claim, Finding, Judge, NotRunError, Runs, require_values
+from stablerep.pipeline.claims import Claim, Judge, Judgement, NotRunError, Runs, require_values
 from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.intervals import Interval
 from stablerep.pipeline.saved import Saved
@@ -64,48 +64,48 @@ def _tally(rows: pd.DataFrame, verdict: str) -> str:
     return f"{count(rows, verdict=verdict)} of {len(rows)}{doubt}"
 
 
-def _always_stable(reading: Reading) -> Finding:
+def _always_stable(reading: Reading) -> Judgement:
     parts, words = [], []
     for method in ("schur", "safe-laplacian"):
         first, whole = reading.profile(method), reading.profile(method, whole=True)
         rows = pd.concat([first, whole[whole["d"] > D_MAX]])
         parts.append(_share(rows, "stable").at_least(1))
         words.append(f"{method} stable at {_tally(rows, 'stable')}")
-    return Finding(parts, "; ".join(words))
+    return Judgement(parts, "; ".join(words))
 
 
-def _schur_is_accurate(reading: Reading) -> Finding:
+def _schur_is_accurate(reading: Reading) -> Judgement:
     first, last = reading.profile("schur"), reading.profile("schur", whole=True).iloc[-1]
     worst, final = first["policy_error"][4:].max(skipna=False), last["relative_td_error"]
     require_values(worst, final)
-    return Finding(
+    return Judgement(
         [worst <= 0.25, final < 1e-6],
         f"policy error at most {worst:.3f}; TD error under {max(final, PRINTED):.0e} of ‖Q‖ at "
         f"d = {last['d']:.0f}, and {share(first.iloc[-1]['relative_td_error'])} at d = {D_MAX}",
     )
 
 
-def _safe_laplacian_never_recovers(reading: Reading) -> Finding:
+def _safe_laplacian_never_recovers(reading: Reading) -> Judgement:
     last = reading.profile("safe-laplacian", whole=True).iloc[-1]
     require_values(error := last["relative_td_error"])
-    return Finding(
+    return Judgement(
         [error > 0.1], f"TD error {share(error)} of ‖Q‖ with all {last['rank']:.0f} features"
     )
 
 
-def _successor_is_accurate_but_unstable(small: int, reading: Reading) -> Finding:
+def _successor_is_accurate_but_unstable(small: int, reading: Reading) -> Judgement:
     rows = reading.profile("successor-svd")
     require_values(worst := rows["policy_error"].max(skipna=False))
     most = _share(rows[:small], "unstable").at_least((small // 2 + 1) / small)
     counts = ", and ".join(f"{_tally(rows[:d], 'unstable')} with d ≤ {d}" for d in SMALL_D)
-    return Finding(
+    return Judgement(
         [worst <= 0.05, most],
         f"policy error at most {worst:.3f}; unstable at {counts}; median TD error "
         f"{share(rows['relative_td_error'].median())} of ‖Q‖",
     )
 
 
-def _krylov_bases_differ_in_stability(reading: Reading) -> Finding:
+def _krylov_bases_differ_in_stability(reading: Reading) -> Judgement:
     whitened, raw = reading.profile("orthogonal-krylov"), reading.profile("krylov")
     saved, command = reading.saved(whole=False)
     if not saved or len(own := saved.tables["exact.raw"][:20]) < 20:
@@ -114,7 +114,7 @@ def _krylov_bases_differ_in_stability(reading: Reading) -> Finding:
     units = {"policy_error": 1.0, "projection_error": scale, "td_error": scale}
     gap = np.max([np.abs(own[key] - whitened[key][:20]) / unit for key, unit in units.items()])
     require_values(gap)
-    return Finding(
+    return Judgement(
         [
             _share(whitened, "stable").at_least(0.9),
             _share(raw, "unstable").at_least(0.9),
@@ -125,8 +125,8 @@ def _krylov_bases_differ_in_stability(reading: Reading) -> Finding:
     )
 
 
-def each_reading(judge: Callable[[Reading], Finding], more: str = "") -> dict[str, Judge]:
-    def under(goal: str, ties: str, runs: Runs) -> Finding:
+def each_reading(judge: Callable[[Reading], Judgement], more: str = "") -> dict[str, Judge]:
+    def under(goal: str, ties: str, runs: Runs) -> Judgement:
         return judge(Reading(runs, goal, ties))
 
     return {f"{goal}/{ties}{more}": partial(under, goal, ties) for goal, ties in READINGS}

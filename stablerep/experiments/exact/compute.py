@@ -27,7 +27,7 @@ TABLES = {
 }
 
 
-class Spec(MethodsSpec):
+class ExactSpec(MethodsSpec):
     d_step: Positive = 1  # score d_max, and each d this far below the last
     seed: Seed = 0
 
@@ -38,7 +38,7 @@ class Scored(NamedTuple):
     raw_rows: list[Row]
 
 
-def run(problem: Problem, spec: Spec, runner: Runner) -> Result:
+def run(problem: Problem, spec: ExactSpec, runner: Runner) -> Result:
     size = runner.cap(problem, "d_max", spec.d_max)
     use_sparse(problem, size, spec.solver)  # refuses what is too large before any work starts
     work = Work(score_method, (problem, size, spec.d_step, spec.solver, spec.seed), spec.methods)

@@ -7,7 +7,7 @@ import numpy as np
 
 from stablerep.experiments.sgd import compute, figures
 from stablerep.learning.recipes import PAPER_RECIPES, RECIPES
-from stablerep.pipeline.claims import SEEDS, Claim, Finding, NotRunError, Runs, require_values
+from stablerep.pipeline.claims import SEEDS, Claim, Judgement, NotRunError, Runs, require_values
 from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.intervals import Interval, median_interval, share_interval
 from stablerep.pipeline.stage import Plot, Stage
@@ -16,7 +16,7 @@ from stablerep.pipeline.text import number, share
 READINGS = {"no biases": "", "biases": "biases"}  # each with its folder
 
 
-def _learns(method: str, folder: str, runs: Runs) -> Finding:
+def _learns(method: str, folder: str, runs: Runs) -> Judgement:
     saved = runs.single(folder)
     final = where(saved.table, method=method, step=saved.spec.steps)
     known = where(saved.tables["sgd.reference"], method=method)
@@ -38,7 +38,7 @@ def _learns(method: str, folder: str, runs: Runs) -> Finding:
     after, before = median_interval(learned), median_interval(start)
     gain = Interval(closed(after.high, before.low), closed(after.low, before.high))
     middle, ours, (exact,) = learned.median(), final["policy_error"].median(), aim["policy_error"]
-    return Finding(
+    return Judgement(
         [chance.at_least(0.9), gain.at_least(0.5)],
         f"{stable} of {len(final)} stable once whitened {chance:.0%} ({untrained} before training; "
         f"{count(final, verdict='stable')} as trained); median invariance error {middle:.2f} "
@@ -49,7 +49,7 @@ def _learns(method: str, folder: str, runs: Runs) -> Finding:
 
 
 def _required(folder: str) -> dict[str, Any]:
-    paper = compute.Spec().model_dump(include={"d", "batch", "steps"})
+    paper = compute.SgdSpec().model_dump(include={"d", "batch", "steps"})
     change = {"biases": folder == "biases"}
     return paper | {"recipes": {m: RECIPES[m].model_dump() | change for m in PAPER_RECIPES}}
 
@@ -69,4 +69,6 @@ PLOTS = {
     "recipes": Plot(figures.recipes, "Those, and two that learn from a log alone.", "recipes"),
     "ablation": Plot(figures.recipes, folder="ablation"),
 }
-STAGE = Stage("sgd", compute.Spec, compute.run, compute.TABLES, PLOTS, CLAIMS, required=_required)
+STAGE = Stage(
+    "sgd", compute.SgdSpec, compute.run, compute.TABLES, PLOTS, CLAIMS, required=_required
+)

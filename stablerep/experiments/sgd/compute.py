@@ -39,7 +39,7 @@ TABLES = {
 }
 
 
-class Spec(ProblemSpec):
+class SgdSpec(ProblemSpec):
     recipes: dict[Annotated[Name, AnyCase], Recipe] = RECIPES
     methods: Several[Annotated[Name, AnyCase]] = list(PAPER_RECIPES)
     d: Positive = Budget.d
@@ -78,7 +78,7 @@ class Trained(NamedTuple):
     rows: list[Row]
 
 
-def run(problem: Problem, spec: Spec, runner: Runner) -> Result:
+def run(problem: Problem, spec: SgdSpec, runner: Runner) -> Result:
     budget = Budget(runner.cap(problem, "d", spec.d), spec.batch, spec.steps, spec.records)
     entries = len(spec.methods) * spec.seeds * problem.size * budget.d
     limits.require("entries of sgd.npz", entries, limits.ARRAY_ENTRIES, "Lower seeds or d.")

@@ -7,7 +7,7 @@ import pandas as pd
 from stablerep.experiments.exact.claims import D_MAX, Reading, each_reading
 from stablerep.experiments.td import compute, figures
 from stablerep.experiments.td.algorithms import SWEEPS, other_algorithms
-from stablerep.pipeline.claims import SEEDS, Claim, Finding, NotRunError, Runs
+from stablerep.pipeline.claims import SEEDS, Claim, Judgement, NotRunError, Runs
 from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.intervals import share_interval
 from stablerep.pipeline.stage import Plot, Stage
@@ -18,7 +18,7 @@ MOST_LISTED = 20
 BASIS = ["method", "d"]
 
 
-def _theory_matches_practice(reading: Reading) -> Finding:
+def _theory_matches_practice(reading: Reading) -> Judgement:
     saved, folder = reading.find("", "td-sensitivity")
     command = f"`stablerep td{folder and f' pipelines/{folder}.yaml'}`, with its default settings"
     wanted = {(method, d) for method in TABLE_1 if method != "pvf" for d in range(1, D_MAX + 1)}
@@ -27,14 +27,14 @@ def _theory_matches_practice(reading: Reading) -> Finding:
     agree, settled, runs, words = _tally(saved.table, "expected")
     parts: list[bool | None] = [agree == settled and (settled == runs or None)]
     if folder:
-        return Finding(parts, words)
+        return Judgement(parts, words)
     agree, settled, runs, more = _tally(saved.table, "sampled")
     if saved.spec.bases is not None or runs < SEEDS:  # chosen bases say nothing of the others
         raise NotRunError(command)
     chance = share_interval(agree, settled)
     batch = where(saved.table, update="sampled")["batch"].median()
     words += f"; {more}; share that agree {chance:.0%}, with a median batch of {batch:.0e}"
-    return Finding([*parts, chance.at_least(0.9)], words)
+    return Judgement([*parts, chance.at_least(0.9)], words)
 
 
 def _tally(rows: pd.DataFrame, update: str) -> tuple[int, int, int, str]:
@@ -97,7 +97,7 @@ CLAIM = Claim(
 )
 STAGE = Stage(
     "td",
-    compute.Spec,
+    compute.TdSpec,
     compute.run,
     {"td": compute.COLUMNS},
     PLOTS,

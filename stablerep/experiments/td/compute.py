@@ -68,7 +68,7 @@ class Streams(Sampled):
     step_size: Annotated[Real, Field(gt=0)] = 0.01
 
 
-class Spec(MethodsSpec):
+class TdSpec(MethodsSpec):
     seed: Seed = 0
     algorithm: Annotated[str, AnyCase] = "td"
     trace: Chance = 0.0
@@ -105,7 +105,7 @@ def curve_name(row: Any) -> str:
     return f"{row['update']}.{row['method']}.{int(row['d'])}"
 
 
-def run(problem: Problem, spec: Spec, runner: Runner) -> Result:
+def run(problem: Problem, spec: TdSpec, runner: Runner) -> Result:
     size = runner.cap(problem, "d_max", spec.d_max)
     if any(choice.method not in spec.methods or choice.d > size for choice in spec.bases or []):
         runner.tell("bases are sampled only for the methods that run, and up to d_max.")
@@ -183,7 +183,7 @@ def _judge(problem: Problem, features: Matrix, algorithm: str, trace: float) -> 
     return row, Trial(problem, features, trace, finding.witness)
 
 
-def _run_example(problem: Problem, example: Example, spec: Spec) -> Iterator[Row]:
+def _run_example(problem: Problem, example: Example, spec: TdSpec) -> Iterator[Row]:
     """Run the example's own features, and the same span whitened, from the same start values."""
     own, simulator, sampling = example.features, spec.simulator, spec.sampling(example=True)
     whitened = own @ project_model(problem, own).operator.transform
