@@ -24,10 +24,22 @@ from stablerep.tolerances import TIE
 class Problem:
     """Evaluate a target policy from off-policy data. Build one by `load_problem` or `from_arrays`.
 
-    P is kept as the product of two sparse factors: `transitions` (n × S) takes a pair to the next
-    state, and `choices` (S × n) takes a state to its pair under the policy. The chance that an
-    episode ends is missing from its row. A pair that is not `available` keeps its row, with no
-    moves, no reward, no data and no chance under the policy.
+    S states and A actions make n = S·A pairs, and pair (s, a) has the index s·A + a. In the
+    notation of Ghosh and Bellemare (2020), Section 2:
+
+    - `P` (n, n), sparse: the chance of the next pair under the target policy. The chance that the
+      episode ends is missing from its row.
+    - `reward` (n,): r, the mean reward of each pair.
+    - `xi` (n,): ξ, the share of the data on each pair.
+    - `policy` and `behaviour` (S, A): the target π(a | s), and the μ(a | s) that gave the data.
+    - `discount`: γ.
+    - `values` (n,): Q = (I − γP)⁻¹r.
+    - `states` (S,) and `actions` (A,): the source's labels. `pair_labels()` gives them by pair.
+    - `available` (S, A): the actions that can be taken. Any other pair keeps its row, with no
+      moves, no reward, no data and no chance under the policy.
+
+    P is the product of two sparse factors, which are cheaper to apply: `transitions` (n × S) takes
+    a pair to the next state, and `choices` (S × n) takes a state to its pair under the policy.
     """
 
     transitions: Sparse
@@ -168,6 +180,11 @@ class Problem:
     @cached_property
     def choices(self) -> Sparse:
         return choice_matrix(self.policy)
+
+    @cached_property
+    def P(self) -> Sparse:
+        """P(s′, a′ | s, a) = T(s′ | s, a) π(a′ | s′), as a SciPy CSR array (n, n)."""
+        return (self.transitions @ self.choices).sorted_indices()
 
     @cached_property
     def chain(self) -> Sparse:

@@ -73,5 +73,6 @@ def test_one_problem_in_every_format_has_one_q_and_one_margin(
     assert len(problems) == 15
     for problem in problems:
         assert problem.available.tolist() == offered.tolist()
+        assert problem.P.toarray() == pytest.approx(chain)
         assert problem.values == pytest.approx(expected, rel=1e-9)
         assert stablerep.check(phi, problem=problem).margin == pytest.approx(margin, rel=1e-9)
