@@ -8,15 +8,17 @@ from typing import Any, Never
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stablerep.algorithms.finding import Finding as Finding
+from stablerep.algorithms import find_algorithm
+from stablerep.algorithms.base import Finding as Finding
 from stablerep.analysis.accuracy import Errors as Errors
 from stablerep.analysis.accuracy import span_errors
+from stablerep.analysis.bootstrap import Resampling
 from stablerep.analysis.check import Check as Check
+from stablerep.analysis.diagnosis import diagnose
 from stablerep.analysis.invariance import invariance_bounds as invariance_bounds
 from stablerep.analysis.monitor import Monitor as Monitor
 from stablerep.analysis.remedies import Remedy as Remedy
 from stablerep.analysis.repair import repair_model, stabilising_transform
-from stablerep.analysis.wide import diagnose_any_width
 from stablerep.arrays import Array, Matrix
 from stablerep.critics.health import Health as Health
 from stablerep.critics.health import health as health
@@ -30,10 +32,10 @@ from stablerep.learning.training import Budget
 from stablerep.linalg.inertia import Verdict as Verdict
 from stablerep.problems.batch import COLUMNS, Batch, checked_discount
 from stablerep.problems.problem import Problem as Problem
-from stablerep.projection.data import narrow, project_batch
-from stablerep.projection.model import project_any_width, project_model
-from stablerep.projection.projection import Projection
-from stablerep.projection.wide import WideSystem
+from stablerep.projection.data import DataSource
+from stablerep.projection.model import ModelSource
+from stablerep.projection.project import narrow, project, project_model
+from stablerep.projection.projection import Source
 from stablerep.readers.load import load_problem as load_problem
 from stablerep.representations import METHODS, decompose
 
@@ -98,6 +100,7 @@ def check(
     rank_tol: float | None = None,
     algorithm: str = "td",
     trace: float = 0.0,
+    **parameters: float,
 ) -> Check:
     """Will expected TD(0) diverge on these features? Bad input raises `InputError`.
 
@@ -117,11 +120,11 @@ def check(
     for; the other attributes describe TD(0). Traces and emphasis need a model. Q-learning from
     data takes `next_phi` of shape (N, A, d), with a row for each next action.
     """
-    if problem is not None and bootstrap:
-        raise InputError("the bootstrap resamples transitions. With a problem there are none.")
+    chosen = find_algorithm(algorithm, trace=trace, **parameters)
+    resampling = Resampling(bootstrap, seed) if bootstrap else None
     rows = dict(zip(COLUMNS, (reward, terminated, continuation, weight, episode), strict=True))
-    projection = _project(phi, next_phi, problem, discount, rank_tol, **rows)
-    return diagnose_any_width(projection, algorithm, trace, bootstrap, seed)
+    source = _source(phi, next_phi, problem, discount, **rows)
+    return diagnose(project(source, rank_tol), chosen, resampling)
 
 
 def stabilise(
@@ -137,7 +140,9 @@ def stabilise(
     if keywords.pop("algorithm", "td") != "td" or keywords.pop("trace", 0):
         raise InputError("stabilise repairs TD(0) only. Leave out `algorithm` and `trace`.")
     used = {name: value for name, value in keywords.items() if name not in ("bootstrap", "seed")}
-    transform = stabilising_transform(narrow(_project(phi, next_phi, **used)), reduce)
+    rank_tol = used.pop("rank_tol", None)
+    projection = narrow(project(_source(phi, next_phi, **used), rank_tol))
+    transform = stabilising_transform(projection, reduce)
     if transform.note:
         warnings.warn(transform.note, stacklevel=2)
     return transform.matrix
@@ -170,24 +175,23 @@ def errors(problem: Problem, phi: ArrayLike, *, rank_tol: float | None = None) -
     return span_errors(projection.modelled.problem, projection.basis)
 
 
-def _project(
+def _source(
     phi: ArrayLike,
     next_phi: ArrayLike | None,
     problem: Problem | None = None,
     discount: float | None = None,
-    rank_tol: float | None = None,
     **columns: ArrayLike | None,
-) -> Projection | WideSystem:
+) -> Source:
     for name in columns.keys() - COLUMNS:
         raise TypeError(f"unexpected keyword argument '{name}'. {suggest(name, COLUMNS)}")
     if problem is None:
         if next_phi is None or discount is None or isinstance(next_phi, Problem):
             raise InputError("give (phi, problem=problem), or (phi, next_phi, discount=γ).")
-        return project_batch(Batch.of(phi=phi, next_phi=next_phi, **columns), discount, rank_tol)
+        return DataSource.of(Batch.of(phi=phi, next_phi=next_phi, **columns), discount)
     if not isinstance(problem, Problem):
         raise InputError(f"problem is a {type(problem).__name__}. Give it load_problem's result.")
     if any(array is not None for array in (next_phi, *columns.values())):
         raise InputError("give either a problem or transitions (next_phi and the rest), not both.")
     if discount is not None:
         problem = replace(problem, discount=checked_discount(discount))
-    return project_any_width(problem.snapshot(), phi, rank_tol)
+    return ModelSource.of(problem.snapshot(), phi)

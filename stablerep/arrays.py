@@ -60,6 +60,10 @@ def sparse_or_numbers(values: Any, name: str) -> Features:
     return rows
 
 
+def densifiable(features: Features) -> bool:
+    return not issparse(features) or math.prod(features.shape) <= limits.DENSIFIED_ENTRIES
+
+
 def dense(features: Features, use: str) -> Array:
     """Return features as a NumPy array, if they are that or are few enough to become it."""
     if issparse(features):

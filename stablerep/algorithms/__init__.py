@@ -1,45 +1,39 @@
 """One file for each algorithm, and the table of their names."""
 
-from numbers import Real
+from dataclasses import fields
+from typing import Any
 
-from stablerep.algorithms import emphatic, fqe, q_learning, td
-from stablerep.algorithms.finding import Algorithm
+from stablerep.algorithms.base import Algorithm
+from stablerep.algorithms.emphatic import Emphatic
+from stablerep.algorithms.fqe import FittedQ
+from stablerep.algorithms.q_learning import QLearning
+from stablerep.algorithms.td import TD
 from stablerep.exceptions import InputError, suggest
 
-ALGORITHMS = {
-    "td": Algorithm(
-        "TD({trace:g})",
-        "expected updates on fixed features; not Adam, max-backups or a moving network.",
-        td.td,
-        traces=True,
-    ),
-    "fqe": Algorithm(
-        "Fitted Q",
-        "exact least-squares fits on fixed features; not max-backups or a moving network.",
-        fqe.fqe,
-    ),
-    "emphatic": Algorithm(
-        "Emphatic TD({trace:g})",
-        "expected updates on fixed features; not their variance, Adam or a moving network.",
-        emphatic.emphatic,
-        traces=True,
-    ),
-    "q-learning": Algorithm(
-        "Q-learning",
-        "expected max-backups on fixed features and fixed data; not a target network or Adam.",
-        q_learning.q_learning,
-        per_action=True,
-    ),
+ALGORITHMS: dict[str, type[Algorithm]] = {
+    "td": TD,
+    "fqe": FittedQ,
+    "emphatic": Emphatic,
+    "q-learning": QLearning,
 }
 
+# The parameters of them all, with their defaults.
+PARAMETERS = {entry.name: entry.default for kind in ALGORITHMS.values() for entry in fields(kind)}
 
-def find_algorithm(name: str, trace: float) -> Algorithm:
-    """Return the algorithm of that name, if it can be run with that λ."""
+
+def find_algorithm(name: str, **parameters: Any) -> Algorithm:
+    """Return the algorithm of that name. Another's parameter may be given only at its default."""
     if not isinstance(name, str) or name not in ALGORITHMS:
         raise InputError(f"unknown algorithm '{name}'. {suggest(str(name), ALGORITHMS)}")
-    if isinstance(trace, bool) or not isinstance(trace, Real) or not 0 <= float(trace) <= 1:
-        raise InputError(f"`trace` is {trace!r}. Give a number λ in [0, 1].")
-    if trace and not ALGORITHMS[name].traces:
-        takers = " or ".join(name for name, algorithm in ALGORITHMS.items() if algorithm.traces)
-        raise InputError(f"{name} has no traces. Leave out `trace`, or choose {takers}.")
-    return ALGORITHMS[name]
+    own = {}
+    for key, value in parameters.items():
+        if key not in PARAMETERS:
+            raise TypeError(f"unexpected keyword argument '{key}'. {suggest(key, PARAMETERS)}")
+        if hasattr(ALGORITHMS[name], key):
+            own[key] = value
+        elif value != PARAMETERS[key]:
+            takers = " or ".join(other for other, kind in ALGORITHMS.items() if hasattr(kind, key))
+            raise InputError(
+                f"{name} has no {key.replace('_', ' ')}s. Leave out `{key}`, or choose {takers}."
+            )
+    return ALGORITHMS[name](**own)

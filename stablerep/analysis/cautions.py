@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from stablerep.analysis.drivers import Survey
-from stablerep.projection.projection import DataSource, Projection
+from stablerep.projection.data import DataSource
+from stablerep.projection.project import System
+from stablerep.projection.projection import Projection
 
 ROWS_PER_RANK = 50  # below this, sampling noise alone often decides the verdict
 # The same goes for the effective rows of one direction, if they are under this share of the batch.
@@ -18,17 +20,13 @@ IMPOSSIBLE = 2.0
 OF_STATES = "phi has one row per state, so this is TD with importance ratios, and Q stands for V."
 
 
-def cautions(projection: Projection, survey: Survey | None) -> Iterator[str]:
-    source = projection.source
-    if projection.obstacle:
-        yield f"no verdict: {projection.obstacle}"
-        return
-    yield from _impossible_values(projection, survey)
-    if not isinstance(source, DataSource):
-        if source.of_states:
+def cautions(system: System, survey: Survey | None) -> Iterator[str]:
+    yield from system.measure(lambda own: _impossible_values(own, survey)) or ()
+    if not isinstance(source := system.source, DataSource):
+        if source.of_states and not source.obstacle:
             yield OF_STATES
         return
-    rows, enough = source.totals.rows, ROWS_PER_RANK * projection.rank
+    rows, enough = source.totals.rows, ROWS_PER_RANK * system.rank
     few = {"row": max(FEW_ROWS, min(enough, CONCENTRATED * rows)), "episode": FEW_EPISODES}
     for noun, shares in survey.leverage.items() if survey else ():
         if shares.effective_count < few[noun]:
@@ -37,13 +35,9 @@ def cautions(projection: Projection, survey: Survey | None) -> Iterator[str]:
                 f"the least stable direction, above all {', '.join(shares.named(f'{noun} '))}. "
                 "Fresh data may give another verdict, and so may resamples."
             )
-    yield from too_few_rows(rows, projection.rank)
-
-
-def too_few_rows(rows: int, rank: int) -> Iterator[str]:
-    if rows < ROWS_PER_RANK * rank:
+    if rows < enough:
         yield (
-            f"too few rows: {rows:,} for rank {rank}. The verdict is for replaying "
+            f"too few rows: {rows:,} for rank {system.rank}. The verdict is for replaying "
             f"these rows; below about {ROWS_PER_RANK} rows per rank it says little about fresh "
             "data."
         )

@@ -13,7 +13,7 @@ import numpy as np
 
 from stablerep.arrays import Array, Complex, Vector
 from stablerep.problems.batch import Batch
-from stablerep.projection.projection import ModelSource
+from stablerep.projection.model import ModelSource
 
 NAMED = 3
 

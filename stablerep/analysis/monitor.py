@@ -5,13 +5,15 @@ from functools import reduce
 from numpy.typing import ArrayLike
 
 from stablerep import limits
-from stablerep.analysis.bootstrap import checked_resamples
+from stablerep.algorithms import find_algorithm
+from stablerep.analysis.bootstrap import Resampling, require_width
 from stablerep.analysis.check import Check
-from stablerep.analysis.wide import diagnose_any_width
+from stablerep.analysis.diagnosis import diagnose
 from stablerep.exceptions import InputError
 from stablerep.problems.batch import Batch, checked_discount
 from stablerep.projection.blocks import BLOCKS, Blocks
-from stablerep.projection.data import project_moments
+from stablerep.projection.data import DataSource, require_ending
+from stablerep.projection.project import project
 from stablerep.projection.projection import checked_rank_tol
 
 
@@ -27,7 +29,7 @@ class Monitor:
         self, discount: float, *, rank_tol: float | None = None, bootstrap: int = 0, seed: int = 0
     ) -> None:
         self.discount, self.rank_tol = checked_discount(discount), checked_rank_tol(rank_tol)
-        self.bootstrap, self.seed = checked_resamples(bootstrap, seed), seed
+        self.bootstrap, self.seed = Resampling(bootstrap, seed).resamples if bootstrap else 0, seed
         # Batches cannot be read again if sums turn out too coarse, so dense rows keep every digit.
         self._blocks: Blocks | None = None
 
@@ -51,8 +53,11 @@ class Monitor:
         batch = Batch.of(phi=phi, next_phi=next_phi, continuation=continuation, **columns)
         batch.require_one_next_action()
         labelled = episode is not None and batch.width <= limits.BOOTSTRAP_COLUMNS
-        apart = checked_resamples(self.bootstrap, self.seed, batch.width) or labelled
-        empty = Blocks(batch.width, labelled, batch.sparse, BLOCKS if apart else 1)
+        if self.bootstrap:
+            require_width(batch.width)
+        empty = Blocks(
+            batch.width, labelled, batch.sparse, BLOCKS if self.bootstrap or labelled else 1
+        )
         self._blocks = reduce(Blocks.with_rows, batch.chunks(), self._fitting(empty))
 
     def merge(self, other: "Monitor") -> "Monitor":
@@ -78,19 +83,23 @@ class Monitor:
         trace: float = 0.0,
         bootstrap: int | None = None,
         seed: int | None = None,
+        **parameters: float,
     ) -> Check:
         """Judge a replay of all rows so far. `bootstrap` and `seed` default to the monitor's."""
         if not (blocks := self._blocks):
             raise InputError("the monitor has no rows yet. Call update first.")
         seed = self.seed if seed is None else seed
         bootstrap = self.bootstrap if bootstrap is None else bootstrap
-        if checked_resamples(bootstrap, seed, blocks.width) and blocks.most == 1:
+        resampling = Resampling(bootstrap, seed, blocks) if bootstrap else None
+        if resampling and blocks.most == 1:
             raise InputError(
                 "this monitor kept no blocks. Make it with `bootstrap`, or give `episode` with "
                 "every batch, also to any monitor that is merged in."
             )
-        projection = project_moments(blocks.total(), self.discount, self.rank_tol)
-        return diagnose_any_width(projection, algorithm, trace, bootstrap, seed, blocks)
+        chosen = find_algorithm(algorithm, trace=trace, **parameters)
+        source = DataSource(blocks.total(), self.discount)
+        require_ending(source.totals, self.discount)
+        return diagnose(project(source, self.rank_tol), chosen, resampling)
 
     def _fitting(self, new: Blocks) -> Blocks:
         """Return the blocks so far, which must be as wide as the new ones, or else those."""

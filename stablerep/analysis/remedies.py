@@ -5,18 +5,16 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.sparse import issparse
 
-from stablerep import limits
-from stablerep.algorithms import emphatic, td
+from stablerep.algorithms.emphatic import Emphatic
 from stablerep.analysis.repair import reduced, repair_model
-from stablerep.arrays import Vector
+from stablerep.arrays import Vector, densifiable
 from stablerep.exceptions import NoRepairError
 from stablerep.linalg.geometry import inner
 from stablerep.linalg.inertia import Verdict, judge
 from stablerep.projection.backup import Backup
-from stablerep.projection.model import project_model, reproject
-from stablerep.projection.operator import ProjectedOperator
+from stablerep.projection.operator import ProjectedOperator, given, whitened
+from stablerep.projection.project import project_model, reproject
 from stablerep.projection.projection import Projection
 
 # Downwards from 1. Near 1 a hundredth changes the horizon 1/(1 − γλ) most, so steps are finer.
@@ -38,15 +36,17 @@ class Remedy:
 Found = tuple[float | None, float | None] | None  # the value and the error, if the remedy works
 
 
-def remedies(projection: Projection, critical_discount: float | None) -> tuple[Remedy, ...]:
-    """Return the remedies that work, from the most accurate down."""
+def remedies(projection: Projection, critical: Callable[[], float | None]) -> tuple[Remedy, ...]:
+    """Return the remedies that work, from the most accurate down, if TD(0) is unstable."""
+    if projection.verdict(given) is not Verdict.UNSTABLE:
+        return ()
     searches: dict[str, Callable[[Projection], Found]] = {
         "whiten": _whiten,
         "emphatic": _emphatic,
         "trace": _trace,
         "extend": _extend,
         "reduce": _reduce,
-        "discount": lambda own: _discount(own, min(critical_discount or 1.0, own.discount)),
+        "discount": lambda own: _discount(own, min(critical() or 1.0, own.discount)),
         "weight-decay": _weight_decay,
     }
     found = [
@@ -66,7 +66,7 @@ def _whiten(projection: Projection) -> Found:
 def _emphatic(projection: Projection) -> Found:
     if not _covered(projection):
         return None
-    return None, emphatic.emphatic(projection, 0.0).relative_td_error
+    return None, Emphatic().judge(projection).relative_td_error
 
 
 def _trace(projection: Projection) -> Found:
@@ -74,14 +74,14 @@ def _trace(projection: Projection) -> Found:
     if not (_covered(projection) and _densifiable(projection)):
         return None
     problem, operator, passed = projection.modelled.problem, projection.operator, []
-    whitened = projection.modelled.features @ operator.transform
+    basis = projection.modelled.features @ operator.transform
     for trace in TRACES:
-        induced = inner(problem.xi, whitened, Backup(problem, trace).step(whitened))
+        induced = inner(problem.xi, basis, Backup(problem, trace).step(basis))
         if replace(operator, induced=induced).given.verdict is not Verdict.STABLE:
             break
         passed.append(trace)
     for trace in reversed(passed):  # the scan borrowed the rounding bounds of λ = 0
-        if (own := reproject(projection, trace)).verdict(td.given) is Verdict.STABLE:
+        if (own := reproject(projection, trace)).verdict(given) is Verdict.STABLE:
             return trace, own.relative_error
     return None
 
@@ -106,7 +106,7 @@ def _reduce(projection: Projection) -> Found:
     if not (model := projection.model) or not _densifiable(projection):
         return transform.shape[1], None
     after = project_model(model.problem, model.features @ transform)
-    return (after.rank, after.relative_error) if after.verdict(td.given) is Verdict.STABLE else None
+    return (after.rank, after.relative_error) if after.verdict(given) is Verdict.STABLE else None
 
 
 def _discount(projection: Projection, critical: float) -> Found:
@@ -126,10 +126,10 @@ def _weight_decay(projection: Projection) -> Found:
         decay = _digits(-projection.operator.given.margin * (1 + clearance), math.ceil)
 
         def decayed(operator: ProjectedOperator, decay: float = decay) -> Verdict:
-            given = operator.given  # whose discs only move to the right
-            if given.radii is not None and (given.eigenvalues.real + decay > given.radii).all():
+            before = operator.given  # whose discs only move to the right
+            if before.radii is not None and (before.eigenvalues.real + decay > before.radii).all():
                 return Verdict.STABLE
-            shifted = given.matrix + decay * np.eye(operator.rank)
+            shifted = before.matrix + decay * np.eye(operator.rank)
             return judge(shifted, operator.given_error).verdict
 
         if projection.verdict(decayed) is Verdict.STABLE:
@@ -148,12 +148,11 @@ def _covered(projection: Projection) -> bool:
 
 
 def _densifiable(projection: Projection) -> bool:
-    features = projection.modelled.features
-    return not issparse(features) or math.prod(features.shape) <= limits.DENSIFIED_ENTRIES
+    return densifiable(projection.modelled.features)
 
 
 def _whitening_helps(projection: Projection) -> bool:
-    return projection.verdict(td.whitened) is Verdict.STABLE
+    return projection.verdict(whitened) is Verdict.STABLE
 
 
 def _error(projection: Projection, theta: Vector | None) -> float | None:

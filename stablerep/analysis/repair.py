@@ -7,16 +7,18 @@ import numpy as np
 import scipy.linalg
 
 from stablerep import limits
-from stablerep.algorithms import td
-from stablerep.analysis.coverage import cause, uncovered_share
+from stablerep.algorithms.td import nested_stability
+from stablerep.analysis.coverage import cause
 from stablerep.arrays import Matrix
 from stablerep.exceptions import NoRepairError
 from stablerep.linalg.geometry import norm, reject
 from stablerep.linalg.inertia import Stability, Verdict, certify
 from stablerep.problems.problem import Problem
-from stablerep.projection.model import iteration_matrix, project_model
-from stablerep.projection.operator import ProjectedOperator
-from stablerep.projection.projection import DataSource, Projection
+from stablerep.projection.data import DataSource
+from stablerep.projection.model import iteration_matrix
+from stablerep.projection.operator import ProjectedOperator, given, whitened
+from stablerep.projection.project import project_model
+from stablerep.projection.projection import Projection
 from stablerep.tolerances import BREAKDOWN, rounding
 
 Action = Literal["unchanged", "whitened", "extended", "reduced"]
@@ -41,15 +43,15 @@ def stabilising_transform(projection: Projection, reduce: bool) -> Transform:
     if isinstance(source, DataSource) and source.batch:
         source.batch.require_one_next_action()
     _require_verdict(projection)
-    if projection.verdict(td.given) is Verdict.STABLE:
+    if projection.verdict(given) is Verdict.STABLE:
         return Transform("unchanged", np.eye(projection.dimension), operator.given)
-    if (whitened := projection.verdict(td.whitened)) is Verdict.STABLE:
+    if (span := projection.verdict(whitened)) is Verdict.STABLE:
         return Transform("whitened", operator.transform, operator.whitened)
     if reduce:
         return reduced(operator)
     _require_coverage(projection)
     raise NoRepairError(
-        f"no repair: whitening is not enough (whitened verdict: {whitened}). Allow `reduce` to "
+        f"no repair: whitening is not enough (whitened verdict: {span}). Allow `reduce` to "
         "drop the unstable directions, repair with a model, lower the discount, or collect data "
         "nearer to the target policy."
     )
@@ -88,15 +90,15 @@ def repair_model(before: Projection) -> tuple[Action, Projection]:
     """Return stable features that hold the span on the visited pairs, projected afresh."""
     problem = before.modelled.problem
     _require_verdict(before)
-    if before.verdict(td.given) is Verdict.STABLE:
+    if before.verdict(given) is Verdict.STABLE:
         return "unchanged", before
     _require_coverage(before)
     after = project_model(problem, extend(problem, before.basis))
-    if (verdict := after.verdict(td.given)) is not Verdict.STABLE:
+    if (verdict := after.verdict(given)) is not Verdict.STABLE:
         raise NoRepairError(
             f"no repair: a larger span did not help, because {100 * share:.3g}% of the bootstrap "
             "target lies where the data never goes. More data is needed there."
-            if (share := uncovered_share(before))
+            if (share := before.uncovered_share)
             else f"no repair: with {after.rank} features the verdict is still {verdict}, "
             "and nothing more can be added. Lower the discount."
         )
@@ -112,7 +114,7 @@ def extend(problem: Problem, basis: Matrix) -> Matrix:
     """
     most = min(limits.COLUMNS, limits.ARRAY_ENTRIES // problem.size) - 1
     while (size := basis.shape[1]) < most:
-        stability = td.nested_stability(problem, basis, [size])[size]
+        stability = nested_stability(problem, basis, [size])[size]
         if stability.verdict is Verdict.STABLE:
             break
         values, vectors = np.linalg.eig(iteration_matrix(problem, basis))
@@ -135,6 +137,6 @@ def _require_verdict(projection: Projection) -> None:
 def _require_coverage(projection: Projection) -> None:
     if cause(projection) == "coverage":
         raise NoRepairError(
-            f"no repair: the cause is coverage. {100 * uncovered_share(projection):.3g}% of the "
+            f"no repair: the cause is coverage. {100 * projection.uncovered_share:.3g}% of the "
             "bootstrap target lies where the data never goes, so more data is needed there."
         )

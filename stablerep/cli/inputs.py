@@ -5,17 +5,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from stablerep.algorithms import PARAMETERS, find_algorithm
+from stablerep.algorithms.base import Algorithm
 from stablerep.arrays import Array, Features, dense
 from stablerep.exceptions import InputError
 from stablerep.pipeline.spec import ProblemOnly
-from stablerep.pipeline.specfile import read_spec
+from stablerep.pipeline.specfile import assignment, read_spec
 from stablerep.pipeline.store import as_npz, save
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import ProblemSettings
-from stablerep.projection.data import project_batch
-from stablerep.projection.model import project_any_width
-from stablerep.projection.projection import Projection
-from stablerep.projection.wide import WideSystem
+from stablerep.projection.data import DataSource
+from stablerep.projection.model import ModelSource
+from stablerep.projection.projection import Source
 from stablerep.readers.batches import NotABatchError, open_batch
 from stablerep.readers.feature_files import read_features
 from stablerep.readers.load import build
@@ -26,6 +27,17 @@ TWO_FORMS = (
     "Give features and a model (FEATURES --problem SOURCE), or transitions (an .npz or a folder "
     "with phi and next_phi, and --discount)."
 )
+
+
+def algorithm_from_flags(
+    name: str, assignments: list[str] | None, **flags: float | None
+) -> tuple[Algorithm, list[str]]:
+    """Return the algorithm, whose parameters `--set` may give too, and the other assignments."""
+    settings = {text: assignment(text) for text in assignments or []}
+    parameters = {key: value for key, value in settings.values() if key in PARAMETERS}
+    parameters |= {key: value for key, value in flags.items() if value is not None}
+    others = [text for text, (key, _) in settings.items() if key not in PARAMETERS]
+    return find_algorithm(name.lower(), **parameters), others
 
 
 def spec_from_flags(
@@ -68,16 +80,15 @@ def model_features(path: Path | None, problem: Problem, tell: Callable[[str], No
 
 
 @contextmanager
-def projected(
+def opened(
     path: Path | None,
     problem: Problem | None,
     discount: float | None,
-    rank_tol: float | None,
     tell: Callable[[str], None],
-) -> Iterator[tuple[Projection | WideSystem, list[str]]]:
-    """Project the features in a file, with a model or as transitions, and yield notes on it."""
+) -> Iterator[tuple[Source, list[str]]]:
+    """Yield the features in a file, with a model or as transitions, and notes on it."""
     if problem:
-        yield project_any_width(problem, model_features(path, problem, tell), rank_tol), []
+        yield ModelSource.of(problem, model_features(path, problem, tell)), []
         return
     if path is None or path.suffix.lower() in (".csv", ".tsv"):
         raise InputError(f"there is no problem to check against. {TWO_FORMS}")
@@ -88,7 +99,7 @@ def projected(
             notes = list(file.notes)
             if file.discount not in (None, discount):
                 notes.append(f"{path}: its discount of {file.discount} gives way to --discount.")
-            yield project_batch(file.batch, discount, rank_tol), notes
+            yield DataSource.of(file.batch, discount), notes
     except NotABatchError as error:
         raise InputError(f"{error}, and there is no --problem. {TWO_FORMS}") from None
 

@@ -57,7 +57,7 @@ OUTPUTS = Path("outputs")
 
 def with_flags(message: str) -> str:
     """Name the flags where a message of the library names its arguments."""
-    for name in ("rank_tol", "reduce", "trace", "force", "set"):
+    for name in ("rank_tol", "reduce", "trace", "force", "set", "bootstrap"):
         message = message.replace(f"`{name}`", f"--{name.replace('_', '-')}")
     return message
 

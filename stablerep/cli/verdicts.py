@@ -31,8 +31,9 @@ def check(
         Option(metavar="NAME", help="td, fqe, emphatic or q-learning. It sets the exit code."),
     ] = "td",
     trace: Annotated[
-        float, Option(metavar="λ", help="The trace of td or emphatic, in [0, 1]. Needs --problem.")
-    ] = 0.0,
+        float | None,
+        Option(metavar="λ", help="The trace of td or emphatic, in [0, 1]. Needs --problem."),
+    ] = None,
     rank_tol: o.RankTol = None,
     bootstrap: Annotated[
         int, Option(metavar="N", min=0, help="From data: also judge N resamples of the episodes.")
@@ -49,21 +50,19 @@ def check(
     quiet: o.Quiet = False,
 ) -> None:
     """Will TD(0) diverge on these features? Exit code 0 is stable, 3 unstable, 4 undecided."""
-    from stablerep.algorithms import find_algorithm
-    from stablerep.analysis.wide import diagnose_any_width
+    from stablerep.analysis.bootstrap import Resampling
+    from stablerep.analysis.diagnosis import diagnose
     from stablerep.cli import inputs, wording
+    from stablerep.projection.project import project
 
     tell = o.teller(quiet)
-    find_algorithm(algorithm.lower(), trace)
+    chosen, assignments = inputs.algorithm_from_flags(algorithm, assignments, trace=trace)
+    resampling = Resampling(bootstrap, seed) if bootstrap else None
     if plot:
         inputs.require_output(plot, (".png", ".pdf", ".svg"))
     model = inputs.problem_from_flags(problem, assignments, discount, tell)
-    if model and bootstrap:
-        raise InputError("--bootstrap resamples data. With --problem there is none: drop one.")
-    with inputs.projected(features, model, discount, rank_tol, tell) as (projection, remarks):
-        result = diagnose_any_width(
-            projection, algorithm.lower(), trace, bootstrap, seed, remarks=remarks
-        )
+    with inputs.opened(features, model, discount, tell) as (source, remarks):
+        result = diagnose(project(source, rank_tol), chosen, resampling, remarks)
     notes = [o.with_flags(note) for note in result.notes]
     notes += [f"--quick leaves out {' and '.join(SEARCHES)}."] * (quick and as_json)
     for note in notes:
@@ -71,7 +70,7 @@ def check(
     if as_json:
         typer.echo(json.dumps(result.to_dict(SEARCHES * quick) | {"notes": notes}))
     else:
-        for line in wording.explain(result, trace, quick):
+        for line in wording.explain(result, chosen, quick):
             typer.echo(line)
     if plot and not len(result.eigenvalues):
         tell(f"did not draw {plot}: the spectrum of so many columns is not computed.")
@@ -133,12 +132,12 @@ def repair(
     quiet: o.Quiet = False,
 ) -> None:
     """Make features stable: whiten, extend or reduce them. Exit code 3 if nothing will do."""
-    from stablerep.analysis.check import diagnose
+    from stablerep.algorithms.td import TD
+    from stablerep.analysis.diagnosis import diagnose
     from stablerep.analysis.repair import repair_model, stabilising_transform
     from stablerep.cli import inputs, wording
     from stablerep.pipeline.store import as_npz, save
-    from stablerep.projection.data import narrow
-    from stablerep.projection.model import project_model
+    from stablerep.projection.project import narrow, project, project_model
 
     tell = o.teller(quiet)
     model = inputs.problem_from_flags(problem, assignments, discount, tell)
@@ -146,11 +145,10 @@ def repair(
         raise InputError("repair takes two paths: the features, and the .npz file to write.")
     *sources, file = paths
     inputs.require_output(file, (".npz",), *sources, Path(problem or ""))
-    source = sources[0] if sources else None
-    with inputs.projected(source, model, discount, rank_tol, tell) as (projected, remarks):
-        before = narrow(projected)
-        for note in diagnose(before, remarks=remarks).notes:
-            tell(o.with_flags(note))
+    with inputs.opened(sources[0] if sources else None, model, discount, tell) as (source, remarks):
+        before = narrow(project(source, rank_tol))
+        for note in diagnose(before, TD(), remarks=remarks).notes:
+            tell(note)
     if model and not reduce:
         action, after = repair_model(before)
     else:

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 
-from stablerep.algorithms import ALGORITHMS, td
+from stablerep.algorithms.base import Algorithm
 from stablerep.analysis.accuracy import span_errors
 from stablerep.analysis.check import Check
 from stablerep.analysis.repair import Action, Transform
 from stablerep.pipeline.text import aligned, number, share
+from stablerep.projection.operator import given
 from stablerep.projection.projection import Projection
 
 CAUSES = {
@@ -40,16 +41,15 @@ def headline(check: Check) -> str:
     )
 
 
-def explain(check: Check, trace: float, quick: bool) -> Iterator[str]:
+def explain(check: Check, algorithm: Algorithm, quick: bool) -> Iterator[str]:
     """Yield the answer line by line, the verdict first, each as soon as it is known."""
-    title = ALGORITHMS[check.finding.algorithm].title.format(trace=trace)
-    width = max(len(title), len("Driven by")) + 3
-    for label, text in _findings(check, title, quick):
+    width = max(len(algorithm.title), len("Driven by")) + 3
+    for label, text in _findings(check, algorithm, quick):
         yield f"{label and f'{label}:':{width}}{text}"
 
 
-def _findings(check: Check, title: str, quick: bool) -> Iterator[tuple[str, str]]:
-    finding = check.finding
+def _findings(check: Check, algorithm: Algorithm, quick: bool) -> Iterator[tuple[str, str]]:
+    finding, title = check.finding, algorithm.title
     if title != "TD(0)":
         yield (
             title,
@@ -80,7 +80,7 @@ def _findings(check: Check, title: str, quick: bool) -> Iterator[tuple[str, str]
         yield from (("" if k else heading, line) for k, line in enumerate(_remedies(check)))
     if finding.algorithm == "fqe" and finding.verdict != "stable" and check.verdict == "stable":
         yield "Remedy", "use TD(0) without a target network, or lower the discount"
-    yield "Scope", ALGORITHMS[finding.algorithm].scope
+    yield "Scope", algorithm.scope
 
 
 def _judged(verdict: str, margin: float | None) -> str:
@@ -132,4 +132,4 @@ def transformed(before: Projection, transform: Transform) -> str:
 
 def _standing(projection: Projection) -> tuple[object, ...]:
     margin = number(projection.operator.given.margin)
-    return projection.verdict(td.given), margin, projection.dimension
+    return projection.verdict(given), margin, projection.dimension

@@ -14,7 +14,7 @@ from stablerep.learning.training import Budget, Snapshot, Training
 from stablerep.problems.model import Log
 from stablerep.problems.problem import Problem
 from stablerep.problems.sampling import draw, outcomes
-from stablerep.projection.model import project_model
+from stablerep.projection.project import project_model
 from stablerep.seeds import generator
 
 COPIES = 8  # of the parameters that Adam and the target network hold

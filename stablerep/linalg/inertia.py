@@ -16,7 +16,7 @@ import scipy.linalg
 from scipy.linalg.lapack import dgecon, dgetrf, dgetrs
 
 from stablerep.arrays import Complex, Matrix, Vector
-from stablerep.linalg.leftmost import leftmost
+from stablerep.linalg.leftmost import growing_mode
 from stablerep.linalg.lyapunov import lyapunov, stein
 from stablerep.tolerances import rounding
 
@@ -71,15 +71,8 @@ def judge(matrix: Matrix, error: Matrix) -> Stability:
         return Stability(Verdict.STABLE, matrix)
     if dominates(-matrix, error):
         return Stability(Verdict.UNSTABLE, matrix)
-    if len(matrix) > ARNOLDI_SIZE and (found := leftmost(matrix, 40, 4)):
-        # Its disc, as in `discs`, but as wide as if all the others clustered around it.
-        push = error @ np.abs(found.right) + np.abs(
-            matrix @ found.right - found.value * found.right
-        )
-        if found.value.real * abs(found.left @ found.right) < -2 * len(matrix) * (
-            np.abs(found.left) @ push
-        ):
-            return Stability(Verdict.UNSTABLE, matrix, growing_mode=found.right)
+    if len(matrix) > ARNOLDI_SIZE and (mode := growing_mode(matrix, error.dot, len(matrix), 40, 4)):
+        return Stability(Verdict.UNSTABLE, matrix, growing_mode=mode.vector)
     values, right, radii = discs(matrix, error)
     if (values.real < -radii).any():
         return Stability(Verdict.UNSTABLE, matrix, (values, right), radii)

@@ -1,24 +1,29 @@
-"""The leftmost eigenvalue of a large matrix, with both of its eigenvectors, by Arnoldi."""
+"""Prove a large matrix unstable from its leftmost eigenvalue alone, which Arnoldi finds."""
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse.linalg import ArpackError, eigs
 
-from stablerep.arrays import Complex, Features
+from stablerep.arrays import Complex, Features, Operator
 from stablerep.seeds import generator
 
 SAME_VALUE = 1e-6  # the share within which the runs on A and on Aᵀ must agree
 
 
-class Eigentriple(NamedTuple):
+class Mode(NamedTuple):
     value: complex
-    left: Complex  # yᵀA = λyᵀ
-    right: Complex
+    vector: Complex
 
 
-def leftmost(matrix: Features, krylov_size: int, restarts: int) -> Eigentriple | None:
-    """Return the eigentriple of least real part if that is negative, and is found in time."""
+def growing_mode(
+    matrix: Features, error: Operator, cluster: int, krylov_size: int, restarts: int
+) -> Mode | None:
+    """Return the eigenpair of least real part, if it is found and its disc is left of the axis.
+
+    `error` multiplies by the entrywise bound on the error in A. To first order λ moves by
+    yᵀ(Ex + residual)/yᵀx, and the disc is as wide as if `cluster` others lay around it.
+    """
     try:
         value, right = _pair(matrix, krylov_size, restarts)
         if value.real >= 0:
@@ -28,7 +33,9 @@ def leftmost(matrix: Features, krylov_size: int, restarts: int) -> Eigentriple |
         return None
     if twin.imag * value.imag < 0:
         twin, left = twin.conjugate(), left.conj()
-    return Eigentriple(value, left, right) if abs(twin - value) <= SAME_VALUE * abs(value) else None
+    push = error(np.abs(right)) + np.abs(matrix @ right - value * right)
+    clear = value.real * abs(left @ right) < -2 * cluster * (np.abs(left) @ push)
+    return Mode(value, right) if clear and abs(twin - value) <= SAME_VALUE * abs(value) else None
 
 
 def _pair(matrix: Features, krylov_size: int, restarts: int) -> tuple[complex, Complex]:

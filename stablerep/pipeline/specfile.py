@@ -50,7 +50,7 @@ def read_spec(
 ) -> B:
     """Return the validated spec. `flags` maps dotted keys to values, with None for "not given"."""
     values = _read(path, schema) if path else {}
-    overrides = dict(map(_assignment, assignments))
+    overrides = dict(map(assignment, assignments))
     overrides |= {key: value for key, value in flags.items() if value is not None}
     for key, value in overrides.items():
         values = _with(values, key, value)
@@ -133,7 +133,7 @@ def _anchor(key: str, value: Any, folder: Path) -> Any:
     return value
 
 
-def _assignment(text: str) -> tuple[str, Any]:
+def assignment(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not key or not equals:
         raise InputError(f"`set` {text}: write it as dotted.key=value.")

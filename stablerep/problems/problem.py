@@ -217,10 +217,10 @@ class Problem:
         return result
 
     def snapshot(self) -> "Problem":
-        """Return this problem with its Q, safe from later changes to ξ, r and π in place."""
+        """Return a copy that is safe from later changes to ξ, r and π in place."""
         own = copy(self)
         arrays = {name: getattr(self, name).copy() for name in ("weights", "reward", "policy")}
-        vars(own).update(arrays, values=self.values, choices=self.choices)
+        vars(own).update(arrays, choices=self.choices)
         return own
 
     def pair_labels(self) -> tuple[Array, Array]:

@@ -1,7 +1,8 @@
-"""Project features under a problem's own P and ξ."""
+"""Features under a problem's own P and ξ, as the source of a projection."""
 
-import math
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse
@@ -12,105 +13,138 @@ from stablerep.arrays import (
     Features,
     Mask,
     Matrix,
+    Vector,
     dense,
+    densifiable,
     precision_of,
     require_finite,
     sparse_or_numbers,
 )
 from stablerep.exceptions import InputError
-from stablerep.linalg.geometry import inner
+from stablerep.linalg.geometry import inner, norm
+from stablerep.linalg.inertia import fixed_point
 from stablerep.problems.chunks import RowTotals
 from stablerep.problems.problem import Problem
 from stablerep.projection.backup import Backup
-from stablerep.projection.data import narrow
 from stablerep.projection.moments import GramSums
-from stablerep.projection.projection import ModelSource, Projection, checked_rank_tol
 from stablerep.projection.sparse import SparseSums
 from stablerep.projection.svd import FeatureSVD, svd_of_rows
-from stablerep.projection.wide import WideSystem
 from stablerep.tolerances import rounding
 
 PAIRS_NAMED = 3
-SUMMED_COLUMNS = 256  # up to here an SVD of the rows costs little more than what follows it
-TOO_MANY_TO_RESOLVE = (
-    "some sparse columns are nearly but not exactly dependent, which sums cannot resolve, and "
-    "there are too many to make dense. Remove them."
-)
 
 
-def project_model(problem: Problem, phi: ArrayLike, rank_tol: float | None = None) -> Projection:
-    """Project features of pairs (n, d), for Q, or of states (S, d), for V."""
-    return narrow(project_any_width(problem, phi, rank_tol))
+@dataclass(frozen=True, eq=False)
+class ModelSource:
+    backup: Backup
+    features: Features  # (n, d), a copy in the dtype that they came in
+    of_states: bool = False  # then the problem is the chain of states under the target policy
+    obstacle: str = ""  # why no verdict can be given, if none can
 
-
-def project_any_width(
-    problem: Problem, phi: ArrayLike, rank_tol: float | None
-) -> Projection | WideSystem:
-    checked_rank_tol(rank_tol)
-    features = fit_rows(problem, phi).copy()
-    if features.shape[0] == problem.size:
-        return _project(ModelSource(Backup(problem), features), rank_tol, "")
-    # With importance ratios, TD for V is TD on the chain of states, if every ratio exists.
-    visits = problem.xi.reshape(problem.policy.shape)
-    untaken = (visits == 0) & (problem.policy > 0) & visits.any(axis=1, keepdims=True)
-    obstacle = _obstacle(problem, untaken.ravel(), "importance ratios need the data to take")
-    chain = Problem(
-        problem.chain,
-        np.ones((len(visits), 1)),
-        problem.choices @ problem.reward,
-        visits.sum(axis=1),
-        problem.discount,
-        problem.states,
-        np.arange(1),
-        problem.name,
-    )
-    return _project(ModelSource(Backup(chain), features, of_states=True), rank_tol, obstacle)
-
-
-def reproject(projection: Projection, trace: float, emphatic: bool = False) -> Projection:
-    """Return the projection of the same features for TD(λ), or for emphatic TD(λ)."""
-    if not (trace or emphatic):
-        return projection
-    model, what = projection.modelled, "emphasis needs" if emphatic else "traces need"
-    problem, visited = model.problem, model.problem.xi > 0
-    reached = (visited @ problem.transitions @ problem.choices > 0) & ~visited
-    obstacle = projection.obstacle or _obstacle(problem, reached, f"{what} the data to visit")
-    features = dense(model.features, "a trace") if trace else model.features
-    source = ModelSource(Backup(problem, trace, emphatic), features, model.of_states)
-    return narrow(_project(source, projection.rank_tol, obstacle))
-
-
-def _project(source: ModelSource, rank_tol: float | None, obstacle: str) -> Projection | WideSystem:
-    """Try sums for sparse or many columns, as from data, and otherwise decompose the rows."""
-    features, backup, problem = source.features.astype(np.float64), source.backup, source.problem
-    next_features, precision = backup.step(features), precision_of(source.features.dtype)
-    root = scipy.sparse.diags_array(np.sqrt(backup.emphasis))
-    terms = root @ backup.terms(features, next_features)
-    sizes, sparse = np.sqrt((terms * terms).sum(axis=0)), scipy.sparse.issparse(features)
-    del terms
-
-    def projected(svd: FeatureSVD) -> Projection:
-        svd = replace(
-            svd, closed=not unvisited_share(problem), next_sizes=sizes[svd.live] / svd.scales
+    @classmethod
+    def of(cls, problem: Problem, phi: ArrayLike) -> "ModelSource":
+        """Take features of pairs (n, d), for Q, or of states (S, d), for V."""
+        features = fit_rows(problem, phi).copy()
+        if features.shape[0] == problem.size:
+            return cls(Backup(problem), features)
+        # With importance ratios, TD for V is TD on the chain of states, if every ratio exists.
+        visits = problem.xi.reshape(problem.policy.shape)
+        untaken = (visits == 0) & (problem.policy > 0) & visits.any(axis=1, keepdims=True)
+        obstacle = _obstacle(problem, untaken.ravel(), "importance ratios need the data to take")
+        chain = Problem(
+            problem.chain,
+            np.ones((len(visits), 1)),
+            problem.choices @ problem.reward,
+            visits.sum(axis=1),
+            problem.discount,
+            problem.states,
+            np.arange(1),
+            problem.name,
         )
-        return Projection(source, svd, problem.discount, rank_tol, obstacle)
+        return cls(Backup(chain), features, True, obstacle)
 
-    if sparse or features.shape[1] > SUMMED_COLUMNS:
-        totals = RowTotals(1.0, problem.size, problem.size, precision)
-        rows = root @ features, root @ next_features, root @ backup.reward
-        sums = (SparseSums if sparse else GramSums).of(*rows, totals)
-        if isinstance(sums, SparseSums) and features.shape[1] > limits.COLUMNS:
-            return WideSystem(source, sums, problem.discount, obstacle, sizes)
-        if (projection := projected(sums.svd())).sums_suffice():
-            return projection
-        if sparse and math.prod(features.shape) > limits.DENSIFIED_ENTRIES:
-            return (
-                projection
-                if projection.svd.resolved
-                else replace(projection, obstacle=TOO_MANY_TO_RESOLVE)
-            )
-    rows = dense(features, "phi"), dense(next_features, "phi"), backup.reward
-    return projected(svd_of_rows(backup.emphasis, *rows, problem.size, precision))
+    def traced(self, trace: float, emphatic: bool) -> "ModelSource":
+        """Return the same features for TD(λ), or for emphatic TD(λ)."""
+        problem, visited = self.problem, self.problem.xi > 0
+        reached = (visited @ problem.transitions @ problem.choices > 0) & ~visited
+        what = "emphasis needs" if emphatic else "traces need"
+        return replace(
+            self,
+            backup=Backup(problem, trace, emphatic),
+            features=dense(self.features, "a trace") if trace else self.features,
+            obstacle=self.obstacle or _obstacle(problem, reached, f"{what} the data to visit"),
+        )
+
+    @property
+    def problem(self) -> Problem:
+        return self.backup.problem
+
+    @property
+    def discount(self) -> float:
+        return self.problem.discount
+
+    @cached_property
+    def unvisited_share(self) -> float:
+        """The chance that the next pair is one that the data never visit."""
+        return float(self.problem.xi @ self.problem.step(np.where(self.problem.xi > 0, 0.0, 1.0)))
+
+    @property
+    def closed(self) -> bool:
+        return not self.unvisited_share
+
+    @cached_property
+    def next_sizes(self) -> Vector:
+        """The column norms of the terms of Φ′, to which its rounding is relative."""
+        terms = self._root @ self.backup.terms(*self._sides)
+        return np.asarray(np.sqrt((terms * terms).sum(axis=0)))
+
+    def is_dense_within(self, columns: int) -> bool:
+        return not scipy.sparse.issparse(self.features) and self.features.shape[1] <= columns
+
+    def sums(self) -> GramSums | SparseSums:
+        phi, next_phi, reward = (self._root @ part for part in (*self._sides, self.backup.reward))
+        size, kind = self.problem.size, SparseSums if scipy.sparse.issparse(phi) else GramSums
+        totals = RowTotals(1.0, size, size, precision_of(self.features.dtype))
+        return kind.of(phi, next_phi, reward, totals)
+
+    def svd(self) -> FeatureSVD | None:
+        """Decompose the rows with every digit, unless they are too many to make dense."""
+        if not densifiable(self.features):
+            return None
+        phi, next_phi = (dense(side, "phi") for side in self._sides)
+        backup, precision = self.backup, precision_of(self.features.dtype)
+        return svd_of_rows(backup.emphasis, phi, next_phi, backup.reward, len(phi), precision)
+
+    def release(self) -> None:
+        """Let go of the two n × d arrays that only projecting reads."""
+        vars(self).pop("_sides", None)
+
+    def relative_error(self, estimate: Vector) -> float | None:
+        """Return ‖Q − estimate‖_Ξ / ‖Q‖_Ξ, unless Q = 0."""
+        xi, values = self.problem.xi, self.problem.values
+        return norm(xi, values - estimate) / scale if (scale := norm(xi, values)) else None
+
+    def nested_errors(self, basis: Matrix, ranks: Iterable[int]) -> dict[int, float | None]:
+        """Return that error at the fixed point of the first k orthonormal columns, if it exists."""
+        backup = self.backup
+        induced = inner(backup.emphasis, basis, backup.step(basis))
+        matrix = np.eye(len(induced)) - self.discount * induced
+        reward = inner(backup.emphasis, basis, backup.reward)
+        found = {k: fixed_point(matrix[:k, :k], reward[:k]) for k in ranks}
+        return {
+            k: None if theta is None else self.relative_error(basis[:, :k] @ theta)
+            for k, theta in found.items()
+        }
+
+    @cached_property
+    def _sides(self) -> tuple[Features, Features]:
+        """Φ and Φ′, in float64."""
+        features = self.features.astype(np.float64, copy=False)
+        return features, self.backup.step(features)
+
+    @property
+    def _root(self) -> Features:
+        return scipy.sparse.diags_array(np.sqrt(self.backup.emphasis))
 
 
 def _obstacle(problem: Problem, missing: Mask, needs: str) -> str:
@@ -120,11 +154,6 @@ def _obstacle(problem: Problem, missing: Mask, needs: str) -> str:
     named = "; ".join(problem.describe(int(pair)) for pair in pairs[:PAIRS_NAMED])
     more = f"; and {len(pairs) - PAIRS_NAMED:,} more" if len(pairs) > PAIRS_NAMED else ""
     return f"{needs} whatever the target policy leads to, but there are none on {named}{more}."
-
-
-def unvisited_share(problem: Problem) -> float:
-    """Return the chance that the next pair is one that the data never visit."""
-    return float(problem.xi @ problem.step(np.where(problem.xi > 0, 0.0, 1.0)))
 
 
 def iteration_matrix(problem: Problem, features: Matrix) -> Matrix:

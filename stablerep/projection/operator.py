@@ -6,8 +6,10 @@ falling order of size. The QR algorithm resolves the small eigenvalues of such a
 which it would lose in A_Φ formed plainly.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import scipy.linalg
@@ -106,3 +108,19 @@ class ProjectedOperator:
     @cached_property
     def _dominant(self) -> bool:
         return dominates(self.whitened_matrix, self.whitened_error)
+
+
+# A question that `verdict` puts to the operator at each rank that may be meant.
+Test: TypeAlias = Callable[[ProjectedOperator], Verdict]
+
+
+def given(operator: ProjectedOperator) -> Verdict:
+    return operator.given.verdict
+
+
+def whitened(operator: ProjectedOperator) -> Verdict:
+    return operator.whitened.verdict
+
+
+def contracts(operator: ProjectedOperator) -> Verdict:
+    return operator.contraction

@@ -1,63 +1,55 @@
 """The one object that every verdict is read from: the operator, at each rank that may be meant."""
 
-from collections.abc import Callable, Mapping
-from copy import copy
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from stablerep.arrays import Array, Features, Matrix, Vector, dense, half_precision
+from stablerep.arrays import Complex, Matrix, Vector, dense, half_precision
 from stablerep.exceptions import InputError
-from stablerep.linalg.geometry import inner, norm, weighted_qr
-from stablerep.linalg.inertia import Verdict, fixed_point
-from stablerep.problems.batch import SAMPLE_ROWS, Batch
-from stablerep.problems.chunks import RowTotals
-from stablerep.problems.problem import Problem
-from stablerep.projection.backup import Backup
-from stablerep.projection.operator import ProjectedOperator
+from stablerep.linalg.geometry import weighted_qr
+from stablerep.linalg.inertia import Verdict
+from stablerep.problems.batch import SAMPLE_ROWS
+from stablerep.projection.data import DataSource
+from stablerep.projection.model import ModelSource
+from stablerep.projection.operator import ProjectedOperator, Test, contracts, given, whitened
 from stablerep.projection.svd import FeatureSVD
 from stablerep.tolerances import BFLOAT16, NEARBY_CUT, rank_cut
+
+T = TypeVar("T")
+Source: TypeAlias = ModelSource | DataSource
 
 # With errors in H below this, only a tie could be undecided by sums and decided by the QR.
 FINE = 1e-8
 
-Test = Callable[[ProjectedOperator], Verdict]
-
-
-@dataclass(frozen=True, eq=False)
-class ModelSource:
-    backup: Backup
-    features: Features  # (n, d), a copy in the dtype that they came in
-    of_states: bool = False  # then the problem is the chain of states under the target policy
-
-    @property
-    def problem(self) -> Problem:
-        return self.backup.problem
-
-    def relative_error(self, estimate: Vector) -> float | None:
-        """Return ‖Q − estimate‖_Ξ / ‖Q‖_Ξ, unless Q = 0."""
-        xi, values = self.problem.xi, self.problem.values
-        return norm(xi, values - estimate) / scale if (scale := norm(xi, values)) else None
-
-
-@dataclass(frozen=True, eq=False)
-class DataSource:
-    totals: RowTotals
-    batch: Batch | None = None  # if the rows can still be read
-    sample: Array | None = None  # the first rows of phi, as they came
+TESTS = {"verdict": given, "whitened verdict": whitened, "fitted Q verdict": contracts}
+EVIDENCE = {
+    Verdict.STABLE: "every eigenvalue of A has a positive real part, by more than its rounding.",
+    Verdict.UNSTABLE: "an eigenvalue of A has a negative real part, by more than its rounding.",
+    Verdict.UNDECIDED: "rounding, or the rank cut, could put an eigenvalue of A on either side.",
+}
+NEARLY_DEPENDENT = (
+    "some sparse columns are nearly but not exactly dependent, which sums cannot resolve, and the "
+    "rows are not kept or are too many to make dense. Remove those columns, or give dense arrays."
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Projection:
-    source: ModelSource | DataSource
+    source: Source
     svd: FeatureSVD
-    discount: float
     rank_tol: float | None
-    obstacle: str = ""  # why no verdict can be given, if none can
 
-    def __post_init__(self) -> None:
-        checked_rank_tol(self.rank_tol)
+    @property
+    def discount(self) -> float:
+        return self.source.discount
+
+    @property
+    def obstacle(self) -> str:
+        """Why no verdict can be given, if none can."""
+        return self.source.obstacle or ("" if self.svd.resolved else NEARLY_DEPENDENT)
 
     @property
     def model(self) -> ModelSource | None:
@@ -103,16 +95,49 @@ class Projection:
         own = test(self.operator)
         return own if all(test(other) is own for other in self.neighbours) else Verdict.UNDECIDED
 
-    def without_rows(self) -> "Projection":
-        """Return the same projection, with all that it has computed, but no hold on a batch."""
-        if isinstance(self.source, ModelSource):
-            return self
-        own = copy(self)
-        object.__setattr__(own, "source", replace(self.source, batch=None))
-        return own
+    def measure(self, number: Callable[["Projection"], T]) -> T | None:
+        return None if self.obstacle else number(self)
+
+    @property
+    def margin(self) -> float | None:
+        return self.measure(lambda own: own.operator.given.margin)
+
+    @property
+    def evidence(self) -> str:
+        return self.obstacle or EVIDENCE[self.verdict(given)]
+
+    @property
+    def witness(self) -> Vector | None:
+        """If unstable, unit weights in the plane, or on the line, of the least stable mode."""
+        if self.verdict(given) is not Verdict.UNSTABLE:
+            return None
+        weights = (self.operator.row_space @ self.operator.given.slowest_mode).real
+        return np.asarray(weights / np.linalg.norm(weights))
+
+    @property
+    def deciding_direction(self) -> Complex | None:
+        return self.measure(lambda own: own.operator.deciding_direction)
+
+    @property
+    def definite(self) -> bool | None:
+        answers = {operator.definite for operator in (self.operator, *self.neighbours)}
+        return answers.pop() if len(answers) == 1 and not self.obstacle else None
+
+    @property
+    def uncovered_share(self) -> float:
+        """The next-pair mass on unvisited pairs or, from data, the energy of Φ′ outside V."""
+        if self.model:
+            return self.model.unvisited_share
+        next_gram, row_space = self.svd.next_gram, self.operator.row_space
+        if self.rank == self.dimension or not next_gram.trace():
+            return 0.0
+        outside = np.eye(self.dimension) - row_space @ row_space.T
+        return float(np.clip(np.sum((outside @ next_gram) * outside) / next_gram.trace(), 0, 1))
 
     def sums_suffice(self) -> bool:
         """Tell whether the digits that sums lose cannot have shaped the answer."""
+        if not self.svd.squared:
+            return True
         if not self.svd.resolved or self.rank < self.svd.rank(0.0) or self.neighbours:
             return False
         if self.svd.verified and (self.rank_tol or 1.0) < self.svd.singular[-1]:
@@ -142,14 +167,11 @@ class Projection:
         if self.svd.squared:  # then the columns are far from dependent, and θ* is accurate
             theta = self.operator.fixed_point
             return None if theta is None else self.model.relative_error(self.model.features @ theta)
-        backup, basis = self.model.backup, self.basis
-        induced = inner(backup.emphasis, basis, backup.step(basis))
-        matrix = np.eye(self.rank) - self.discount * induced
-        theta = fixed_point(matrix, inner(backup.emphasis, basis, backup.reward))
-        return None if theta is None else self.model.relative_error(basis @ theta)
+        return self.model.nested_errors(self.basis, [self.rank])[self.rank]
 
-    def rank_notes(self, tests: Mapping[str, Test]) -> list[str]:
-        """Say what the cut leaves out or in, and which of the named verdicts hangs on it."""
+    @property
+    def notes(self) -> list[str]:
+        """Say what the cut leaves out or in, and which verdict hangs on it."""
         notes, svd, cut = [], self.svd, self.cut
         single, smallest = rank_cut(float(np.finfo(np.float32).eps)), svd.singular[self.rank - 1]
         if self.rank_tol is None and (half := self._widened_from(smallest)):
@@ -176,7 +198,7 @@ class Projection:
                 f"`rank_tol` was raised to {cut:.1e}, the least that the arithmetic resolves."
             )
         for other in self.neighbours:
-            for name, test in tests.items():
+            for name, test in TESTS.items():
                 if (own := test(self.operator)) not in (test(other), Verdict.UNDECIDED):
                     notes.append(
                         f"the {name} is {own} at rank {self.rank} but {test(other)} at rank "
@@ -184,7 +206,7 @@ class Projection:
                         f"the nearly dependent columns, or set `rank_tol` (it is {cut:.0e})."
                     )
                     break
-        return notes
+        return notes + [f"no verdict: {self.obstacle}"] * bool(self.obstacle)
 
     def _widened_from(self, smallest: float) -> tuple[str, float] | None:
         """Return a 16-bit format that the features fit, and its cut, if that may lower the rank."""

@@ -4,6 +4,7 @@ TD(0) is stable if A + Aᵀ is definite on the row space, and unstable if A has 
 left of the axis. Features that have neither are undecided.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,9 +15,13 @@ from numpy.linalg import norm
 from scipy.linalg.blas import dsyr2k
 from scipy.linalg.lapack import dpotrf, dpstrf
 
+from stablerep import limits
 from stablerep.arrays import Complex, Indices, Matrix, Sparse, Vector
-from stablerep.linalg.leftmost import leftmost
-from stablerep.projection.projection import DataSource, ModelSource
+from stablerep.linalg.inertia import Verdict
+from stablerep.linalg.leftmost import Mode, growing_mode
+from stablerep.projection.model import ModelSource
+from stablerep.projection.operator import Test, given, whitened
+from stablerep.projection.projection import EVIDENCE, Projection, Source
 from stablerep.projection.sparse import SparseSums
 from stablerep.projection.svd import live_columns
 from stablerep.seeds import generator
@@ -29,6 +34,11 @@ INVERSE_STEPS = 12  # for the least singular value, which is then halved
 KRYLOV_SIZE, RESTARTS = 100, 40
 CLUSTER = 100  # how many neighbours, which are not known, an eigenvalue's error disc allows for
 
+CERTIFICATES = EVIDENCE | {
+    Verdict.STABLE: "A + Aᵀ is positive definite on the row space, by more than its rounding.",
+    Verdict.UNDECIDED: "A + Aᵀ was not proved definite, and no growing mode was verified.",
+}
+
 
 @dataclass(frozen=True)
 class RowSpace:
@@ -39,11 +49,60 @@ class RowSpace:
 
 @dataclass(frozen=True, eq=False)
 class WideSystem:
-    source: ModelSource | DataSource
+    source: Source
     sums: SparseSums
-    discount: float
-    obstacle: str = ""
-    next_sizes: Vector | None = None  # column norms of the terms of Φ′, if it is a computed sum
+
+    operator = None
+
+    @property
+    def dimension(self) -> int:
+        return len(self.sums.reward)
+
+    @property
+    def rank(self) -> int:
+        return len(self.row_space.pivots)
+
+    def verdict(self, test: Test) -> Verdict:
+        """Definiteness answers for any basis of the span, and a growing mode for this one."""
+        if test in (given, whitened) and self._dominant:
+            return Verdict.STABLE
+        return Verdict.UNSTABLE if test is given and self._growing else Verdict.UNDECIDED
+
+    def measure(self, number: Callable[[Projection], object]) -> None:
+        """Nothing is decomposed, so there is no number to give."""
+
+    @property
+    def margin(self) -> float | None:
+        return self._growing.value.real if self._growing else None
+
+    @property
+    def evidence(self) -> str:
+        return self.source.obstacle or CERTIFICATES[self.verdict(given)]
+
+    @property
+    def witness(self) -> Vector | None:
+        mode = self.deciding_direction
+        return None if mode is None else mode.real / norm(mode.real)
+
+    @property
+    def deciding_direction(self) -> Complex | None:
+        if not self._growing:
+            return None
+        mode = np.zeros(self.dimension, dtype=np.complex128)
+        mode[self.live] = self._growing.vector
+        return mode
+
+    @property
+    def definite(self) -> bool | None:
+        return None if self.verdict(given) is Verdict.UNDECIDED else self._dominant
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"past {limits.COLUMNS:,} columns the verdict comes from certificates, and spectra, "
+            "the fixed point, the critical discount and remedies are not computed. Here, "
+            + self.evidence
+        ]
 
     @cached_property
     def live(self) -> Indices:
@@ -63,9 +122,9 @@ class WideSystem:
     @cached_property
     def growth(self) -> Vector:
         """The sizes of the live columns of Φ′, over those of Φ."""
-        if self.next_sizes is None:
+        if self.source.next_sizes is None:
             return np.asarray(np.sqrt(self.scaled[2].diagonal()))
-        return self.next_sizes[self.live] / self.scales
+        return self.source.next_sizes[self.live] / self.scales
 
     @cached_property
     def row_space(self) -> RowSpace:
@@ -98,10 +157,10 @@ class WideSystem:
         return np.linalg.qr(self.row_space.null / self.scales[:, None])[0]
 
     @cached_property
-    def definite(self) -> bool:
+    def _dominant(self) -> bool:
         """Prove θᵀAθ > 0 for each θ = (I − NNᵀ)c of the row space, c being on the pivot columns."""
         (gram, cross, next_gram), space, scales = self.scaled, self.row_space, self.scales[:, None]
-        if self.obstacle or not self.sums.is_null(self.null_length, space.least):
+        if self.source.obstacle or not self.sums.is_null(self.null_length, space.least):
             return False
         # The error in N changes θᵀAθ by at most this share of ‖Φθ‖², through what Φ′ makes of it.
         spread, unit = float(scales.max() / scales.min()), rounding(self.sums.totals.terms)
@@ -109,9 +168,9 @@ class WideSystem:
         stray = np.sqrt(abs(np.sum(space.null * (next_gram @ space.null))) + unit * whole**2)
         tilt = self.null_length / space.least**2 * spread * (whole + spread * stray)
 
-        form = ((1 - tilt) * gram - self.discount * cross)[space.pivots][:, space.pivots]
+        form = ((1 - tilt) * gram - self.source.discount * cross)[space.pivots][:, space.pivots]
         form = (form + form.T).toarray(order="F")
-        left = self.discount * (cross @ (scales * self.null_space))[space.pivots]
+        left = self.source.discount * (cross @ (scales * self.null_space))[space.pivots]
         right = (self.null_space / scales)[space.pivots]
         if left.size:
             form = dsyr2k(1.0, left, right, beta=1.0, c=form, overwrite_c=1)
@@ -122,29 +181,21 @@ class WideSystem:
         return bool(dpotrf(form, clean=0, overwrite_a=1)[1] == 0)
 
     @cached_property
-    def growing_mode(self) -> tuple[complex, Complex] | None:
-        """An eigenvalue of A whose error disc lies left of the axis, with its eigenvector (d,)."""
-        if self.obstacle or self.definite:
+    def _growing(self) -> Mode | None:
+        if self.source.obstacle or self._dominant:
             return None
         gram, cross, _ = self.sums.moments
-        matrix = (gram - self.discount * cross)[self.live][:, self.live]
-        if not (found := leftmost(matrix, KRYLOV_SIZE, RESTARTS)):
-            return None
+        matrix = (gram - self.source.discount * cross)[self.live][:, self.live]
         # |E| ≤ u·‖φᵢ‖(‖φⱼ‖ + ‖φ′ⱼ‖), for u the rounding and what the rank cut removed.
-        # λ moves by yᵀ(Ex + residual)/yᵀx.
-        value, left, right = found
-        sizes = (self.scales @ np.abs(left)) * ((1 + self.growth) * self.scales @ np.abs(right))
-        residual = np.abs(left) @ np.abs(matrix @ right - value * right)
-        moved = (rounding(self.sums.totals.terms) + self.null_length) * sizes + residual
-        if not value.real * abs(left @ right) < -2 * CLUSTER * moved:
-            return None
-        mode = np.zeros(gram.shape[0], dtype=np.complex128)
-        mode[self.live] = right
-        return value, mode
+        rows = (rounding(self.sums.totals.terms) + self.null_length) * self.scales
+        columns = (1 + self.growth) * self.scales
+        return growing_mode(matrix, lambda x: rows * (columns @ x), CLUSTER, KRYLOV_SIZE, RESTARTS)
 
     @property
     def uncovered_share(self) -> float:
-        """The share of the energy of Φ′ that lies outside the row space."""
+        """The next-pair mass on unvisited pairs or, from data, the energy of Φ′ outside V."""
+        if isinstance(self.source, ModelSource):
+            return self.source.unvisited_share
         energies, null = self.sums.moments[2].diagonal(), self.scales[:, None] * self.null_space
         outside = np.delete(energies, self.live).sum() + np.sum(null * (self.scaled[2] @ null))
         return float(np.clip(outside / (energies.sum() or 1.0), 0, 1))

@@ -8,8 +8,17 @@ import weakref
 import numpy as np
 import pytest
 
-from stablerep import InputError, Monitor, NoRepairError, check, features, repair, stabilise
-from stablerep.analysis import check as module
+from stablerep import (
+    InputError,
+    Monitor,
+    NoRepairError,
+    Problem,
+    check,
+    features,
+    repair,
+    stabilise,
+)
+from stablerep.analysis import diagnosis as module
 from tests.support import cases
 
 
@@ -127,6 +136,22 @@ def test_costly_keys_wait_until_they_are_read_and_ignore_later_changes(monkeypat
     ):
         assert same.to_dict() == expected
     assert len(calls) == 1
+
+
+def test_reading_the_verdict_alone_does_not_solve_for_q(monkeypatch):
+    problem = cases.random_problem(0)
+    monkeypatch.delattr(Problem, "values")
+    found = check(cases.random_features(0, problem), problem=problem)
+    assert found.verdict == ("stable" if found.margin > 0 else "unstable")
+    with pytest.raises(AttributeError, match="values"):
+        _ = found.relative_td_error
+
+
+def test_a_check_does_not_keep_its_rows_alive():
+    phi = np.eye(3)
+    found, alive = check(phi, phi, discount=0.9), weakref.ref(phi)
+    del phi
+    assert (alive(), found.margin) == (None, pytest.approx(0.1 / 3))
 
 
 def test_stabilise_changes_as_little_as_it_must():

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from stablerep import check, features, invariance_bounds
-from stablerep.analysis.simulation.expected import expected_td
 from stablerep.linalg.geometry import orthonormalise, subspace_distance
 from stablerep.representations import decompose
 from stablerep.representations.invariant import iterate
+from stablerep.simulation.expected import expected_td
 from tests.support import cases, statements
 
 PROBLEMS = [cases.random_problem(seed) for seed in range(60)]

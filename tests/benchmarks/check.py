@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from stablerep.analysis.check import diagnose
-from stablerep.cli.inputs import projected
+from stablerep.algorithms.td import TD
+from stablerep.analysis.diagnosis import diagnose
+from stablerep.cli.inputs import opened
+from stablerep.projection.project import project
 from tests.benchmarks.peers import race, row
 
 ROWS, WIDTH, CHUNK, DISCOUNT = 1_000_000, 256, 8_192, 0.99
@@ -34,8 +36,8 @@ def bare_products(folder):
 
 def check_folder(folder):
     """Do what `stablerep check --json` does, which reads every key."""
-    with projected(folder, None, DISCOUNT, None, print) as (projection, _):
-        found = diagnose(projection)
+    with opened(folder, None, DISCOUNT, print) as (source, _):
+        found = diagnose(project(source), TD())
     found.to_dict()
     return found
 

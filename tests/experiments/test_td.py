@@ -4,11 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stablerep.analysis.simulation.batches import sampled_td
-from stablerep.analysis.simulation.expected import expected_td
-from stablerep.analysis.simulation.run import Schedule, Trial
+from stablerep.algorithms.td import TD
 from stablerep.experiments.td.compute import TdSpec
-from stablerep.experiments.td.schedule import suited
+from stablerep.simulation.expected import expected_td
+from stablerep.simulation.trial import Schedule, Trial
 from tests.support import cases
 
 
@@ -29,7 +28,7 @@ def test_a_slow_spiral_is_judged_by_its_iterates(real, outcome):
 def test_sampled_td_with_huge_batches_follows_equation_1():
     problem = cases.random_problem(1, episodic=True)
     phi, theta = cases.random_features(1, problem), np.ones(3)
-    run = sampled_td(
+    run = TD().sampled(
         Trial(problem, phi), theta, Schedule(0.05, 10**14, 20), np.random.default_rng(0)
     )
     matrix = cases.plain_matrix(problem, phi)
@@ -53,17 +52,19 @@ def test_expected_td_agrees_with_all_280_four_room_verdicts(cli):
 def test_the_derived_step_shrinks_just_the_decaying_modes_at_any_scale(seed):
     problem = cases.random_problem(seed)
     phi = cases.random_features(seed, problem)
-    step, batch = suited(problem, phi, None)
+    step, batch = TD().suited(Trial(problem, phi), None)
     values = np.linalg.eigvals(cases.plain_matrix(problem, phi))
     assert np.array_equal(np.abs(1 - step * values) < 1, values.real > 0)
-    assert suited(problem, 1e3 * phi, None) == pytest.approx((step / 1e6, batch), rel=1e-3)
+    assert TD().suited(Trial(problem, 1e3 * phi), None) == pytest.approx(
+        (step / 1e6, batch), rel=1e-3
+    )
 
 
 def test_the_derived_step_and_batch_of_a_constant_feature():
     # A = 1 − γ and V = 4, so η = 1/(2A) and B = 10·4η/A.
     problem = cases.random_problem(0)
     rate = 1 - problem.discount
-    found = suited(problem, np.ones((problem.size, 1)), None)
+    found = TD().suited(Trial(problem, np.ones((problem.size, 1))), None)
     assert found == pytest.approx((0.5 / rate, 20 / rate**2), rel=1e-3)
 
 

@@ -10,10 +10,9 @@ import pandas as pd
 import pytest
 
 from stablerep import Problem, check
-from stablerep.algorithms import ALGORITHMS
-from stablerep.analysis.simulation import SIMULATORS, find_simulator
-from stablerep.analysis.simulation.run import Schedule, Trial
-from stablerep.analysis.simulation.traces import iterates, mean_update, streams
+from stablerep.algorithms import ALGORITHMS, find_algorithm
+from stablerep.simulation.streams import iterates, mean_update, streams
+from stablerep.simulation.trial import Schedule, Trial
 from tests.reproduction import algorithm_faults
 from tests.support import cases, q_runs
 
@@ -28,8 +27,20 @@ def two_actions(**keys):
     return Problem.from_arrays(*arrays, **keys), np.array([[1.0], [2.0]])
 
 
-def test_every_algorithm_can_be_run():
-    assert list(SIMULATORS) == list(ALGORITHMS)
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_every_algorithm_runs_as_its_verdict_says(name):
+    # One action and one feature, with A = 2.5 − 3γ. Only emphasis changes its sign here.
+    algorithm, schedule, seen = find_algorithm(name), Schedule(0.02, 100, 3_000), []
+    for discount in (0.3, 0.95):
+        trial = Trial(
+            cases.chain([[0, 1], [0, 1]], [1, 1], [0, 0], discount), np.array([[1.0], [2.0]])
+        )
+        verdict = check(trial.features, problem=trial.problem, algorithm=name).finding.verdict
+        sampled = algorithm.sampled(trial, np.ones(1), schedule, np.random.default_rng(0))
+        assert algorithm.expected(trial).outcome == PREDICTED[verdict]
+        assert (sampled.distances[-1] > 1) == (verdict == "unstable")
+        seen.append(verdict)
+    assert seen == ["stable", "stable" if name == "emphatic" else "unstable"]
 
 
 @pytest.mark.parametrize("emphatic", [False, True])
@@ -41,7 +52,7 @@ def test_the_backward_view_is_the_forward_view(trace, emphatic):
     left = (
         phi.T * (trace * problem.xi + (1 - trace) * follow_on) @ np.linalg.inv(eye - trace * step)
     )
-    matrix, vector = mean_update(Trial(problem, phi, trace), emphatic)
+    matrix, vector = mean_update(Trial(problem, phi), trace, emphatic)
     assert matrix == pytest.approx(left @ (eye - step) @ phi)
     assert vector == pytest.approx(left @ problem.reward)
 
@@ -50,8 +61,11 @@ def test_the_backward_view_is_the_forward_view(trace, emphatic):
 def test_no_trace_passes_through_a_pair_without_data(algorithm, trace):
     # The formulas for full coverage call both stable. Really θ grows at 2γ − 1.
     problem = cases.chain([[0.0, 1.0], [0.0, 1.0]], xi=[1.0, 0.0], discount=0.99)
-    trial, simulator = Trial(problem, np.array([[1.0], [2.0]]), trace), SIMULATORS[algorithm]
-    assert mean_update(trial, algorithm == "emphatic")[0] == pytest.approx(-0.98)
+    trial, simulator = (
+        Trial(problem, np.array([[1.0], [2.0]])),
+        find_algorithm(algorithm, trace=trace),
+    )
+    assert simulator.mean_update(trial)[0] == pytest.approx(-0.98)
     assert simulator.expected(trial).outcome == "diverged"
     run = simulator.sampled(trial, np.ones(1), Schedule(0.1, 3, 10), np.random.default_rng(0))
     assert run.distances[-1] == pytest.approx(1.098**10)
@@ -72,10 +86,12 @@ def test_sampled_traces_have_the_expected_update_as_their_mean(trace, emphatic):
     arrays = 0.9 * rng.dirichlet(np.ones(3), (3, 2)), rng.normal(size=(3, 2))
     keys = {"pi": rng.dirichlet([5, 5], 3), "xi": 1 + rng.random((3, 2)), "discount": 0.7}
     problem = Problem.from_arrays(*arrays, termination=np.full((3, 2), 0.1), layout="sas", **keys)
-    trial, theta = Trial(problem, cases.random_features(4, problem), trace), np.ones(3)
-    path = list(islice(iterates(trial, theta, Schedule(1e-9, 10_000, 0), rng, emphatic), 120))
-    matrix, vector = mean_update(trial, emphatic)
-    plain = mean_update(Trial(problem, trial.features), False)
+    trial, theta = Trial(problem, cases.random_features(4, problem)), np.ones(3)
+    path = list(
+        islice(iterates(trial, theta, Schedule(1e-9, 10_000, 0), rng, trace, emphatic), 120)
+    )
+    matrix, vector = mean_update(trial, trace, emphatic)
+    plain = mean_update(trial, 0.0)
     error = np.linalg.norm((path[-1] - path[19]) / 1e-7 - (vector - matrix @ theta))
     assert error < 0.03 * np.linalg.norm(vector - plain[1] - (matrix - plain[0]) @ theta)
 
@@ -83,7 +99,7 @@ def test_sampled_traces_have_the_expected_update_as_their_mean(trace, emphatic):
 def test_sampled_fits_on_huge_batches_are_exact_fits():
     problem, theta, rng = cases.random_problem(1), np.ones(3), np.random.default_rng(0)
     phi, root = cases.random_features(1, problem), np.sqrt(problem.xi)
-    run = SIMULATORS["fqe"].sampled(Trial(problem, phi), theta, Schedule(0.3, 10**15, 3), rng)
+    run = find_algorithm("fqe").sampled(Trial(problem, phi), theta, Schedule(0.3, 10**15, 3), rng)
     fixed = np.linalg.solve(cases.plain_matrix(problem, phi), phi.T @ (problem.xi * problem.reward))
     start = root * (phi @ (theta - fixed))
     fit = cases.projector(problem, phi) @ cases.whitened(problem, 0.95 * cases.dense(problem))
@@ -98,24 +114,24 @@ def test_linear_verdicts_are_confirmed(algorithm, trace):
         problem = cases.random_problem(seed, episodic=seed % 2)
         phi = cases.random_features(seed, problem)
         verdict = check(phi, problem=problem, algorithm=algorithm, trace=trace).finding.verdict
-        run = find_simulator(algorithm, trace).expected(Trial(problem, phi, trace))
+        run = find_algorithm(algorithm, trace=trace).expected(Trial(problem, phi))
         seen.add((verdict, run.outcome))
     assert seen == set(list(PREDICTED.items())[: 1 if algorithm == "emphatic" else 2])
 
 
 def test_q_learning_grows_at_its_rate_where_td_converges():
-    trial, simulator = Trial(*two_actions()), SIMULATORS["q-learning"]
+    trial, simulator = Trial(*two_actions()), find_algorithm("q-learning")
     run = simulator.expected(trial)  # with no witness to start from
     assert run.outcome == "diverged"
     assert run.distances[-1] == pytest.approx((1 + 0.878 * run.step_size) ** run.updates[-1])
     run = simulator.sampled(trial, np.ones(1), Schedule(0.1, 10**14, 9), np.random.default_rng(0))
     assert run.distances[-1] == pytest.approx(1.0878**9, rel=1e-5)
-    assert find_simulator("td", 0).expected(trial).outcome == "converged"
+    assert find_algorithm("td").expected(trial).outcome == "converged"
 
 
 def test_q_learning_takes_no_maximum_over_an_unavailable_action():
     problem, phi = two_actions(pi=[[1, 0]], xi=[[1, 0]], available=[[True, False]])
-    assert SIMULATORS["q-learning"].expected(Trial(problem, phi)).outcome == "converged"
+    assert find_algorithm("q-learning").expected(Trial(problem, phi)).outcome == "converged"
 
 
 def test_no_run_contradicts_a_q_learning_verdict():
@@ -124,7 +140,7 @@ def test_no_run_contradicts_a_q_learning_verdict():
         if kind in ("normal", "shifted", "positive"):
             found = check(phi, problem=problem, algorithm="q-learning").finding
             if found.verdict != "undecided":
-                run = SIMULATORS["q-learning"].expected(Trial(problem, phi, 0.0, found.witness))
+                run = find_algorithm("q-learning").expected(Trial(problem, phi, found.witness))
                 seen.add((found.verdict, run.outcome))
     assert {pair for pair in seen if pair[1] != "inconclusive"} == set(PREDICTED.items())
 

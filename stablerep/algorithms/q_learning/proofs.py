@@ -9,11 +9,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import scipy.linalg
 
-from stablerep.algorithms import td
 from stablerep.arrays import Matrix
 from stablerep.linalg.inertia import Verdict, dominates
 from stablerep.projection.choices import Choices
-from stablerep.projection.operator import ProjectedOperator
+from stablerep.projection.operator import ProjectedOperator, given
 from stablerep.projection.projection import Projection
 
 # Sweeps in search of a weighted norm. A table needs one, or at γ = 1 about one for each step.
@@ -51,7 +50,7 @@ def _rows_dominate(choices: Choices, projection: Projection) -> bool:
 
 def _no_choice(choices: Choices, projection: Projection) -> bool:
     alike = bool((choices.options == choices.options[:, :1]).all())
-    return alike and projection.verdict(td.given) is Verdict.STABLE
+    return alike and projection.verdict(given) is Verdict.STABLE
 
 
 def _one_direction(choices: Choices, projection: Projection) -> bool:

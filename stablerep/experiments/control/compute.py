@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 from pandas import DataFrame
 from pydantic import Field
 
-from stablerep.algorithms import ALGORITHMS
+from stablerep.algorithms.q_learning import QLearning
 from stablerep.algorithms.td import nested_stability
 from stablerep.exceptions import InputError, NoConvergenceError, NotDefinedError
 from stablerep.experiments.control.iteration import optimal_return, policy_iteration, policy_return
@@ -19,7 +19,7 @@ from stablerep.pipeline.text import aligned, number
 from stablerep.problems.planning import uniform
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import Chance, Whole
-from stablerep.projection.model import project_model
+from stablerep.projection.project import project_model
 from stablerep.representations import TABLE_1, decompose, use_sparse
 from stablerep.representations.basis import Basis
 
@@ -144,7 +144,7 @@ def compare(
             projection = project_model(problem, basis.features[:, :rank])
         except InputError:  # columns outside the range of float64
             return row | {"q_verdict": "undecided"}
-        finding = ALGORITHMS["q-learning"].judge(projection, 0.0)
+        finding = QLearning().judge(projection)
         return row | {"q_verdict": finding.verdict, "q_margin": finding.margin}
 
     return [{"method": method, "d": d} | judge(rank) for d, rank in ranks.items()]

@@ -7,7 +7,6 @@ from pandas import DataFrame
 from pydantic import Field, field_validator, model_validator
 
 from stablerep import limits
-from stablerep.algorithms import td
 from stablerep.analysis.accuracy import span_errors
 from stablerep.arrays import Matrix
 from stablerep.learning.learners import learn, require_learnable, scorable
@@ -20,7 +19,8 @@ from stablerep.pipeline.stage import Result
 from stablerep.pipeline.text import aligned, number, share
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import AnyCase, Whole
-from stablerep.projection.model import project_model
+from stablerep.projection.operator import given, whitened
+from stablerep.projection.project import project_model
 from stablerep.representations import decompose
 
 # Enough seeds side by side to share NumPy's overhead, and few enough to stay in cache.
@@ -120,9 +120,9 @@ def _score(problem: Problem, learned: Matrix) -> Row:
         return undecided | {"note": "training diverged"}
     projection = project_model(problem, features)
     return vars(span_errors(problem, projection.basis)) | {
-        "verdict": projection.verdict(td.given),
+        "verdict": projection.verdict(given),
         "margin": projection.operator.given.margin,
-        "whitened_verdict": projection.verdict(td.whitened),
+        "whitened_verdict": projection.verdict(whitened),
         "whitened_margin": projection.operator.whitened.margin,
         "rank": projection.rank,
     }

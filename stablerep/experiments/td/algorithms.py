@@ -2,12 +2,11 @@
 
 from pandas import DataFrame
 
-from stablerep.algorithms import ALGORITHMS
-from stablerep.analysis.simulation.run import Outcome
 from stablerep.experiments.td.compute import agrees
 from stablerep.pipeline.claims import Runs
 from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.text import markdown
+from stablerep.simulation.trial import Outcome
 
 SWEEPS = "algorithms", "traces"  # by folder
 HEADER = ["algorithm", "d up to", "updates", "stable", "unstable", "undecided"]
@@ -21,7 +20,7 @@ Each cell gives the outcomes of runs on the four-room bases that have that verdi
 def other_algorithms(runs: Runs) -> str:
     table, decided, agreeing, open_ended, noisy = [HEADER], 0, 0, 0, 0
     for saved in (saved for folder in SWEEPS for saved in runs.sweep(folder)):
-        title = ALGORITHMS[saved.spec.algorithm].title.format(trace=saved.spec.trace)
+        title = saved.spec.chosen().title
         for update in ("expected", "sampled"):
             if len(rows := where(saved.table, update=update)):
                 cells = [_outcomes(where(rows, verdict=verdict)) for verdict in HEADER[3:]]

@@ -5,16 +5,12 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from pandas import DataFrame
-from pydantic import Field, model_validator
+from pydantic import Field, create_model, model_validator
 
-from stablerep.algorithms import ALGORITHMS, find_algorithm
-from stablerep.analysis.simulation import TD_0, Simulator, find_simulator
-from stablerep.analysis.simulation.expected import expected_td
-from stablerep.analysis.simulation.run import Outcome, Run, Schedule, Trial
-from stablerep.arrays import Mask, Matrix, Vector
+from stablerep.algorithms import PARAMETERS, find_algorithm
+from stablerep.algorithms.base import Algorithm, Finding
+from stablerep.arrays import Mask, Vector
 from stablerep.exceptions import InputError
-from stablerep.experiments.exact import compute as exact
-from stablerep.experiments.td.schedule import suited
 from stablerep.linalg.geometry import inner, norm
 from stablerep.pipeline.columns import Columns, Row, count
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
@@ -23,11 +19,11 @@ from stablerep.pipeline.stage import Result
 from stablerep.pipeline.text import aligned
 from stablerep.problems.model import Example
 from stablerep.problems.problem import Problem
-from stablerep.problems.settings import AnyCase, Block, Chance, Real, Whole
-from stablerep.projection.model import iteration_matrix, project_model
+from stablerep.problems.settings import AnyCase, Block, Real, Whole
+from stablerep.projection.project import project_model
 from stablerep.representations import decompose
-from stablerep.representations.basis import Basis
 from stablerep.seeds import generator
+from stablerep.simulation.trial import Outcome, Schedule, Trajectory, Trial
 
 PREDICTED = {"stable": Outcome.CONVERGED, "unstable": Outcome.DIVERGED}
 COLUMNS = Columns(
@@ -36,8 +32,6 @@ COLUMNS = Columns(
     keys="method update d",
     text="method verdict update outcome",
 )
-FIXED_STEP, FIXED_BATCH = 0.3, 1_000_000  # for the algorithms that have no rule to derive them
-DRAWS = 8  # bases per method for TD(0), which gives its claim over 40 runs; the others are slower
 
 
 class Choice(Block):
@@ -50,11 +44,9 @@ class Sampled(Block):
     step_size: Annotated[Real, Field(gt=0)] | None = None
     updates: Annotated[Whole, Field(ge=1, le=10_000_000)] = 5_000
 
-    def schedule(self, simulator: Simulator, trial: Trial) -> Schedule:
-        step_size, batch = FIXED_STEP, FIXED_BATCH
-        if simulator is TD_0:
-            step_size, batch = suited(trial.problem, trial.features, self.step_size)
-        return Schedule(self.step_size or step_size, self.batch or batch, self.updates)
+    def schedule(self, algorithm: Algorithm, trial: Trial) -> Schedule:
+        step_size, batch = algorithm.suited(trial, self.step_size)
+        return Schedule(step_size, self.batch or batch, self.updates)
 
 
 class SampledExample(Sampled):
@@ -68,10 +60,14 @@ class Streams(Sampled):
     step_size: Annotated[Real, Field(gt=0)] = 0.01
 
 
-class TdSpec(MethodsSpec):
+# Each parameter of an algorithm is a key.
+_KEYS: dict[str, Any] = {name: (Real, default) for name, default in PARAMETERS.items()}
+_Parameters: Any = create_model("_Parameters", __base__=MethodsSpec, **_KEYS)
+
+
+class TdSpec(_Parameters):  # type: ignore[misc]
     seed: Seed = 0
     algorithm: Annotated[str, AnyCase] = "td"
-    trace: Chance = 0.0
     bases: list[Choice] | None = None  # those to sample; None draws them
     draws: Positive | None = None  # per method
     sampled: Sampled = Sampled()
@@ -80,23 +76,22 @@ class TdSpec(MethodsSpec):
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:
-        find_algorithm(self.algorithm, self.trace)
+        self.chosen()
         return self
 
-    @property
-    def simulator(self) -> Simulator:
-        return find_simulator(self.algorithm, self.trace)
+    def chosen(self) -> Algorithm:
+        return find_algorithm(self.algorithm, **{key: getattr(self, key) for key in PARAMETERS})
 
     def sampling(self, example: bool) -> Sampled:
         """Return the settings of sampled runs. A fit needs a large batch, even on an example."""
         step, streams = (self.example,) * 2 if example else (self.sampled, self.streams)
-        return {"step": step, "streams": streams, "fit": self.sampled}[self.simulator.batch]
+        return {"step": step, "streams": streams, "fit": self.sampled}[self.chosen().batch]
 
     def sampled_sizes(self, method: str, size: int) -> list[int]:
         """Return the d that are listed for a method, or else drawn evenly from 1 … size."""
         if self.bases is not None:
             return sorted({min(choice.d, size) for choice in self.bases if choice.method == method})
-        draws = self.draws or (DRAWS if self.simulator is TD_0 else 1)
+        draws = self.draws or self.chosen().draws
         order = generator(self.seed, "td", method).permutation(size) + 1
         return sorted(order[:draws].tolist())
 
@@ -115,7 +110,7 @@ def run(problem: Problem, spec: TdSpec, runner: Runner) -> Result:
     for method in spec.methods:
         chosen = [] if own_only else spec.sampled_sizes(method, size)
         arguments = problem, size, spec.solver, spec.seed, chosen, spec.sampling(example=False)
-        works.append(Work(run_method, (*arguments, spec.algorithm, spec.trace), [method]))
+        works.append(Work(run_method, (*arguments, spec.chosen()), [method]))
     results = {m: unit for m, (unit,) in zip(spec.methods, runner.run(works), strict=True)}
     rows = [row for own in runner.sift(results).values() for row in own]
     if problem.example:
@@ -134,78 +129,57 @@ def run_method(
     seed: int,
     chosen: list[int],
     sampling: Sampled,
-    algorithm: str,
-    trace: float,
+    algorithm: Algorithm,
     method: str,
 ) -> list[Row] | Failure:
     basis = attempt(decompose, problem, method, size, solver, seed, audit=False)
     if isinstance(basis, Failure):
         return basis
-    rows, simulator = [], find_simulator(algorithm, trace)
-    if simulator is TD_0:
-        found = _nested(problem, method, basis, size)
-    else:
-        found = _one_by_one(problem, method, basis, size, algorithm, trace)
-    for row, trial, expected in found:
-        rows.append(row | _ending("expected", expected))
-        if row["d"] in chosen:
-            rng, rank = generator(seed, "td", method, row["d"]), trial.features.shape[1]
+    ranks = {d: rank for d in range(1, size + 1) if (rank := basis.rank(d))}
+    if not ranks:
+        return []
+    found = algorithm.judge_nested(problem, basis.features, basis.columns, set(ranks.values()))
+    rows = []
+    for d, rank in ranks.items():
+        row = {"method": method, "d": d, "rank": rank} | _verdict(found[rank])
+        trial = Trial(problem, basis.features[:, :rank], found[rank].witness)
+        rows.append(row | _ending("expected", algorithm.expected(trial)))
+        if d in chosen:
+            rng = generator(seed, "td", method, d)
             # A random start, as far from zero as Q is, has a part along every direction.
             start = rng.standard_normal(rank) * (norm(problem.xi, problem.values) or 1.0)
-            rows.append(row | _sample(simulator, trial, start / np.sqrt(rank), sampling, rng))
+            rows.append(row | _sample(algorithm, trial, start / np.sqrt(rank), sampling, rng))
     return rows
 
 
-def _nested(
-    problem: Problem, method: str, basis: Basis, size: int
-) -> Iterator[tuple[Row, Trial, Run]]:
-    """TD(0) has the verdicts of `exact`, and the leading blocks of one A serve every d."""
-    matrix = iteration_matrix(problem, basis.features)
-    for row in exact.score(problem, method, basis, size):
-        if rank := row["rank"]:
-            yield row, Trial(problem, basis.features[:, :rank]), expected_td(matrix[:rank, :rank])
-
-
-def _one_by_one(
-    problem: Problem, method: str, basis: Basis, size: int, algorithm: str, trace: float
-) -> Iterator[tuple[Row, Trial, Run]]:
-    for d in filter(basis.rank, range(1, size + 1)):
-        row, trial = _judge(problem, basis.features[:, : basis.rank(d)], algorithm, trace)
-        expected = find_simulator(algorithm, trace).expected(trial)
-        yield row | {"method": method, "d": d}, trial, expected
-
-
-def _judge(problem: Problem, features: Matrix, algorithm: str, trace: float) -> tuple[Row, Trial]:
-    projection = project_model(problem, features)
-    finding = ALGORITHMS[algorithm].judge(projection, trace)
-    row = {key: getattr(finding, key) for key in ("verdict", "margin", "relative_td_error")}
-    row |= {"d": projection.dimension, "rank": projection.rank}
-    return row, Trial(problem, features, trace, finding.witness)
+def _verdict(finding: Finding) -> Row:
+    return {key: getattr(finding, key) for key in ("verdict", "margin", "relative_td_error")}
 
 
 def _run_example(problem: Problem, example: Example, spec: TdSpec) -> Iterator[Row]:
     """Run the example's own features, and the same span whitened, from the same start values."""
-    own, simulator, sampling = example.features, spec.simulator, spec.sampling(example=True)
+    own, algorithm, sampling = example.features, spec.chosen(), spec.sampling(example=True)
     whitened = own @ project_model(problem, own).operator.transform
     starts = example.start, inner(problem.xi, whitened, own @ example.start)
     names = "example", "example-whitened"
     for name, features, start in zip(names, (own, whitened), starts, strict=True):
-        row, trial = _judge(problem, features, spec.algorithm, spec.trace)
-        row, rng = row | {"method": name}, generator(spec.seed, "td", name)
-        moving = np.linalg.svd(features)[2][: row["rank"]].T  # no update moves the other weights
-        yield row | _ending("expected", simulator.expected(trial.within(moving)))
-        yield row | _sample(simulator, trial, start, sampling, rng)
+        finding = algorithm.judge(projection := project_model(problem, features))
+        row = {"method": name, "d": projection.dimension, "rank": projection.rank}
+        row, trial = row | _verdict(finding), Trial(problem, features, finding.witness)
+        moving = np.linalg.svd(features)[2][: projection.rank].T  # no update moves other weights
+        yield row | _ending("expected", algorithm.expected(trial.within(moving)))
+        yield row | _sample(algorithm, trial, start, sampling, generator(spec.seed, "td", name))
 
 
 def _sample(
-    simulator: Simulator, trial: Trial, start: Vector, sampling: Sampled, rng: np.random.Generator
+    algorithm: Algorithm, trial: Trial, start: Vector, sampling: Sampled, rng: np.random.Generator
 ) -> Row:
-    schedule = sampling.schedule(simulator, trial)
-    found = simulator.sampled(trial, start, schedule, rng)
+    schedule = sampling.schedule(algorithm, trial)
+    found = algorithm.sampled(trial, start, schedule, rng)
     return _ending("sampled", found) | {"batch": schedule.batch}
 
 
-def _ending(update: str, run: Run) -> Row:
+def _ending(update: str, run: Trajectory) -> Row:
     """Return a run's columns, and under `curve` its array for td.npz."""
     row = {"update": update, "step_size": run.step_size, "outcome": run.outcome}
     curve = np.stack([run.updates, run.distances])

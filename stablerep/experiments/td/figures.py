@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from stablerep.algorithms import ALGORITHMS
 from stablerep.arrays import Vector
 from stablerep.experiments.td.compute import agrees, curve_name
 from stablerep.pipeline.columns import count, where
@@ -20,7 +19,7 @@ MOST_NAMED = 10  # past this many bases, the legend names only the methods
 def runs(td: Saved) -> Figure | None:
     if not (curves := td.arrays("td")):
         return None
-    algorithm = ALGORITHMS[td.spec.algorithm].title.format(trace=td.spec.trace)
+    algorithm = td.spec.chosen().title
     title = f"{algorithm} on {td.problem.name}: solid if the verdict is stable, dashed if not"
     figure = canvas(title, 11, 4.8)
     crowded = count(td.table, update="sampled") > MOST_NAMED

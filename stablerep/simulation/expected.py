@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stablerep.analysis.simulation.run import Outcome, Run, Trial
-from stablerep.arrays import Matrix
-from stablerep.linalg.geometry import inner, weighted_qr
+from stablerep.arrays import Matrix, Vector
+from stablerep.linalg.geometry import inner
 from stablerep.projection.model import iteration_matrix
+from stablerep.simulation.trial import Outcome, Trajectory, Trial
 
 # Definition 3.1 asks for some step size that converges. These are tried, in units of 1/‖A‖.
 STEP_SIZES = tuple(100.0**-k for k in range(7))
@@ -15,7 +15,7 @@ HORIZON = 1e13
 EXPECTED_CONVERGED, EXPECTED_DIVERGED = 1e-10, 1e20
 
 
-def expected_td(matrix: Matrix) -> Run:
+def expected_td(matrix: Matrix) -> Trajectory:
     """Run Equation 1 from every start at once: θ_k − θ* = (I − ηA)ᵏ (θ₀ − θ*).
 
     It has converged if some step size does, and diverged if even the smallest does. The run that
@@ -24,28 +24,19 @@ def expected_td(matrix: Matrix) -> Run:
     scale = float(np.linalg.norm(matrix, 2)) or 1.0
     runs = []
     for step in STEP_SIZES:
-        runs.append(_by_squaring(matrix, step / scale, HORIZON / step))
+        runs.append(by_squaring(matrix, step / scale, HORIZON / step))
         if runs[-1].outcome is Outcome.CONVERGED:
             break
     return next(run for run in runs if run.outcome is runs[-1].outcome)
 
 
-def expected_td_0(trial: Trial) -> Run:
-    return expected_td(iteration_matrix(trial.problem, trial.features))
+def td_update(trial: Trial) -> tuple[Matrix, Vector]:
+    """Return the A and b of TD(0)."""
+    problem, features = trial.problem, trial.features
+    return iteration_matrix(problem, features), inner(problem.xi, features, problem.reward)
 
 
-def expected_fits(trial: Trial) -> Run:
-    """Run fitted Q, which replaces Φθ by the least-squares fit to r + γPΦθ.
-
-    A fit depends on the span alone, so it is made, and its distance taken, in an orthonormal basis.
-    """
-    problem = trial.problem
-    basis = weighted_qr(problem.xi, trial.features)
-    fit = inner(problem.xi, basis, problem.discount * problem.step(basis))
-    return _by_squaring(np.eye(len(fit)) - fit, 1.0, HORIZON)
-
-
-def _by_squaring(matrix: Matrix, step_size: float, most: float) -> Run:
+def by_squaring(matrix: Matrix, step_size: float, most: float) -> Trajectory:
     # Holding E = (I − ηA)ᵏ − I, and squaring it as 2E + E², keeps the digits of a tiny ηA.
     change, identity = -step_size * matrix, np.eye(len(matrix))
     distances, outcome = [], Outcome.INCONCLUSIVE
@@ -55,4 +46,4 @@ def _by_squaring(matrix: Matrix, step_size: float, most: float) -> Run:
             outcome = Outcome.CONVERGED if distances[-1] < 1 else Outcome.DIVERGED
             break
         change = 2 * change + change @ change
-    return Run(outcome, step_size, np.exp2(np.arange(len(distances))), np.array(distances))
+    return Trajectory(outcome, step_size, np.exp2(np.arange(len(distances))), np.array(distances))

@@ -14,24 +14,19 @@ import numpy as np
 import scipy.sparse
 
 from stablerep import limits
-from stablerep.analysis.simulation.expected import expected_td
-from stablerep.analysis.simulation.run import Run, Schedule, Trial, watch
 from stablerep.arrays import Indices, Matrix, Sparse, Vector
 from stablerep.problems.episodes import ending_chances
 from stablerep.problems.matrices import scale_rows
 from stablerep.problems.problem import Problem
+from stablerep.simulation.trial import Schedule, Trial
 
 
-def expected_traces(trial: Trial, emphatic: bool) -> Run:
-    return expected_td(mean_update(trial, emphatic)[0])
-
-
-def mean_update(trial: Trial, emphatic: bool) -> tuple[Matrix, Vector]:
+def mean_update(trial: Trial, trace: float, emphatic: bool = False) -> tuple[Matrix, Vector]:
     """Return A and b with E[δe] = b − Aθ, from the mean trace at each pair.
 
     A trace passes only through pairs that the data visit, as it does in a real run.
     """
-    problem, features, trace = trial.problem, trial.features, trial.trace
+    problem, features = trial.problem, trial.features
     visited, discount = problem.xi > 0, problem.discount
     seen = replace(problem, transitions=scale_rows(problem.transitions, visited))
     follow_on = seen.solve(problem.xi, discount, transpose=True) if emphatic else problem.xi
@@ -41,20 +36,17 @@ def mean_update(trial: Trial, emphatic: bool) -> tuple[Matrix, Vector]:
     return traces.T @ differences[visited], traces.T @ problem.reward[visited]
 
 
-def sampled_traces(
-    trial: Trial, start: Vector, schedule: Schedule, rng: np.random.Generator, emphatic: bool
-) -> Run:
-    """Run `batch` streams of experience, each with its own traces, and average their updates."""
-    entries = schedule.batch * len(start)
-    limits.require("streams × d", entries, limits.TRACE_ENTRIES, "Use a smaller batch.")
-    fixed = np.linalg.lstsq(*mean_update(trial, emphatic))[0]
-    return watch(trial, start, fixed, iterates(trial, start, schedule, rng, emphatic), schedule)
-
-
 def iterates(
-    trial: Trial, theta: Vector, schedule: Schedule, rng: np.random.Generator, emphatic: bool
+    trial: Trial,
+    theta: Vector,
+    schedule: Schedule,
+    rng: np.random.Generator,
+    trace: float,
+    emphatic: bool = False,
 ) -> Iterator[Vector]:
-    problem, features, trace = trial.problem, trial.features, trial.trace
+    """Run `batch` streams of experience, each with its own traces, and average their updates."""
+    problem, features, entries = trial.problem, trial.features, schedule.batch * len(theta)
+    limits.require("streams × d", entries, limits.TRACE_ENTRIES, "Use a smaller batch.")
     next_features = np.vstack([problem.choices @ features, np.zeros(len(theta))])
     follow_on, eligibility = np.ones(schedule.batch), np.zeros((schedule.batch, len(theta)))
     for pairs, ratios, next_states in streams(problem, schedule.batch, rng):

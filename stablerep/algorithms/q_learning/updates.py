@@ -5,14 +5,15 @@ start so far out that they are negligible, and distances are to θ = 0.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from stablerep.analysis.simulation.run import Outcome, Run, Schedule, Trial, watch
 from stablerep.arrays import Array, Matrix, Vector
 from stablerep.problems.problem import Problem
-from stablerep.problems.sampling import outcomes
 from stablerep.seeds import generator
+from stablerep.simulation.batches import Batches
+from stablerep.simulation.trial import Outcome, Schedule, Trajectory, Trial
 
 STARTS, UPDATES = 4, 20_000  # each random start is also run negated
 # In units of the update's own size. An outcome counts only if both step sizes have it.
@@ -20,7 +21,7 @@ STEP_SIZES = 0.6, 0.2
 CONVERGED, DIVERGED = 1e-6, 1e12
 
 
-def expected_q_learning(trial: Trial) -> Run:
+def expected(trial: Trial) -> Trajectory:
     """Run θ ← θ + ηΦᵀΞ(γT max_a Φθ − Φθ) from the witness, if any, and from random starts.
 
     The curve is that of the smaller step, and of whichever start is furthest out.
@@ -41,38 +42,31 @@ def expected_q_learning(trial: Trial) -> Run:
     gains = np.linalg.norm(update(starts), axis=0) / np.linalg.norm(starts, axis=0)
     scale, starts = max(float(np.linalg.norm(gram, 2)), gains.max()), starts / sizes(starts)
 
-    def run(step_size: float) -> Run:
+    def run(step_size: float) -> Trajectory:
         theta, distances = starts, [1.0]
         while len(distances) <= UPDATES and CONVERGED < distances[-1] < DIVERGED:
             theta = theta + step_size * update(theta)
             distances.append(float(sizes(theta).max()))
         outcome = Outcome.CONVERGED if distances[-1] < 1 else Outcome.DIVERGED
         stopped = not CONVERGED < distances[-1] < DIVERGED
-        return Run.of(outcome if stopped else Outcome.INCONCLUSIVE, step_size, distances)
+        return Trajectory.of(outcome if stopped else Outcome.INCONCLUSIVE, step_size, distances)
 
     large, small = (step / scale for step in STEP_SIZES)
     found = run(small)
     if found.outcome is Outcome.INCONCLUSIVE or run(large).outcome is found.outcome:
         return found
-    return Run(Outcome.INCONCLUSIVE, small, found.updates, found.distances)
+    return Trajectory(Outcome.INCONCLUSIVE, small, found.updates, found.distances)
 
 
-def sampled_q_learning(
-    trial: Trial, start: Vector, schedule: Schedule, rng: np.random.Generator
-) -> Run:
-    """Run on fresh batches of (s, a, s′), drawn as counts, from the witness if there is one."""
-    problem, features, table = trial.problem, trial.features, outcomes(trial.problem)
-    start = start if trial.witness is None else trial.witness
-
-    def iterates(theta: Vector) -> Iterator[Vector]:
-        while True:
-            values = features @ theta
-            targets = problem.discount * np.append(_best(problem, values), 0.0)[table.next_states]
-            shares = rng.multinomial(schedule.batch, table.counts) / schedule.batch
-            errors = np.bincount(table.pairs, shares * (targets - values[table.pairs]), len(values))
-            yield (theta := theta + schedule.step_size * (errors @ features))
-
-    return watch(trial, start, np.zeros(len(start)), iterates(start), schedule)
+def iterates(
+    trial: Trial, theta: Vector, schedule: Schedule, rng: np.random.Generator
+) -> Iterator[Vector]:
+    problem = replace(trial.problem, reward=np.zeros(trial.problem.size))
+    batches = Batches.of(problem)
+    while True:
+        values, shares = trial.features @ theta, batches.draw(schedule.batch, rng)
+        errors = batches.by_pair(shares * batches.td_errors(values, _best(problem, values)))
+        yield (theta := theta + schedule.step_size * (errors @ trial.features))
 
 
 def _best(problem: Problem, values: Array) -> Array:

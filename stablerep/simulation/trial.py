@@ -24,14 +24,14 @@ class Outcome(StrEnum):
 
 
 @dataclass(frozen=True)
-class Run:
+class Trajectory:
     outcome: Outcome
     step_size: float
     updates: Vector  # how many had been made at each point of the curve
     distances: Vector  # to the fixed point, relative to the start
 
     @classmethod
-    def of(cls, outcome: Outcome, step_size: float, distances: list[float]) -> "Run":
+    def of(cls, outcome: Outcome, step_size: float, distances: list[float]) -> "Trajectory":
         """Thin out the distances after 0, 1, 2, … updates."""
         spaced = np.geomspace(1, len(distances) - 1, CURVE_POINTS)
         points = np.unique(spaced.round().astype(np.intp))
@@ -44,13 +44,12 @@ class Trial:
 
     problem: Problem
     features: Matrix  # Φ, (n, d)
-    trace: float = 0.0  # λ
     witness: Vector | None = None  # weights that are said to diverge, to be tried as a start
 
     def within(self, space: Matrix) -> "Trial":
         """Keep the weights to the span of orthonormal columns (d, k), in their coordinates."""
         witness = None if self.witness is None else self.witness @ space
-        return Trial(self.problem, self.features @ space, self.trace, witness)
+        return Trial(self.problem, self.features @ space, witness)
 
 
 class Schedule(NamedTuple):
@@ -61,7 +60,7 @@ class Schedule(NamedTuple):
 
 def watch(
     trial: Trial, start: Vector, fixed: Array, iterates: Iterator[Vector], schedule: Schedule
-) -> Run:
+) -> Trajectory:
     """Follow sampled iterates θ by ‖Φθ − Φθ*‖_Ξ, for the fixed point θ* of the expected update."""
     xi, features = trial.problem.xi, trial.features
     solution = features @ fixed
@@ -69,7 +68,7 @@ def watch(
     for theta in islice(iterates, schedule.updates):
         distances.append(norm(xi, features @ theta - solution) / initial)
         if not distances[-1] < SAMPLED_DIVERGED:
-            return Run.of(Outcome.DIVERGED, schedule.step_size, distances)
+            return Trajectory.of(Outcome.DIVERGED, schedule.step_size, distances)
     fallen = max(distances[-(schedule.updates // 10 + 1) :]) < SAMPLED_CONVERGED
     outcome = Outcome.CONVERGED if fallen else Outcome.INCONCLUSIVE
-    return Run.of(outcome, schedule.step_size, distances)
+    return Trajectory.of(outcome, schedule.step_size, distances)

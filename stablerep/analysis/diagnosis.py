@@ -1,0 +1,90 @@
+"""From a projected system and an algorithm to each field of a `Check`."""
+
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+
+from stablerep.algorithms.base import Algorithm
+from stablerep.analysis.bootstrap import Resampling
+from stablerep.analysis.cautions import cautions
+from stablerep.analysis.check import Check
+from stablerep.analysis.coverage import cause
+from stablerep.analysis.discount import critical_discount
+from stablerep.analysis.drivers import driving_pairs, survey_rows
+from stablerep.analysis.remedies import remedies
+from stablerep.arrays import Vector
+from stablerep.linalg.inertia import Verdict
+from stablerep.projection.data import DataSource
+from stablerep.projection.model import ModelSource
+from stablerep.projection.operator import contracts, given, whitened
+from stablerep.projection.project import System
+from stablerep.projection.projection import Projection
+
+PER_ACTION = "only `finding` is about Q-learning. The rest is TD(0) for uniform next actions."
+
+
+def diagnose(
+    system: System,
+    algorithm: Algorithm,
+    resampling: Resampling | None = None,
+    remarks: Sequence[str] = (),
+) -> Check:
+    """Judge projected features. Whatever needs the rows of a batch is done at once."""
+    source, survey, verdict = system.source, None, system.verdict(given)
+    batch = source.batch if isinstance(source, DataSource) else None
+    if batch and not algorithm.per_action:
+        batch.require_one_next_action()
+    share, caveats = resampling.stable_share(system) if resampling else (None, [])
+    finding = cache(lambda: algorithm.judge(system))
+    if not algorithm.can_wait:
+        finding()
+    if batch and (direction := system.deciding_direction) is not None:
+        survey = survey_rows(batch, source.discount, direction, system.measure(_weights))
+    if batch and batch.per_action:
+        caveats.append(PER_ACTION)
+    source.release()
+
+    def drivers() -> tuple[str, ...]:
+        if isinstance(source, ModelSource) and (direction := system.deciding_direction) is not None:
+            return driving_pairs(source, direction)
+        return survey.drivers if survey else ()
+
+    operator, nothing = system.operator, np.empty(0, dtype=np.complex128)
+    critical = cache(lambda: system.measure(critical_discount))
+    later: dict[str, Callable[[], object]] = {
+        "margin": lambda: system.margin,
+        "whitened_verdict": lambda: system.verdict(whitened),
+        "whitened_margin": lambda: system.measure(lambda own: own.operator.whitened.margin),
+        "fqe_verdict": lambda: system.verdict(contracts),
+        "positive_definite": lambda: system.definite,
+        "cause": lambda: system.measure(cause),
+        "uncovered_share": lambda: system.uncovered_share,
+        "max_expected_step_size": lambda: system.measure(_step_size),
+        "critical_discount": critical,
+        "weights": lambda: system.measure(_weights),
+        "transform": lambda: operator and operator.transform.copy(),
+        "eigenvalues": lambda: operator.given.eigenvalues.copy() if operator else nothing,
+        "whitened_eigenvalues": lambda: (
+            operator.whitened.eigenvalues.copy() if operator else nothing
+        ),
+        "relative_td_error": lambda: system.measure(lambda own: own.relative_error),
+        "diverging_pairs": drivers if verdict is Verdict.UNSTABLE else tuple,
+        "notes": lambda: (*remarks, *system.notes, *caveats, *cautions(system, survey)),
+        "remedies": lambda: system.measure(lambda own: remedies(own, critical)) or (),
+        "finding": finding,
+    }
+    sizes = {"dimension": system.dimension, "rank": system.rank}
+    return Check.lazy(later, verdict=verdict, discount=source.discount, stable_share=share, **sizes)
+
+
+def _weights(projection: Projection) -> Vector | None:
+    return projection.operator.fixed_point
+
+
+def _step_size(projection: Projection) -> float | None:
+    """Return min 2 Re λ / |λ|², below which ρ(I − ηA) < 1 (Proposition 3.1)."""
+    values = projection.operator.given.eigenvalues
+    if projection.verdict(given) is not Verdict.STABLE or values.real.min() <= 0:
+        return None
+    return float((2 * values.real / np.abs(values) / np.abs(values)).min())

@@ -1,0 +1,102 @@
+"""The one way from a source to the system that verdicts are read from."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Protocol, TypeVar
+
+from numpy.typing import ArrayLike
+
+from stablerep import limits
+from stablerep.arrays import Complex, Vector
+from stablerep.exceptions import InputError
+from stablerep.linalg.inertia import Verdict
+from stablerep.problems.problem import Problem
+from stablerep.projection.model import ModelSource
+from stablerep.projection.operator import ProjectedOperator, Test
+from stablerep.projection.projection import Projection, Source, checked_rank_tol
+from stablerep.projection.sparse import SparseSums
+from stablerep.projection.svd import FeatureSVD
+from stablerep.projection.wide import WideSystem
+
+T = TypeVar("T")
+
+SUMMED_COLUMNS = 256  # up to here an SVD of a model's rows costs little more than what follows it
+
+
+class System(Protocol):
+    """The TD(0) system of some features: a `Projection` or, if they are too many, a `WideSystem`.
+
+    A number that the system cannot stand by is None.
+    """
+
+    @property
+    def source(self) -> Source: ...
+    @property
+    def dimension(self) -> int: ...
+    @property
+    def rank(self) -> int: ...
+    @property
+    def operator(self) -> ProjectedOperator | None: ...
+    @property
+    def margin(self) -> float | None: ...
+    @property
+    def evidence(self) -> str: ...
+    @property
+    def witness(self) -> Vector | None: ...
+    @property
+    def deciding_direction(self) -> Complex | None: ...
+    @property
+    def definite(self) -> bool | None: ...
+    @property
+    def uncovered_share(self) -> float: ...
+    @property
+    def notes(self) -> list[str]: ...
+
+    def verdict(self, test: Test) -> Verdict: ...
+
+    def measure(self, number: Callable[[Projection], T]) -> T | None:
+        """Compute something from the decomposition, if there is one that can be trusted."""
+
+
+def project(source: Source, rank_tol: float | None = None) -> System:
+    """Project by sums where they suffice, and otherwise with every digit of the rows.
+
+    Sums are fast but hold half the digits. Sparse sums past `limits.COLUMNS` are not decomposed
+    at all, and are judged by certificates.
+    """
+    checked_rank_tol(rank_tol)
+
+    def projection(svd: FeatureSVD) -> Projection:
+        sizes = None if source.next_sizes is None else source.next_sizes[svd.live] / svd.scales
+        return Projection(source, replace(svd, closed=source.closed, next_sizes=sizes), rank_tol)
+
+    small = isinstance(source, ModelSource) and source.is_dense_within(SUMMED_COLUMNS)
+    if small and (svd := source.svd()):
+        return projection(svd)
+    if isinstance(sums := source.sums(), SparseSums) and len(sums.reward) > limits.COLUMNS:
+        return WideSystem(source, sums)
+    quick = projection(sums.svd())
+    if not quick.sums_suffice() and (svd := source.svd()):
+        return projection(svd)
+    return quick
+
+
+def narrow(system: System) -> Projection:
+    """Refuse features that only certificates can judge."""
+    if not isinstance(system, Projection):
+        raise InputError(
+            f"phi has {system.dimension:,} columns. Past {limits.COLUMNS:,} it can only be "
+            "checked, and only for TD(0). Use fewer features."
+        )
+    return system
+
+
+def project_model(problem: Problem, phi: ArrayLike, rank_tol: float | None = None) -> Projection:
+    """Project features of pairs (n, d), for Q, or of states (S, d), for V."""
+    return narrow(project(ModelSource.of(problem, phi), rank_tol))
+
+
+def reproject(system: System, trace: float, emphatic: bool = False) -> Projection:
+    """Return the projection of the same features for TD(λ), or for emphatic TD(λ)."""
+    before = narrow(system)
+    return narrow(project(before.modelled.traced(trace, emphatic), before.rank_tol))

@@ -1,0 +1,1 @@
+"""Really run an algorithm, and say what happened from the iterates alone."""
