@@ -55,9 +55,9 @@ def test_features_that_are_stable_for_td_can_diverge_under_control(rooms, method
     assert q_runs.update(rooms, phi, theta[:, None])[:, 0] == pytest.approx(rate * theta, abs=1e-10)
 
 
-def test_no_witness_is_found_for_svd_or_orthogonal_krylov(rooms):
+def test_svd_is_proved_stable_and_no_witness_is_found_for_orthogonal_krylov(rooms):
     svd = features(rooms, "svd", 40)
-    assert all(judge(svd[:, :d], rooms).verdict != "unstable" for d in range(1, 41))
+    assert all(judge(svd[:, :d], rooms).verdict == "stable" for d in range(1, 41))
     assert q_runs.run(rooms, svd, np.random.default_rng(0).normal(size=(40, 8)), 0.0)[0].max() < 1
     found = judge(features(rooms, "orthogonal-krylov", 28), rooms)
     assert (found.verdict, found.witness) == ("undecided", None)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy.stats import mannwhitneyu
 
+from stablerep import health
 from stablerep.critics.health import AT_RISK
 from stablerep.experiments.deep import STAGE, compute, scores
 from stablerep.pipeline.columns import where
@@ -100,9 +101,12 @@ def test_the_committed_study_is_of_the_shipped_spec_and_score(study):
     rows = study.tables["deep.signals"]
     assert study.spec == STAGE.spec()
     assert len(study.table) >= 200
-    ratio = rows["value_ratio"]
-    risk = np.maximum(rows["growth_rate"], 0) * ratio + np.maximum(ratio - 2, 0)
-    np.testing.assert_allclose(rows["risk"], risk, rtol=1e-6)
+    # One row with φ = 1 and γφ′ = 1 + g grows at the rate g.
+    risk = [
+        health([[1.0]], [[2 + 2 * growth]], [ratio], discount=0.5, value_bound=1).risk
+        for growth, ratio in zip(rows["growth_rate"], rows["value_ratio"], strict=True)
+    ]
+    np.testing.assert_allclose(rows["risk"], risk, rtol=1e-6, atol=1e-14)
     assert np.array_equal(rows["status"] == "clear", rows["risk"] < AT_RISK)
 
 

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 RELEASED = Path(__file__).parent
+# Results that docs/upgrading.md corrects. This one is derived in analysis/test_invariance.py.
+CORRECTED = {"bf67eb0": {("bounds", "eigenbasis")}, "3c25f90": set()}
 
 
 def leaves(value, path=()):
@@ -17,11 +19,12 @@ def leaves(value, path=()):
         yield path, value
 
 
-def test_a_program_for_the_first_release_prints_what_it_did_then(capsys):
-    runpy.run_path(str(RELEASED / "program.py"))
-    now, then = (
-        json.loads(capsys.readouterr().out),
-        json.loads((RELEASED / "program.json").read_text()),
-    )
-    close = {k: pytest.approx(v, abs=1e-12, rel=1e-6) for k, v in leaves(then) if type(v) is float}
-    assert dict(leaves(now)) == dict(leaves(then)) | close
+@pytest.mark.parametrize("release", CORRECTED)
+def test_a_program_for_a_release_prints_what_it_did_then(release, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(RELEASED / release / "program.py"))
+    now = dict(leaves(json.loads(capsys.readouterr().out)))
+    then = dict(leaves(json.loads((RELEASED / release / "program.json").read_text())))
+    assert {path[-2] for path in now.keys() - then.keys()} <= {"fields"}  # a record may gain some
+    close = {k: pytest.approx(v, abs=1e-12, rel=1e-6) for k, v in then.items() if type(v) is float}
+    assert {k for k, v in (then | close).items() if now[k] != v} == CORRECTED[release]

@@ -1,6 +1,6 @@
-"""The first release's stage commands, flags and spec keys work, and its artifacts open.
+"""The stage commands, flags and spec keys of each release work, and its artifacts open.
 
-`released/stages/saved` was written by commit bf67eb0, from the specs beside it.
+Each `stages/saved` was written by the commit that its folder names, from the specs beside it.
 """
 
 import json
@@ -13,14 +13,19 @@ import pytest
 
 from stablerep.experiments import STAGES
 
-RELEASED = Path(__file__).parent / "stages"
+RELEASED = Path(__file__).parent
 SPECS = {"exact": "exact", "samples": "samples", "sgd": "sgd", "td": "td", "sweep": "exact"}
 
 
 @pytest.fixture(autouse=True)
-def released(tmp_path, monkeypatch):
+def released(release, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    shutil.copytree(RELEASED, tmp_path, dirs_exist_ok=True)
+    shutil.copytree(RELEASED / release / "stages", tmp_path, dirs_exist_ok=True)
+
+
+@pytest.fixture
+def release():
+    return "bf67eb0"
 
 
 def within(old, new):
@@ -51,10 +56,32 @@ def test_released_specs_give_the_released_artifacts(cli):
                         assert np.array_equal(after[name], array), name
 
 
-@pytest.mark.parametrize("stage", ["exact", "samples", "sgd", "td"])
-def test_released_tables_open_whole(stage):
-    saved = STAGES[stage][0]().load(Path("saved"))
-    files = list(Path("saved").glob(f"{stage}*.csv"))
+@pytest.mark.parametrize("release", ["3c25f90"])
+def test_the_specs_of_other_algorithms_and_control_give_the_released_rows(cli):
+    for name in ("exact", "control", "td", "traces"):
+        cli(name.replace("traces", "td"), f"{name}.yaml")
+    files = sorted(Path("saved").rglob("*.csv"))
+    assert len(files) == 8
+    for old in files:
+        rows, new = pd.read_csv(old), pd.read_csv("outputs" / old.relative_to("saved"))
+        # Traces and emphasis depend on how the episodes behind ξ are read, so their rows may move.
+        traced = old.as_posix() in ("saved/td.csv", "saved/algorithms/td-2/td.csv")
+        kept = ["method", "update"] if traced else rows.columns
+        assert set(rows) <= set(new)
+        pd.testing.assert_frame_equal(new[kept], rows[kept], check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    ("release", "stage", "folder"),
+    [
+        *(("bf67eb0", stage, "") for stage in ("exact", "samples", "sgd", "td")),
+        *(("3c25f90", stage, "") for stage in ("exact", "control", "td")),
+        *(("3c25f90", "td", f"algorithms/td-{k}") for k in (1, 2, 3)),
+    ],
+)
+def test_released_tables_open_whole(stage, folder):
+    saved = STAGES[stage][0]().load(Path("saved", folder))
+    files = list(Path("saved", folder).glob(f"{stage}*.csv"))
     assert files
     for file in files:
         rows = pd.read_csv(file)
@@ -63,10 +90,14 @@ def test_released_tables_open_whole(stage):
             assert found == pytest.approx(np.sort(rows[column]), rel=1e-14, nan_ok=True)
 
 
-def test_released_artifacts_are_drawn_and_reported(cli):
+@pytest.mark.parametrize(
+    ("release", "figures"),
+    [("bf67eb0", {"figure3", "figure4", "sensitivity"}), ("3c25f90", {"control", "q-learning"})],
+)
+def test_released_artifacts_are_drawn_and_reported(cli, figures):
     done = cli("plot", "plot.yaml", "--out", "saved", "--set", "dpi=35", "--quiet")
     drawn = {path.stem for path in Path("saved/figures").glob("*.png")}
-    assert drawn == {"figure1", "figure2", "errors", "figure3", "figure4", "td", "sensitivity"}
+    assert drawn == {"figure1", "figure2", "errors", "td"} | figures
     assert done.err + cli("report", "--out", "saved", "--quiet").err == ""
     assert "problem.source = map.txt" in Path("saved/report.md").read_text()
 

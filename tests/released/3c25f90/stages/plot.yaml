@@ -1,0 +1,2 @@
+formats: [png]
+dpi: 30
