@@ -12,6 +12,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from stablerep.arrays import Complex, Matrix, Vector
+from stablerep.linalg.arnoldi import arnoldi
 from stablerep.projection.operator import ProjectedOperator
 from stablerep.seeds import generator
 
@@ -19,9 +20,7 @@ SCAN_STEPS, REFINE_STEPS = 40, 100  # of Arnoldi
 NEAR = 0.9  # the share of 1/γ from which a value of the scan is followed
 REFINED = 6  # the most crossings of the scan, largest first
 SQUARABLE = 1e-10  # TᵀT keeps its least eigenvalue down to this share of its largest
-PER_DECADE = (
-    4  # of ω. Each mode turns K's eigenvalues through a half circle over about two decades.
-)
+PER_DECADE = 4  # of ω. Each mode turns K's eigenvalues by a half circle over about two decades.
 SETTLED = 1e-3  # the largest residual of a Ritz value that is refined
 ON_AXIS = 1e-7
 
@@ -73,12 +72,8 @@ def _ritz_values(
     """Return the Ritz values of diag(factors)·matrix, and their residuals."""
     basis, form = np.zeros((steps + 1, len(start)), complex), np.zeros((steps + 1, steps), complex)
     basis[0] = start / np.linalg.norm(start)
-    for k in range(steps):
-        vector = factors * (matrix @ basis[k].real.copy() + 1j * (matrix @ basis[k].imag.copy()))
-        for _ in range(2):
-            form[: k + 1, k] += (parts := (basis[: k + 1] @ vector.conj()).conj())
-            vector -= parts @ basis[: k + 1]
-        form[k + 1, k] = length = np.linalg.norm(vector)
-        basis[k + 1] = vector / (length or 1.0)
+    arnoldi(
+        lambda v: factors * (matrix @ v.real.copy() + 1j * (matrix @ v.imag.copy())), basis, form
+    )
     values, vectors = np.linalg.eig(form[:-1])
     return values.astype(np.complex128), np.abs(form[-1, -1] * vectors[-1])

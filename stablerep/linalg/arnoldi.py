@@ -1,25 +1,60 @@
 """Orthonormal bases of Krylov spaces."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from stablerep.arrays import Matrix, Operator, Vector
-from stablerep.linalg.geometry import norm, reject
+from stablerep.arrays import Array, Matrix, Operator, Vector
+from stablerep.linalg.geometry import norm
 from stablerep.tolerances import BREAKDOWN
 
 
-def arnoldi(apply: Operator, xi: Vector, start: Vector, count: int) -> tuple[Matrix, Vector]:
+def arnoldi(
+    apply: Callable[[Array], Array],
+    basis: Array,
+    form: Array,
+    last: int = 0,
+    xi: Vector | None = None,
+    scale: Callable[[Array], float] = lambda _: 1.0,
+) -> int:
+    """Extend the orthonormal rows of `basis` (m + 1, n) past row `last`, and return their number.
+
+    It works in place, real or complex, so that apply(basis[k]) = form[:, k] @ basis for a `form`
+    (m + 1, m) that starts as zero. It stops early if the space is invariant, which is when the new
+    part of apply(v) is negligible beside scale(v). `xi` weights the inner product.
+    """
+    for k in range(last, form.shape[1]):
+        vector, overlap = _reject(basis[: k + 1], apply(basis[k]), xi)
+        form[: k + 1, k] = overlap
+        length = np.linalg.norm(vector) if xi is None else norm(xi, vector)
+        if length <= BREAKDOWN * scale(basis[k]):
+            return k + 1
+        basis[k + 1], form[k + 1, k] = vector / length, length
+    return len(basis)
+
+
+def krylov_basis(apply: Operator, xi: Vector, start: Vector, count: int) -> tuple[Matrix, Vector]:
     """Return a Ξ-orthonormal basis of span{v, Pv, …, P^(count−1) v}, and each new part's length.
 
     The basis is nested by degree, and has fewer columns if the space becomes invariant first.
     """
-    basis, lengths = np.empty((len(start), count), order="F"), np.empty(count)
-    vector = start
-    for k in range(count):
-        fresh = reject(xi, basis[:, :k], vector)
-        lengths[k] = norm(xi, fresh)
-        # Pv can be pure cancellation, so measure it against P|v| and not against itself.
-        if lengths[k] <= BREAKDOWN * norm(xi, apply(np.abs(basis[:, k - 1])) if k else start):
-            return basis[:, :k], lengths[:k]
-        basis[:, k] = fresh / lengths[k]
-        vector = apply(basis[:, k])
-    return basis, lengths
+    basis, form = np.empty((count, len(start))), np.zeros((count, count - 1))
+    basis[0] = start / norm(xi, start)
+    # Pv can be pure cancellation, so measure it against P|v| and not against itself.
+    found = arnoldi(apply, basis, form, xi=xi, scale=lambda v: norm(xi, apply(np.abs(v))))
+    return basis[:found].T, np.append(norm(xi, start), form.diagonal(-1))[:found]
+
+
+def fresh_row(known: Matrix, rng: np.random.Generator) -> Vector:
+    """Return a random unit vector that is orthogonal to some orthonormal rows."""
+    vector = _reject(known, rng.standard_normal(len(known.T)), None)[0]
+    return vector / float(np.linalg.norm(vector))
+
+
+def _reject(known: Array, vector: Array, xi: Vector | None) -> tuple[Array, Array]:
+    """Return what lies outside the rows, and the rest's coordinates. Two passes remove rounding."""
+    overlaps = np.zeros(len(known), known.dtype)
+    for _ in range(2):
+        overlap = (known @ (vector if xi is None else xi * vector).conj()).conj()
+        vector, overlaps = vector - overlap @ known, overlaps + overlap
+    return vector, overlaps

@@ -7,10 +7,11 @@ Budgets count products and not seconds, so that a rerun gives the same bytes.
 
 import numpy as np
 
-from stablerep.arrays import Matrix, Operator, Sparse, Vector
+from stablerep.arrays import Operator, Sparse, Vector
+from stablerep.linalg.arnoldi import arnoldi, fresh_row
 from stablerep.linalg.resolvent import Resolvent
 from stablerep.linalg.schur import SchurForm, ordered_schur
-from stablerep.tolerances import BREAKDOWN, RESIDUAL, TIE
+from stablerep.tolerances import RESIDUAL, TIE
 
 # Work is counted in entries read, of the basis and of the matrix: about 10⁹ a second.
 PLAIN_WORK = 1e10
@@ -83,11 +84,12 @@ def _krylov_schur(
     width = min(size, max(3 * count, 64))
     basis = np.zeros((width + 1, size))  # one vector per row
     projected = np.zeros((width + 1, width))
-    basis[0] = _fresh(basis[:0], rng)
+    basis[0] = fresh_row(basis[:0], rng)
     restarts = int(np.clip(work / ((size * width + cost) * (width - count) / 2), 4, RESTARTS))
     kept, stalled, least, milestone, strength = 0, 0, np.inf, np.inf, -np.inf
     for _ in range(restarts):
-        _extend(apply, basis, projected, kept, rng)
+        while (kept := arnoldi(apply, basis, projected, kept)) < min(size, width + 1):
+            basis[kept] = fresh_row(basis[:kept], rng)  # the space so far is invariant
         ritz = ordered_schur(projected[:width], (count + width) // 2 + 1)
         residuals = projected[width] @ ritz.vectors
         locked, kept = (k + ritz.splits_pair(k) for k in (count, (count + width) // 2))
@@ -104,34 +106,10 @@ def _krylov_schur(
             previous, strength = strength, np.abs(best.eigenvalues[:count]).sum()
             if width == size or strength <= previous + TIE * max(count, strength):
                 break
-            basis[kept], milestone = _fresh(basis[:kept], rng), np.inf
+            basis[kept], milestone = fresh_row(basis[:kept], rng), np.inf
             continue
         basis[kept], projected[kept, :kept] = basis[width], residuals[:kept]
         stalled, milestone = (0, residual) if residual < milestone / 2 else (stalled + 1, milestone)
         if stalled >= PATIENCE:
             break
     return best, least <= RESIDUAL
-
-
-def _extend(
-    apply: Operator, basis: Matrix, projected: Matrix, start: int, rng: np.random.Generator
-) -> None:
-    """Take Arnoldi steps in place, from row `start` until the basis is full."""
-    for j in range(start, projected.shape[1]):
-        known, vector = basis[: j + 1], apply(basis[j])
-        for _ in range(2):
-            overlap = known @ vector
-            vector = vector - overlap @ known
-            projected[: j + 1, j] += overlap
-        length = np.linalg.norm(vector)
-        if length > BREAKDOWN:
-            basis[j + 1], projected[j + 1, j] = vector / length, length
-        elif j + 1 < basis.shape[1]:
-            basis[j + 1] = _fresh(known, rng)
-
-
-def _fresh(known: Matrix, rng: np.random.Generator) -> Vector:
-    vector: Vector = rng.standard_normal(len(known.T))
-    for _ in range(2):
-        vector -= (known @ vector) @ known
-    return vector / float(np.linalg.norm(vector))

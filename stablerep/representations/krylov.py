@@ -6,7 +6,7 @@ import numpy as np
 
 from stablerep.arrays import Matrix
 from stablerep.exceptions import NotDefinedError
-from stablerep.linalg.arnoldi import arnoldi
+from stablerep.linalg.arnoldi import krylov_basis
 from stablerep.linalg.geometry import inner, norm, reject
 from stablerep.problems.problem import Problem
 from stablerep.representations.basis import Basis, Request, drift
@@ -22,8 +22,10 @@ def orthogonal_krylov(problem: Problem, request: Request) -> Basis:
     """
     _require_reward(problem)
     xi, jitter = problem.xi, 1 + 4 * EPS * request.rng.standard_normal(problem.size)
-    columns, lengths = arnoldi(problem.step, xi, problem.reward, request.size)
-    others, echoes = arnoldi(lambda v: jitter * problem.step(v), xi, problem.reward, len(lengths))
+    columns, lengths = krylov_basis(problem.step, xi, problem.reward, request.size)
+    others, echoes = krylov_basis(
+        lambda v: jitter * problem.step(v), xi, problem.reward, len(lengths)
+    )
     agree = np.abs(echoes / lengths[: len(echoes)] - 1) < NOISE_SHARE
     columns = columns[:, : int(np.cumprod(agree).sum())]
     where = "" if xi.all() else " on the visited pairs"

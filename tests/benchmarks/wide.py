@@ -2,11 +2,16 @@
 
 import time
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import scipy.sparse
 
 from stablerep import Monitor, check
+from stablerep.analysis import discount
+from stablerep.problems.batch import Batch
+from stablerep.projection.data import DataSource
+from stablerep.projection.project import project
 from tests.benchmarks.peers import race, row
 from tests.support import wide
 
@@ -32,6 +37,22 @@ def against_plain(name, phi, next_phi):
     agreement = f"{found.verdict}, margins within {abs(found.margin / margin - 1):.0e}"
     row(f"verdict, {name}; product and `eigvals`", ours, peer, 1 / 3, agreement)
     row(f"every key, {name}", whole, peer, 1 / 10, "")
+
+
+def sweep_against_march(name, phi, next_phi):
+    """The sweep over frequencies is a second way to the critical discount, and has to pay."""
+    system = project(DataSource.of(Batch.of(phi=phi, next_phi=next_phi), DISCOUNT))
+
+    def marched():
+        with mock.patch.object(discount, "MARCHED_RANK", system.rank):
+            return discount.critical_discount(system)
+
+    (ours, found), (peer, whole) = race(
+        lambda: discount.critical_discount(system), marched, 2, CLOCK
+    )
+    assert abs(found - whole) < 1e-7
+    agreement = f"within {abs(found - whole):.0e}"
+    row(f"critical discount, {name}; our march alone", ours, peer, 2, agreement)
 
 
 def monitor_against_check(name, phi, next_phi, length, target):
@@ -64,9 +85,11 @@ def peak_of(phi, next_phi):
 def run():
     for width in (1_024, 2_048):
         against_plain(f"10,000 × {width:,} ReLU", *wide.relu(10_000, width))
+    sweep_against_march("10,000 × 1,024 ReLU", *wide.relu(10_000, 1_024))
     tiles = wide.tile_coding(100_000)
     against_plain("100,000 × 1,536 tiles, on policy", *tiles)
     against_plain("100,000 × 1,536 tiles, off policy", *wide.tile_coding(100_000, pull=1))
+    against_plain("100,000 × 1,568 tiles, drifting", *wide.drifting_tiles(100_000))
     monitor_against_check("the tiles", *tiles, 1_000, 1 / 2)
     repeated = (np.hstack([side, side[:, :1]]) for side in wide.relu(100_000, 255))
     monitor_against_check("100,000 × 256 with a repeated column", *repeated, 256, 1)

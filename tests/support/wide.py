@@ -41,3 +41,11 @@ def tile_coding(rows, tilings=8, side=8, actions=3, pull=0.0, seed=0):
         tiles(p[:-1], tilings, side, actions, a[:-1])
         for p, a in ((points, chosen), (following, 0 * chosen))
     )
+
+
+def drifting_tiles(rows, tilings=8, side=14):
+    """Uniform points that move by (0.03, 0.01) and wrap. A is stable, but not definite."""
+    points, action = np.random.default_rng(0).random((rows, 2)), np.zeros(rows, int)
+    return tuple(
+        tiles(p, tilings, side, 1, action) for p in (points, np.add(points, [0.03, 0.01]) % 1)
+    )
