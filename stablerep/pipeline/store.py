@@ -1,10 +1,11 @@
 """Writing artifacts so that a failed run loses nothing."""
 
+import errno
 import hashlib
 import os
 import platform
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from importlib.metadata import distributions
 from pathlib import Path
@@ -12,11 +13,12 @@ from typing import IO, Any, TypeAlias
 
 import numpy as np
 import scipy
-from filelock import FileLock, Timeout
+from filelock import FileLock, SoftFileLock, Timeout
 
 from stablerep.exceptions import InputError
 
 FORMAT_VERSION = 1
+NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # as some network file systems answer
 
 Writer: TypeAlias = Callable[[IO[bytes]], object]
 
@@ -37,13 +39,21 @@ def save(files: Mapping[Path, Writer | str]) -> None:
                     stream.write(content.encode()) if isinstance(content, str) else content(stream)
                     stream.flush()
                     os.fsync(stream.fileno())
-        for path in files:
-            with _writing(path):
-                draft(path).replace(path)
-    finally:
+    except BaseException:
         for path in files:
             with suppress(OSError):
                 draft(path).unlink()
+        raise
+    for moved, path in enumerate(files):
+        try:
+            draft(path).replace(path)
+        except OSError as error:
+            raise OSError(
+                f"cannot replace {path}: {error.strerror or error}. The work is kept: {moved} of "
+                f"{len(files)} files are in place, and each of the others is beside its place, "
+                f"under a name like {draft(path).name}. Close any program that has the file "
+                "open, and then rename those, or delete them and run the command again."
+            ) from None
 
 
 def draft(path: Path) -> Path:
@@ -62,15 +72,28 @@ def digest(path: Path, suffix: str) -> str:
 @contextmanager
 def sole_writer(folder: Path, stage: str) -> Iterator[None]:
     """Refuse a second run of a stage into a folder. The system frees the lock of a killed run."""
+    lock = folder / ".cache" / f"{stage}.lock"
     with _writing(folder):
         try:
-            held = FileLock(folder / ".cache" / f"{stage}.lock").acquire(blocking=False)
-        except Timeout:
+            held = _acquire(lock)
+        except Timeout as taken:
+            stale = f" If none is, delete {taken.lock_file}." * taken.lock_file.endswith(".soft")
             raise InputError(
-                f"another run of {stage} is writing to {folder}. Let it end, or use another folder."
+                f"another run of {stage} is writing to {folder}. Let it end, or use another "
+                f"folder.{stale}"
             ) from None
     with held:
         yield
+
+
+def _acquire(lock: Path) -> AbstractContextManager[object]:
+    """Take the system's lock or, where the file system has none, create a file in its place."""
+    try:
+        return FileLock(lock, fallback_to_soft=False).acquire(blocking=False)
+    except OSError as error:
+        if error.errno not in NO_LOCKS:
+            raise
+    return SoftFileLock(lock.with_suffix(".soft")).acquire(blocking=False)
 
 
 @contextmanager

@@ -14,8 +14,10 @@ import pytest
 
 import stablerep
 from stablerep.exceptions import InputError
+from stablerep.experiments.exact import STAGE
 from stablerep.pipeline import cache, runner
 from stablerep.pipeline.runner import Runner, Work
+from stablerep.pipeline.store import sole_writer
 
 SMALL = "--problem", "baird", "--method", "schur", "--method", "svd", "--d-max", "3"
 COMMAND = [sys.executable, "-m", "stablerep"]
@@ -147,3 +149,33 @@ def test_a_worker_that_joins_later_checks_the_code_too(monkeypatch):
     monkeypatch.setattr(runner, "code_fingerprint", iter(["ours", "theirs"]).__next__)
     with pytest.raises(InputError, match="another version"):
         Runner().run([Work(abs, (), [1])])
+
+
+@pytest.mark.parametrize("number", [errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_a_stage_runs_alone_on_a_file_system_without_locks(cli, monkeypatch, number):
+    def flock(*_):
+        raise OSError(number, os.strerror(number))
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    cli("exact", *SMALL)
+    with sole_writer(Path("outputs"), "exact"):
+        assert "delete outputs/.cache/exact.soft" in cli("exact", *SMALL, code=2).err
+    assert "exact.csv" in cli("exact", *SMALL).out
+
+
+def test_finished_work_is_kept_if_a_file_cannot_be_replaced(cli, monkeypatch):
+    def replace(draft, path, move=Path.replace):
+        if path.name == "exact.raw.csv":
+            raise PermissionError(errno.EACCES, "Permission denied")
+        return move(draft, path)
+
+    cli("exact", *SMALL[:-1], 2)
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", replace)
+        message = one_line(cli("exact", *SMALL, "--quiet", code=1).err)
+    assert "cannot replace outputs/exact.raw.csv" in message
+    assert "1 of 5 files are in place" in message
+    assert "damaged" in cli("report", code=2).err
+    for draft in Path("outputs").glob(".*.part"):  # as the message says
+        draft.rename(draft.with_name(draft.name[1:].rsplit(".", 2)[0]))
+    assert STAGE.load(Path("outputs")).table["d"].max() == 3
