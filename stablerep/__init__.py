@@ -24,6 +24,7 @@ __all__ = [
     "health",
     "invariance_bounds",
     "load_problem",
+    "one_hot",
     "repair",
     "stabilise",
 ]

@@ -32,6 +32,7 @@ from stablerep.learning.training import Budget
 from stablerep.linalg.inertia import Verdict as Verdict
 from stablerep.problems.batch import COLUMNS, Batch, checked_discount
 from stablerep.problems.problem import Problem as Problem
+from stablerep.problems.tiles import one_hot as one_hot
 from stablerep.projection.data import DataSource
 from stablerep.projection.model import ModelSource
 from stablerep.projection.project import narrow, project, project_model

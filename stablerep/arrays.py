@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array, issparse, safely_cast_index_arrays
+from scipy.sparse import coo_array, csr_array, issparse, safely_cast_index_arrays
 
 from stablerep import limits
 from stablerep.exceptions import InputError
@@ -47,6 +47,14 @@ def narrowed(table: Sparse) -> Sparse:
     return csr_array(parts, shape=table.shape)
 
 
+def summed(table: Sparse) -> Sparse:
+    """Return a sparse table in which a repeated true counts once, as it does for SciPy."""
+    if table.dtype == bool:
+        table = coo_array(table, copy=True)
+        table.sum_duplicates()
+    return table
+
+
 def sparse_or_numbers(values: Any, name: str) -> Features:
     """Return `values` as `numbers` does, but leave a sparse matrix sparse."""
     if not issparse(values):
@@ -55,6 +63,7 @@ def sparse_or_numbers(values: Any, name: str) -> Features:
     if values.ndim != 2:
         return dense(values, name)
     # SciPy sums repeated entries in their own type, and in place.
+    values = summed(values)
     rows = csr_array(values.astype(np.float64) if values.dtype.kind != "f" else values, copy=True)
     rows.sum_duplicates()
     return rows

@@ -1,20 +1,16 @@
-"""CSV files as people save them: any common separator, blank rows, a title, loose headers."""
+"""The cells of a table as numbers, flags and labels, however they are spelt."""
 
-import csv
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
 
-from stablerep import limits
 from stablerep.arrays import Array, Indices, Mask, Vector
 from stablerep.exceptions import InputError
 
-SEPARATORS = ",;\t|"
-TITLE_LINES = 50  # how far down the header may be
 FLAGS = dict.fromkeys(("true", "yes", "t", "y"), True)
 FLAGS |= dict.fromkeys(("false", "no", "f", "n", ""), False)
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -23,13 +19,15 @@ Line = tuple[int, list[str]]  # a row's line number, and its cells
 
 
 class Table:
-    """The `wanted` columns of some rows, as text, with the line that each row came from."""
+    """The `wanted` columns of some rows, as text, with the line or row that each came from."""
 
-    def __init__(self, path: Path, header: list[str], rows: Iterable[Line], wanted: Sequence[str]):
+    def __init__(
+        self, path: Path, header: list[str], rows: Iterable[Line], wanted: Sequence[str], unit: str
+    ):
         places = {name: header.index(name) for name in wanted if name in header}
         if repeated := [name for name in places if header.count(name) > 1]:
             raise InputError(f"{path}: two columns are named {repeated[0]}. Keep one.")
-        self.path, self.lines = path, list[int]()
+        self.path, self.unit, self.lines = path, unit, list[int]()
         self.columns = {name: list[str]() for name in places}
         self.ignored = [name for name in header if name and name not in places]
         unnamed = [place for place, name in enumerate(header) if place and not name]
@@ -48,10 +46,18 @@ class Table:
             for name, place in places.items():
                 self.columns[name].append(shared.setdefault(cells[place], cells[place]))
 
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.lines[row]}"
+
+    def keep(self, rows: Indices) -> None:
+        """Keep these rows only, in this order."""
+        self.lines = [self.lines[row] for row in rows]
+        self.columns = {name: [own[row] for row in rows] for name, own in self.columns.items()}
+
     def fault(self, row: int, column: str, remedy: str) -> InputError:
         cell = self.columns[column][row]
         found = repr(cell[:60]) if cell else "empty"
-        return InputError(f"{self.path}, line {self.lines[row]}: {column} is {found}. {remedy}")
+        return InputError(f"{self.path}, {self.place(row)}: {column} is {found}. {remedy}")
 
     def require(self, good: Iterable[object], column: str, remedy: str) -> None:
         """Refuse the first row that is not `good`, naming its cell."""
@@ -93,99 +99,6 @@ class Table:
         self.require(np.array([*map(bool, cells)]) | optional, column, "Fill it in.")
         plain = {cell: plain_label(cell) for cell in set(cells)}
         return [plain[cell] for cell in cells]
-
-
-def read_text(path: Path, limit: int) -> str:
-    """Return the text of a UTF-8 file of at most `limit` bytes."""
-    try:
-        limits.require(f"{path}, bytes", path.stat().st_size, limit, "Use a smaller file.")
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path} is not UTF-8 text (byte {error.start + 1}). Save it as UTF-8."
-        ) from None
-
-
-def split_rows(path: Path, lines: Sequence[str], separator: str) -> Iterator[Line]:
-    """Yield the line number and the stripped cells of each row that is not blank."""
-    for first, last, row in _records([*lines, ""], separator):
-        if last > first and _swallows_rows(lines[first - 1 : last], row, separator):
-            raise InputError(
-                f'{path}, line {first}: an open quote (") is not closed in its cell, and would '
-                "hide the rows below. Close it, or remove it."
-            )
-        if any(cells := [cell.strip() for cell in row]):
-            yield first, cells
-
-
-def _records(
-    lines: Sequence[str], separator: str, strict: bool = False
-) -> Iterator[tuple[int, int, list[str]]]:
-    """Yield the first line, the last line and the cells of each row."""
-    csv.field_size_limit(max(csv.field_size_limit(), limits.CSV_BYTES))
-    ended = (line + "\n" for line in lines)
-    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=strict)
-    first = 1
-    for row in reader:
-        yield first, reader.line_num, row
-        first = reader.line_num + 1
-
-
-def _swallows_rows(lines: Sequence[str], row: list[str], separator: str) -> bool:
-    """Tell a stray quote from a cell that has several lines, as a spreadsheet writes one."""
-    try:
-        list(_records(lines, separator, strict=True))
-    except csv.Error:
-        return True
-    # A second stray quote can close the first. Each line is then as wide as a whole row.
-    return len(row) > 1 and all(
-        line.count(separator) >= len(row) - 1 for line in lines if line.strip()
-    )
-
-
-def read_table(
-    path: Path,
-    required: Sequence[str],
-    optional: Sequence[str] = (),
-    allow_empty: bool = False,
-    also: Callable[[str], bool] = lambda name: False,
-) -> Table:
-    """Read the named columns below the first row that names all the required ones.
-
-    Any other column is read if `also` accepts its name.
-    """
-    lines = read_text(path, limits.CSV_BYTES).split("\n")
-    candidates = [
-        (separator, number, _names(cells))
-        for separator in SEPARATORS
-        for number, _, cells in _records(lines[:TITLE_LINES], separator)
-        if any(map(str.strip, cells))
-    ]
-    if not candidates:
-        raise InputError(f"{path} is empty. It needs the columns {', '.join(required)}.")
-    separator, start, header = max(candidates, key=lambda c: len(set(c[2]) & set(required)))
-    if missing := [name for name in required if name not in header]:
-        next(split_rows(path, lines, separator), None)  # refuses an open quote that hides them
-        raise InputError(
-            f"{path}, line {start}: no column {', '.join(missing)} (found: "
-            f"{', '.join(header)[:200]}). The header must name {', '.join(required)}."
-        )
-    rows = (  # files that were joined repeat their header
-        (number, cells)
-        for number, cells in split_rows(path, lines, separator)
-        if number > start and (header[0] not in cells[0].lower() or _names(cells) != header)
-    )
-    table = Table(path, header, rows, [*required, *optional, *filter(also, header)])
-    if not table.lines and not allow_empty:
-        raise InputError(f"{path} has a header but no rows.")
-    return table
-
-
-def _names(header: list[str]) -> list[str]:
-    """numpy.savetxt puts '#' before a header, and a file that was joined on may keep its mark."""
-    return [column_name(re.sub(r"^\ufeff?(# ?(?=\w))?", "", cell)) for cell in header]
 
 
 def plain_label(cell: str) -> str:

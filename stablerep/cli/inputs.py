@@ -20,6 +20,7 @@ from stablerep.projection.projection import Source
 from stablerep.readers.batches import NotABatchError, open_batch
 from stablerep.readers.feature_files import read_features
 from stablerep.readers.load import build
+from stablerep.table_files import table_suffix
 
 P = TypeVar("P", bound=ProblemOnly)
 
@@ -90,7 +91,7 @@ def opened(
     if problem:
         yield ModelSource.of(problem, model_features(path, problem, tell)), []
         return
-    if path is None or path.suffix.lower() in (".csv", ".tsv"):
+    if path is None or table_suffix(path):
         raise InputError(f"there is no problem to check against. {TWO_FORMS}")
     try:
         with open_batch(path) as file:

@@ -90,6 +90,7 @@ def _vetted(stage: Stage, out: Path, remark: Callable[[str], None]) -> Runs:
 
     def fits(saved: Saved, folder: str) -> bool:
         problem = ProblemSettings(discount=DISCOUNT).model_dump()
+        problem["data"]["policy"] = None  # which a spec leaves out unless it is set
         wanted = dict(_leaves({"problem": problem})) | dict(_leaves(stage.required(folder)))
         found = [(k, v) for k, v in _leaves(saved.spec.model_dump()) if k not in saved.point]
         if changes := saved and ", ".join(f"{k} = {v}" for k, v in found if wanted.get(k, v) != v):

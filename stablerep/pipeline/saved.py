@@ -16,7 +16,7 @@ from stablerep.pipeline.spec import Name
 from stablerep.pipeline.store import FORMAT_VERSION, digest
 from stablerep.problems.settings import validate
 from stablerep.readers.files import open_arrays
-from stablerep.tables import read_text
+from stablerep.table_files import read_text
 
 
 class ProblemFacts(BaseModel):

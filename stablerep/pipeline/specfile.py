@@ -14,7 +14,7 @@ from stablerep.exceptions import InputError
 from stablerep.pipeline.spec import StageSpec
 from stablerep.problems.settings import Block, validate
 from stablerep.readers.load import is_file
-from stablerep.tables import read_text
+from stablerep.table_files import read_text
 
 B = TypeVar("B", bound=Block)
 S = TypeVar("S", bound=StageSpec)
@@ -117,12 +117,12 @@ def _without_empty_blocks(values: Any, defaults: Any) -> Any:
 
 def _anchor(key: str, value: Any, folder: Path) -> Any:
     """Make the paths under a dotted key, swept or not, relative to the spec's folder."""
-    if key in ("sweep", "problem", "problem.target") and isinstance(value, dict):
+    if key in ("sweep", "problem", "problem.target", "problem.data") and isinstance(value, dict):
         return {k: _anchor(f"{key}.{k}", v, folder) for k, v in value.items()}
     if key.startswith("sweep.") and isinstance(value, list):
         return [_anchor(key.removeprefix("sweep."), option, folder) for option in value]
     if isinstance(value, str) and (
-        key == "problem.target.file"
+        key in ("problem.target.file", "problem.data.policy")
         or (
             key == "problem.source"
             and is_file(value)

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from stablerep.arrays import Array
+from stablerep.arrays import Array, Indices, Vector
 from stablerep.exceptions import InputError
 from stablerep.problems.matrices import near_one, scale_rows
 from stablerep.problems.model import Log, Model
-from stablerep.tables import some
 
 
-def edge_model(edges: Log, states: Array, actions: Array, name: str, hint: str) -> Model:
+def edge_model(
+    edges: Log, states: Array, actions: Array, name: str, hint: str, start: Vector | None = None
+) -> Model:
     """Return the model whose chances are the `counts` of these edges.
 
-    A pair with no edge, or with a reward of −inf, is unavailable. In a state with no edge at
-    all nothing more can happen, so there every action ends the episode.
+    A pair with no edge, or with a reward of −inf, is unavailable. Episodes end in a state
+    with no edge at all.
     """
     shape = len(states), len(actions)
     size, possible = shape[0] * shape[1], edges.counts > 0
@@ -33,17 +34,20 @@ def edge_model(edges: Log, states: Array, actions: Array, name: str, hint: str) 
         raise InputError(
             f"{name}: every action of state {states[doomed[0]]} has reward -inf. Leave it one."
         )
-    used = possible & offered[edges.pairs]
-    counted = Log(
-        edges.pairs[used], edges.rewards[used], edges.next_states[used], edges.counts[used]
-    ).model(states, actions)
-    idle = offered.reshape(shape).sum(axis=1) == 0
-    note = f"no action is listed for {some(states[idle], 'state')}: episodes end there."
-    return Model(
-        scale_rows(counted.transitions, offered),
-        counted.reward,
-        states,
-        actions,
-        notes=(note,) * bool(idle.any()),
-        unavailable=~offered.reshape(shape) & ~idle[:, None],
-    )
+    counted = edges.take(possible & offered[edges.pairs]).model(states, actions)
+    moves, available = scale_rows(counted.transitions, offered), offered.reshape(shape)
+    model = Model(moves, counted.reward, states, actions, start, unavailable=~available)
+    return model.ending_in(available.sum(axis=1) == 0)
+
+
+def without_placeholders(edges: Log, entered: Indices, actions: int) -> Log:
+    """Remove the edges that Gymnasium's tables list for a state where episodes end.
+
+    Such a state is entered from others only on termination, and all its own edges terminate in
+    it with reward 0. `entered` holds each edge's next state, even where the edge terminates.
+    """
+    origins, possible = edges.pairs // actions, edges.counts > 0
+    ended = entered != edges.next_states
+    ends = np.setdiff1d(entered[possible & (entered != origins)], entered[possible & ~ended])
+    ends = np.setdiff1d(ends, origins[possible & ((entered != origins) | (edges.rewards != 0))])
+    return edges.take(~np.isin(origins, ends))

@@ -7,6 +7,7 @@ import scipy.sparse
 from scipy.sparse.csgraph import dijkstra
 
 from stablerep.arrays import Array, Indices, Mask, Matrix, Sparse, Vector
+from stablerep.exceptions import InputError
 from stablerep.problems.planning import choice_matrix, uniform
 from stablerep.tolerances import TIE
 
@@ -19,6 +20,9 @@ class Log:
     rewards: Vector
     next_states: Indices  # S, one past the last state, where the episode ended
     counts: Vector
+
+    def take(self, rows: Mask) -> "Log":
+        return Log(self.pairs[rows], self.rewards[rows], self.next_states[rows], self.counts[rows])
 
     def model(self, states: Array, actions: Array) -> "Model":
         """Return the model of these frequencies. An unlogged pair stays put with reward 0."""
@@ -72,6 +76,9 @@ class Model:
     example: Example | None = None
     log: Log | None = None
     unavailable: Mask | None = None  # (S, A). Such a pair has reward 0 and an empty row
+    behaviour: Matrix | None = None  # (S, A)
+    occupancy: Vector | None = None  # (S,): ξ over states, which the behaviour shares among actions
+    ends: Mask | None = None  # (S,): states where episodes end, as `ending_in` leaves them
 
     @property
     def available(self) -> Mask:
@@ -81,6 +88,42 @@ class Model:
     @property
     def start_distribution(self) -> Vector:
         return np.full(len(self.states), 1 / len(self.states)) if self.start is None else self.start
+
+    @property
+    def ongoing(self) -> Mask:
+        """The states in which an agent acts, (S,)."""
+        return np.ones(len(self.states), dtype=bool) if self.ends is None else ~self.ends
+
+    def ending_in(self, ends: Mask) -> "Model":
+        """Return the model in which a step into one of these states ends the episode.
+
+        They get no data and no start, and nothing leads to them, so `Problem` drops them.
+        """
+        if not ends.any():
+            return self
+        if ends.all():
+            raise InputError("every state is one where episodes end. Give some of them moves.")
+        pairs = np.repeat(ends, len(self.actions))
+
+        def outside(mass: Vector | None, dropped: Mask, name: str) -> Vector | None:
+            if mass is not None and not mass[~dropped].any():
+                raise InputError(
+                    f"{name} has mass only where episodes end. Give it some elsewhere."
+                )
+            return None if mass is None else np.where(dropped, 0.0, mass / mass[~dropped].sum())
+
+        moves = self.transitions.copy()
+        moves.data[ends[moves.indices]] = 0.0
+        moves.eliminate_zeros()
+        return replace(
+            self,
+            transitions=moves,
+            start=outside(self.start_distribution, ends, "start"),
+            xi=outside(self.xi, pairs, "xi"),
+            occupancy=outside(self.occupancy, ends, "xi"),
+            unavailable=~self.available & ~ends[:, None],
+            ends=ends,
+        )
 
     def uniform_chain(self) -> Sparse:
         """Return the S × S chain of the policy that is uniform on the available actions."""
@@ -100,18 +143,24 @@ class Model:
         sources = np.flatnonzero(self.start_distribution)
         return np.asarray(dijkstra(chain, indices=sources, unweighted=True, min_only=True) < np.inf)
 
-    def visits(self, horizon: int) -> Vector:
-        """Return ξ for `horizon` steps of the uniform policy from the start (Appendix C.1)."""
-        forward = self.uniform_chain().T.tocsr()
-        mass, total = self.start_distribution, np.zeros(len(self.states))
-        for _ in range(horizon):
-            total += mass
-            mass = forward @ mass
-        shares = total / (total.sum() * self.available.sum(axis=1))
-        return np.where(self.available, shares[:, None], 0.0).ravel()
+    def visits(self, behaviour: Matrix | None, horizon: int) -> Vector:
+        """Return ξ: the source's own, or that of `horizon` steps from the start (Appendix C.1).
+
+        Without a `behaviour` (S, A), the policy is uniform on the available actions.
+        """
+        if self.xi is not None:
+            return self.xi
+        odds = self.available if behaviour is None else behaviour
+        if (total := self.occupancy) is None:
+            forward = (choice_matrix(uniform(odds)) @ self.transitions).T.tocsr()
+            mass, total = self.start_distribution, np.zeros(len(self.states))
+            for _ in range(horizon):
+                total += mass
+                mass = forward @ mass
+        return np.ravel(odds * (total / (total.sum() * odds.sum(axis=1)))[:, None])
 
     def restrict(self, kept: Mask) -> "Model":
-        """Keep a closed set of states that holds the start."""
+        """Keep a closed set of states that holds the start and the data, but not the policies."""
         pairs = np.repeat(kept, len(self.actions))
         return replace(
             self,
@@ -119,7 +168,11 @@ class Model:
             reward=self.reward[pairs],
             states=self.states[kept],
             start=self.start_distribution[kept],
-            policy=None if self.policy is None else self.policy[kept],
+            xi=None if self.xi is None else self.xi[pairs],
+            occupancy=None if self.occupancy is None else self.occupancy[kept],
+            policy=None,
+            behaviour=None,
+            ends=None,
             unavailable=~self.available[kept],
             grid=self.grid and replace(self.grid, cells=self.grid.cells[kept]),
         )

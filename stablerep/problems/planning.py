@@ -38,8 +38,8 @@ def best(values: Matrix) -> Vector:
     return result
 
 
-def uniform(allowed: Mask) -> Matrix:
-    """Return the policy that is uniform on each state's allowed actions."""
+def uniform(allowed: Array) -> Matrix:
+    """Return the policy that is uniform on each state's allowed actions, or follows odds."""
     policy: Matrix = allowed / allowed.sum(axis=1, keepdims=True)
     return policy
 

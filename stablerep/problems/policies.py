@@ -1,5 +1,6 @@
-"""The target policy: from a file, from the model's own array, or ε-greedy (Appendix C.1)."""
+"""Policies from a file or from the model's own arrays, and the default target (Appendix C.1)."""
 
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,11 @@ from stablerep.arrays import Mask, Matrix
 from stablerep.exceptions import InputError
 from stablerep.problems.episodes import progress, steps_to_end
 from stablerep.problems.matrices import near_one
-from stablerep.problems.model import Model
+from stablerep.problems.model import Log, Model
 from stablerep.problems.planning import choice_matrix, epsilon_greedy, optimal_actions, uniform
 from stablerep.problems.settings import Target
-from stablerep.tables import ordered, positions, read_table, some
+from stablerep.table_files import read_table
+from stablerep.tables import Table, ordered, positions, some
 
 COLUMNS = ("state", "action", "probability")
 
@@ -29,28 +31,54 @@ def default_policy(model: Model, target: Target, discount: float) -> Matrix:
     return epsilon_greedy(greedy, allowed, target.epsilon)
 
 
-def given_policy(model: Model, target: Target, kept: Mask) -> tuple[Matrix | None, list[str]]:
-    """Return the user's policy (S, A), if there is one, and notes. Only `kept` states matter."""
-    policy, notes = None, list[str]()
+def given_policy(
+    model: Model, name: str, file: str | None, columns: Mapping[str, str], kept: Mask
+) -> tuple[Matrix | None, list[str]]:
+    """Return the policy in a file, or else the model's own `pi` or `behaviour`, and notes.
+
+    Only `kept` states matter, and the policy has a row for each of those.
+    """
+    chances = model.policy if name == "pi" else model.behaviour
+    needed, notes = kept, list[str]()
     if model.log:
-        kept = np.isin(np.arange(len(kept)), model.log.pairs // len(model.actions))
+        needed = np.isin(np.arange(len(kept)), model.log.pairs // len(model.actions))
+    if file:
+        chances, notes = _read(Path(file), model, columns)
+    if chances is None:
+        return None, notes
     try:
-        if target.file:
-            chances, notes = _read(Path(target.file), model)
-            policy, remarks = _completed(chances, target.file, model, kept)
-            notes += remarks
-        elif model.policy is not None:
-            policy, notes = _completed(model.policy, "pi", model, kept)
+        policy, remarks = _completed(chances, file or name, model, needed)
     except InputError as error:  # a misspelt state, which a note names, is the likely cause
         raise InputError("\n".join([str(error), *notes])) from None
-    if (policy is not None or len(model.actions) == 1) and target != Target(file=target.file):
-        notes.append("problem.target.epsilon and ties are unused, since the policy is given.")
-    return policy, notes
+    return policy[kept], notes + remarks
+
+
+def log_notes(model: Model, log: Log, policy: Matrix, target: Target) -> Iterator[str]:
+    """Say where the target, or a maximum over actions, goes beyond what a log holds."""
+    origin = target.file or (
+        f"ε-greedy (ε = {target.epsilon:g}) on the log's empirical model, among each state's "
+        "logged actions"
+    )
+    assert model.xi is not None
+    arrivals, logged = model.xi @ model.transitions, model.xi.reshape(policy.shape) > 0
+    share, reach = arrivals @ (policy * ~logged).sum(axis=1), arrivals @ ~logged.all(axis=1)
+    note = f"the target policy is {origin}; {share:.1%} of its next pairs are unlogged."
+    if reach > share:
+        note += (
+            f" Q-learning's maximum can reach an unlogged action after {100 * reach:.3g}% of rows."
+        )
+    yield note
+    if len(apart := np.flatnonzero(~(log.taken(policy.shape) & (policy > 0)).any(axis=1))):
+        yield (
+            f"in {some(model.states[apart], 'state')} the target takes none of the logged actions, "
+            f"so their rewards count for nothing: state {model.states[apart[0]]} has only "
+            f"{some(model.actions[logged[apart[0]]], 'action', 10)}."
+        )
 
 
 def _completed(chances: Matrix, name: str, model: Model, needed: Mask) -> tuple[Matrix, list[str]]:
     """Make rows sum to one exactly. A blank row is uniform, where the choice changes no value."""
-    states, blank, notes = model.states, np.nansum(chances, axis=1) == 0, []
+    states, blank, notes = model.states, (np.nansum(chances, axis=1) == 0) | ~model.ongoing, []
     if (blank & needed).any():
         if len(missing := np.flatnonzero(blank & needed & ~model.indifferent())):
             fault = "has no row for" if np.isnan(chances[missing[0]]).all() else "sums to 0 at"
@@ -69,25 +97,29 @@ def _completed(chances: Matrix, name: str, model: Model, needed: Mask) -> tuple[
             f"{name} takes action {model.actions[action]} in state {states[state]}, where it is "
             "unavailable. Give it probability 0."
         )
-    return policy / near_one(policy.sum(axis=1), name, lambda s: f"state {states[s]}")[
-        :, None
-    ], notes
+    totals = near_one(policy.sum(axis=1), name, lambda s: f"state {states[s]}")
+    return policy / totals[:, None], notes
 
 
-def _read(path: Path, model: Model) -> tuple[Matrix, list[str]]:
+def read_policy_table(path: Path, columns: Mapping[str, str]) -> Table:
+    """Read a policy file, which may use our names or those of the problem's own table."""
+    return read_table(path, COLUMNS, aliases={n: columns[n] for n in COLUMNS if n in columns})
+
+
+def _read(path: Path, model: Model, columns: Mapping[str, str]) -> tuple[Matrix, list[str]]:
     """Return a table's chances (S, A), with NaN where it has no row, and notes."""
-    table, states, actions = read_table(path, COLUMNS), model.states, model.actions
+    table, states, actions = read_policy_table(path, columns), model.states, model.actions
     given, named, moves = table.numbers("probability", 0), *map(table.labels, COLUMNS[:2])
-    rows, columns = positions(named, states), positions(moves, actions, any_case=True)
-    known = ", ".join(map(str, actions[:10]))
-    table.require(columns >= 0, "action", f"The problem's actions are {known}.")
-    first = np.unique(rows * len(actions) + columns, return_index=True)[1]
-    fresh = np.isin(np.arange(len(rows)), first) | (rows < 0)
+    rows, taken = positions(named, states), positions(moves, actions, any_case=True)
+    used, known = (rows >= 0) & model.ongoing[rows], ", ".join(map(str, actions[:10]))
+    table.require((taken >= 0) | ~used, "action", f"The problem's actions are {known}.")
+    first = np.unique(np.where(used, rows * len(actions) + taken, -1), return_index=True)[1]
+    fresh = np.isin(np.arange(len(rows)), first) | ~used
     table.require(fresh, "action", "This state has it already. Keep one row.")
 
     notes = [f"{path}: ignored {some(table.ignored, 'column', None)}."] * bool(table.ignored)
     if len(strangers := ordered(np.compress(rows < 0, named))):
         notes.append(f"{path}: ignored {some(strangers, 'state')}, which the problem lacks.")
     chances = np.full((len(states), len(actions)), np.nan)
-    chances[rows[rows >= 0], columns[rows >= 0]] = given[rows >= 0]
+    chances[rows[used], taken[used]] = given[used]
     return chances, notes

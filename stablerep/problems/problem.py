@@ -1,6 +1,6 @@
 """The one type that every method, verdict and stage works on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,13 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stablerep.arrays import Array, Mask, Matrix, Sparse, Vector
+from stablerep.exceptions import InputError
 from stablerep.linalg.resolvent import Resolvent
 from stablerep.problems.episodes import require_ending, steps_to_end
 from stablerep.problems.matrices import array_model
 from stablerep.problems.model import Example, Grid, Log, Model
 from stablerep.problems.planning import action_values, choice_matrix, horizon
-from stablerep.problems.policies import default_policy, given_policy
-from stablerep.problems.settings import DISCOUNT, Data, ProblemSettings, validate
+from stablerep.problems.policies import default_policy, given_policy, log_notes
+from stablerep.problems.settings import DISCOUNT, Data, ProblemSettings, Target, validate
+from stablerep.tables import some
 from stablerep.tolerances import TIE
 
 
@@ -58,6 +60,7 @@ class Problem:
     available: Mask = field(default_factory=lambda: np.empty(0, dtype=bool))  # (S, A); all if empty
     start: Vector | None = None  # where episodes begin, (S,); uniform if None
     horizon: int | None = None  # the steps of the episodes that give ξ; None if it came otherwise
+    columns: Mapping[str, str] = field(default_factory=dict)  # our names, and the user's files'
 
     @classmethod
     def from_arrays(
@@ -71,19 +74,26 @@ class Problem:
         start: ArrayLike | None = None,
         termination: ArrayLike | None = None,
         available: ArrayLike | None = None,
+        behaviour: ArrayLike | None = None,
+        behavior: ArrayLike | None = None,
         **settings: Any,
     ) -> "Problem":
         """Build a problem from the arrays of an `.npz` model and the keys of a `problem:` block.
 
         P is (S, A, S), (A, S, S), (S, S, A), (S·A, S), or (n, n) for a chain, dense or SciPy
         sparse; or a list of A sparse (S, S) matrices. r is (S, A), (S,), or shaped as P. An action
-        is unavailable where r is −inf or `available` (S, A) is false. Bad arrays raise
-        `InputError`.
+        is unavailable where r is −inf or `available` (S, A) is false, and episodes end in a state
+        whose rows of P are all zero. The target `pi` and the `behaviour` (or `behavior`) are
+        (S, A), or one action for each state. `xi` is (S, A), or (S,) to be shared among actions by
+        the behaviour. Bad arrays raise `InputError`.
         """
         keys = validate(ProblemSettings, {"source": "arrays", **settings}, "problem.")
         keys.refuse_foreign_keys(".npz")
+        if behaviour is not None and behavior is not None:
+            raise InputError("behaviour and behavior are one array. Give one of them.")
         given = {"P": P, "r": r, "pi": pi, "xi": xi, "gamma": gamma, "start": start}
         given |= {"termination": termination, "available": available}
+        given["behaviour"] = behavior if behaviour is None else behaviour
         return cls.from_model(array_model(given, keys.layout), keys, keys.source)
 
     @classmethod
@@ -91,36 +101,29 @@ class Problem:
         """Fill in the discount, the target policy and ξ wherever the source leaves them open."""
         discount = next(g for g in (settings.discount, model.discount, DISCOUNT) if g is not None)
         target, data, notes = settings.target, settings.data, list(model.notes)
-        kept = model.reachable() if model.xi is None else np.ones(len(model.states), dtype=bool)
-        if model.xi is not None and data.horizon != Data().horizon:
+        own_xi = model.xi is not None or model.occupancy is not None
+        kept, behaviour = model.ongoing if own_xi else model.reachable(), None
+        if own_xi and data.horizon != Data().horizon:
             notes.append("problem.data.horizon is unused, since the source brings its own ξ.")
-        policy, remarks = given_policy(model, target, kept)
-        notes += remarks
+        if model.xi is None:
+            behaviour, said = given_policy(model, "behaviour", data.policy, settings.columns, kept)
+            notes += said
+        elif data.policy:
+            notes.append("problem.data.policy is unused, since the source brings its own ξ.")
+        policy, said = given_policy(model, "pi", target.file, settings.columns, kept)
+        notes += said
+        given = policy is not None or len(model.actions) == 1
+        if given and target != Target(file=target.file):
+            notes.append("problem.target.epsilon and ties are unused, since the policy is given.")
         if not kept.all():
-            notes.append(
-                f"dropped {np.sum(~kept):,} of {len(kept):,} states that no policy can act in from "
-                f"the start (first: state {model.states[~kept][0]})."
-            )
+            notes += _dropped(model, kept)
             model = model.restrict(kept)
-        available = model.available
-        policy = default_policy(model, target, discount) if policy is None else policy[kept]
-        if (
-            0 < 1 - discount < 100 * TIE
-            and model.policy is None
-            and not target.file
-            and len(model.actions) > 1
-        ):
+        if not given and 0 < 1 - discount < 100 * TIE:
             notes.append("this close to a discount of 1, the best actions may tie with others.")
-        visits = model.visits(data.horizon) if model.xi is None else model.xi
+        policy = default_policy(model, target, discount) if policy is None else policy
+        visits, available = model.visits(behaviour, data.horizon), model.available
         if model.log:
-            origin = target.file or (
-                f"ε-greedy (ε = {target.epsilon:g}) on the log's empirical model, among each "
-                "state's logged actions"
-            )
-            share = visits @ model.transitions @ choice_matrix(policy) @ (visits == 0)
-            notes.append(
-                f"the target policy is {origin}; {share:.1%} of its next pairs are unlogged."
-            )
+            notes += log_notes(model, model.log, policy, target)
         return cls(
             model.transitions,
             policy,
@@ -138,7 +141,8 @@ class Problem:
             kept=None if kept.all() else kept,
             available=available,
             start=model.start,
-            horizon=data.horizon if model.xi is None and not data.uniform_mix else None,
+            horizon=data.horizon if not (own_xi or data.uniform_mix) else None,
+            columns=settings.columns,
         )
 
     def __post_init__(self) -> None:
@@ -232,3 +236,22 @@ class Problem:
         state, action = divmod(pair, len(self.actions))
         named = f", action {self.actions[action]}" if len(self.actions) > 1 else ""
         return f"state {self.states[state]}{named}"
+
+
+def _dropped(model: Model, kept: Mask) -> Iterator[str]:
+    """Yield the notes on the states that a problem leaves out."""
+    if not model.ongoing.all():
+        yield (
+            f"episodes end in {some(model.states[~model.ongoing], 'state')}, where nothing more "
+            "happens: dropped, with no data, no value and no need of features."
+        )
+    if (unreached := ~kept & model.ongoing).any():
+        yield (
+            f"dropped {unreached.sum():,} of {len(kept):,} states that no policy can act in from "
+            f"the start (first: state {model.states[unreached][0]})."
+        )
+    if len(kept) == kept.sum() * len(model.actions):
+        yield (
+            f"features with {len(kept):,} rows are read as those of the pairs that remain. In "
+            "features of states, leave out the rows of the dropped ones."
+        )

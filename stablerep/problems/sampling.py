@@ -29,8 +29,7 @@ def outcomes(problem: Problem, successors: Sparse | None = None) -> Log:
 def draw(log: Log, size: int, rng: np.random.Generator) -> Log:
     """Return a log of `size` independent draws from the rows of another."""
     counts = rng.multinomial(size, log.counts / log.counts.sum()).astype(np.float64)
-    seen = counts > 0
-    return Log(log.pairs[seen], log.rewards[seen], log.next_states[seen], counts[seen])
+    return replace(log, counts=counts).take(counts > 0)
 
 
 def empirical(problem: Problem, size: int, known_policy: bool, rng: np.random.Generator) -> Problem:

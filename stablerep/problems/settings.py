@@ -1,6 +1,7 @@
 """The `problem:` block of a spec, and the validation that all spec blocks share."""
 
 from collections.abc import Mapping
+from operator import not_
 from os import PathLike, fspath
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
@@ -35,6 +36,8 @@ Whole = Annotated[int, BeforeValidator(_whole)]
 Chance = Annotated[Real, Field(ge=0, le=1)]
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 AnyPath = BeforeValidator(lambda path: fspath(path) if isinstance(path, PathLike) else path)
+OrEmpty = BeforeValidator(lambda given: given or {})
+Heading = Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
 
 
 class Block(BaseModel):
@@ -52,6 +55,7 @@ class Target(Block):
 class Data(Block):
     horizon: Annotated[Whole, Field(ge=1, le=1_000_000)] = 50
     uniform_mix: Chance = 0.0
+    policy: Annotated[str | None, AnyPath] = Field(default=None, exclude_if=not_)
 
 
 class ProblemSettings(Block):
@@ -61,9 +65,9 @@ class ProblemSettings(Block):
     slip: Chance = 0.0
     layout: Annotated[Literal["sas", "ass", "ssa"], AnyCase] | None = None
     p: Chance = 0.7
-    options: Annotated[dict[str, Any], BeforeValidator(lambda given: given or {})] = Field(
-        default={}, exclude_if=lambda options: not options
-    )
+    options: Annotated[dict[str, Any], OrEmpty] = Field(default={}, exclude_if=not_)
+    # Our name for a column or an array, and the file's.
+    columns: Annotated[dict[str, Heading], OrEmpty] = Field(default={}, exclude_if=not_)
     target: Target = Target()
     data: Data = Data()
 

@@ -1,4 +1,4 @@
-"""Features saved as `.npy`, `.npz` or `.csv`, for a problem with a model."""
+"""Features saved as `.npy`, `.npz` or a table, for a problem with a model."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -17,6 +17,7 @@ from stablerep.readers.feature_tables import (
 )
 from stablerep.readers.files import open_arrays
 from stablerep.readers.unread import unread_notes
+from stablerep.table_files import renamed, table_suffix
 from stablerep.tables import plain_label, positions, some
 
 Tell = Callable[[str], None]
@@ -31,12 +32,12 @@ def read_features(path: Path, problem: Problem, tell: Tell) -> Features:
 
     Rows that carry labels are put in the problem's order.
     """
-    if path.suffix.lower() in (".csv", ".tsv"):
+    if table_suffix(path):
         arrays = read_feature_table(path, problem, tell)
     elif path.suffix.lower() in (".npy", ".npz") or path.is_dir():
-        arrays = _read_arrays(path, tell)
+        arrays = _read_arrays(path, problem, tell)
     else:
-        raise InputError(f"cannot read features from {path}. Give a .npy, .npz or .csv file.")
+        raise InputError(f"{path} is in a format that is not read. Give .npy, .npz or .csv.")
     if any(name in arrays for name in LABELS):
         return _by_label(path, arrays, problem, tell)
     if problem.states.dtype.kind == "U" and problem.layout is None:  # sorted, not as first met
@@ -49,9 +50,11 @@ def read_features(path: Path, problem: Problem, tell: Tell) -> Features:
     return arrays["phi"]
 
 
-def _read_arrays(path: Path, tell: Tell) -> dict[str, Array]:
+def _read_arrays(path: Path, problem: Problem, tell: Tell) -> dict[str, Array]:
     with open_arrays(path) as stored:
-        keys = {name: singular(name.lower()) for name in stored}
+        aliases = {name: alias for name, alias in problem.columns.items() if name in LABELS}
+        ours = renamed([singular(name.lower()) for name in stored], {}, aliases)
+        keys = dict(zip(stored, ours, strict=True))
         if "next_phi" in keys.values():
             raise InputError(f"{path} holds transitions (next_phi). Check it with no problem.")
         if "phi" not in keys.values():

@@ -12,7 +12,15 @@ from stablerep.arrays import Array, Indices
 from stablerep.exceptions import InputError
 from stablerep.problems.problem import Problem
 from stablerep.readers.unread import misnamed, unread_notes
-from stablerep.tables import SEPARATORS, Line, Table, as_number, column_name, positions, some
+from stablerep.table_files import (
+    SEPARATORS,
+    read_parquet,
+    read_text,
+    renamed,
+    split_rows,
+    table_suffix,
+)
+from stablerep.tables import Line, Table, as_number, column_name, positions, some
 
 LABELS = ("state", "action")
 _INDEX = re.compile(r"unnamed(:_| )\d+|index|level_0|id")  # as data frames name their row counters
@@ -78,7 +86,7 @@ def refuse_misnamed_labels(path: Path, names: list[str]) -> None:
         )
         for label in LABELS
     ]
-    unread_notes(path, "column", names, names, suspects)
+    unread_notes(path, "column", names, names, suspects, mapped=True)
 
 
 def _holds_numbers(name: str, cells: list[str]) -> bool:
@@ -173,8 +181,11 @@ def _table(path: Path, problem: Problem) -> Table:
     rows = [(number, cells if any(cells[width:]) else cells[:width]) for number, cells in rows]
 
     header = [f"column {k + 1}" for k in range(width)]
-    while not {*LABELS} & {*header} and _is_heading(rows[0][1], _has_spare_row(len(rows), problem)):
-        _, cells = rows.pop(0)
+    while not {*LABELS} & {*header}:
+        cells = _in_our_names(rows[0][1], problem)
+        if not _is_heading(cells, _has_spare_row(len(rows), problem)):
+            break
+        rows.pop(0)
         if not rows:
             raise InputError(f"{path} has no row of numbers. Give it one row of features per pair.")
         if len(cells) == 1 and width == 2 and all(_SPLIT.fullmatch(",".join(c)) for _, c in rows):
@@ -189,7 +200,14 @@ def _table(path: Path, problem: Problem) -> Table:
                 singular(column_name(cell)) or f"{'unnamed' if k < index else 'column'} {k + 1}"
                 for k, cell in enumerate(cells)
             ]
-    return Table(path, header, rows, header)
+    return Table(path, header, rows, header, "line")
+
+
+def _in_our_names(cells: list[str], problem: Problem) -> list[str]:
+    """The labels may be headed as in the problem's own table, unless those headings are numbers."""
+    aliases = {n: a for n, a in problem.columns.items() if n in LABELS and as_number(a) is None}
+    names = renamed(before := [*map(column_name, cells)], {}, aliases)
+    return names if names != before and "state" in names else cells
 
 
 def _has_spare_row(rows: int, problem: Problem) -> bool:
@@ -199,11 +217,15 @@ def _has_spare_row(rows: int, problem: Problem) -> bool:
     return rows - 1 in pairs or (rows - 1 in states and rows not in pairs | states)
 
 
+def _as_text(path: Path) -> str:
+    if table_suffix(path) == ".parquet":  # with tabs, a single column has a separator too
+        return str(read_parquet(path).to_csv(sep="\t"))
+    return read_text(path, limits.CSV_BYTES)
+
+
 def _split(path: Path) -> list[Line]:
     # numpy.savetxt puts '#' before its header, and spaces between its numbers.
-    lines = [
-        line.removeprefix("# ") for line in tables.read_text(path, limits.CSV_BYTES).split("\n")
-    ]
+    lines = [line.removeprefix("# ") for line in _as_text(path).split("\n")]
     # A footer has its own form.
     numeric = [line for line in lines if re.search(r"(?i)\d|\b(true|false)\b", line)]
     filled = (line for line in reversed(numeric or lines) if line.strip(f' "{SEPARATORS}'))
@@ -222,7 +244,7 @@ def _split(path: Path) -> list[Line]:
                 f"{path}, line {number}: {line.strip()} reads as one number and as two. "
                 "Write decimals with a point, or separate columns with ';'."
             )
-    return list(tables.split_rows(path, lines, separator))
+    return list(split_rows(path, lines, separator))
 
 
 def _is_heading(cells: list[str], spare: bool) -> bool:

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple, Never
 
 import numpy as np
 import scipy.sparse
@@ -87,7 +87,16 @@ class StoredSparse:
         return matrix
 
 
-Stored = StoredArray | StoredSparse
+class Unreadable(NamedTuple):
+    """An array of a folder that is refused, but only if it is asked for."""
+
+    reason: str
+
+    def read(self) -> Never:
+        raise InputError(self.reason)
+
+
+Stored = StoredArray | StoredSparse | Unreadable
 
 
 @contextmanager
@@ -98,24 +107,48 @@ def open_arrays(path: Path, unnamed: str = "phi") -> Iterator[dict[str, Stored]]
     """
     with ExitStack() as stack:
         with _reading(path):
-            stored: dict[str, Stored] = {} if path.is_dir() else _open(path, unnamed, stack)
-            for file in sorted(path.iterdir()) if path.is_dir() else ():
-                if _is_array(file.name):
-                    stored |= _open(file, file.stem, stack)
-                elif _is_array(file.name, ".npz"):
-                    stored.setdefault(file.stem, StoredSparse(file))
+            stored = _open_folder(path, stack) if path.is_dir() else _open(path, unnamed, stack)
         yield stored
+
+
+def _open_folder(path: Path, stack: ExitStack) -> dict[str, Stored]:
+    stored: dict[str, Stored] = {}
+    for file in sorted(path.iterdir()):
+        if not (_is_array(file.name) or _is_array(file.name, ".npz")):
+            continue
+        try:
+            with _reading(file):
+                arrays = _open(file, file.stem, stack)
+        except InputError as error:
+            arrays = {file.stem: Unreadable(str(error))}
+        if file.stem in stored:
+            both = " and ".join(f.name for f in sorted(path.iterdir()) if f.stem == file.stem)
+            stored[file.stem] = Unreadable(f"{path} has both {both}. Keep one.")
+        elif len(arrays) == 1 or isinstance(arrays.get(file.stem), StoredSparse):
+            stored[file.stem] = next(iter(arrays.values()))
+        else:
+            found = f"{file} holds the arrays {', '.join(arrays)}"
+            stored[file.stem] = Unreadable(f"{found}. In a folder, give each a file of its own.")
+    return stored
 
 
 def _open(path: Path, unnamed: str, stack: ExitStack) -> dict[str, Stored]:
     if path.suffix.lower() == ".npy":
         return {unnamed: StoredArray(stack.enter_context(path.open("rb")), str(path))}
+    foreign = InputError(
+        f"{path} is in a format that is not read. Save its arrays with numpy.savez."
+    )
+    with path.open("rb") as file:  # an empty file, or a zip file that is cut short, is damaged
+        if not b"PK".startswith(file.read(2)):
+            raise foreign
     archive = stack.enter_context(zipfile.ZipFile(path))
     members = {
         name[:-4]: StoredArray(stack.enter_context(archive.open(name)), f"{path}/{name}")
         for name in archive.namelist()
         if _is_array(name)
     }
+    if archive.namelist() and not members:  # PyTorch and Excel write zip files too
+        raise foreign
     if not members.keys() >= {*SPARSE_PARTS[:3]}:
         return {**members}
     others = {k: v for k, v in members.items() if k not in (*SPARSE_PARTS, "_is_array")}

@@ -3,7 +3,7 @@
 import copy
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from importlib.util import find_spec
 from numbers import Integral
@@ -14,7 +14,7 @@ import numpy as np
 from stablerep import limits
 from stablerep.arrays import Vector, numbers
 from stablerep.exceptions import InputError
-from stablerep.problems.edges import edge_model
+from stablerep.problems.edges import edge_model, without_placeholders
 from stablerep.problems.model import Log, Model
 from stablerep.tolerances import ROW_SUM
 
@@ -26,11 +26,22 @@ OBSERVERS = (
 TRIAL_STEPS, TRIAL_EPISODE = 2_000, 200
 MISMATCH = "so the table does not describe the environment"
 
-Outcome = tuple[float, Any, float, bool]  # chance, next state, reward, terminated
-Outcomes = dict[Any, dict[Any, list[Outcome]]]  # by state and action
+Edge = tuple[float, Any, float, bool]  # chance, next state, reward, terminated
+Outcomes = dict[Any, dict[Any, list[Edge]]]  # by state and action
 
 
-def make(name: str, options: Mapping[str, Any]) -> Any:
+def registered_model(source: str, options: Mapping[str, Any]) -> Model:
+    """Read `gym:ID`, which must be the same problem for every command."""
+    first, second = (_make(source[4:].strip(), options) for _ in range(2))
+    if _outcomes(first.unwrapped, source) != _outcomes(second.unwrapped, source):
+        raise InputError(
+            f"{source} draws a new table each time that it is made, so each command would judge "
+            "another problem. Fix it in problem.options: for FrozenLake, give the map as `desc`."
+        )
+    return gym_model(first, source)
+
+
+def _make(name: str, options: Mapping[str, Any]) -> Any:
     """Return the registered environment, configured by `options`."""
     if find_spec("gymnasium") is None:
         raise InputError(f"gym:{name} needs Gymnasium (the extra `gym`): pip install gymnasium.")
@@ -71,24 +82,26 @@ def gym_model(environment: Any, name: str) -> Model:
                         f"state {successor} and reward {reward:g}. That needs a probability, a "
                         "state that the table has, and a finite reward."
                     )
-                column = len(rows) if ended else rows.get(successor, 0)
-                edges.append((rows[state] * len(actions) + columns[action], reward, column, chance))
-    pairs, rewards, successors, chances = map(np.array, zip(*edges, strict=True))
+                pair = rows[state] * len(actions) + columns[action]
+                row = rows.get(successor, -1) if isinstance(successor, Hashable) else -1
+                edges.append((pair, reward, row, ended, chance))
+    pairs, rewards, entered, stops, chances = map(np.array, zip(*edges, strict=True))
     labels = (
         np.array(keys if all(isinstance(k, Integral) for k in keys) else [*map(str, keys)])
         for keys in (states, actions)
     )
     hint = " As it is, the table does not describe the environment."
-    edge_list = Log(pairs, rewards, successors, chances)
-    model = edge_model(edge_list, next(labels), next(labels), f"{name}: the table", hint)
-    start = _start(core, states, name)
+    edge_list = Log(pairs, rewards, np.where(stops, len(states), entered), chances)
+    if (start := _start(core, states, name)) is None:  # otherwise they are out of reach
+        edge_list = without_placeholders(edge_list, entered, len(actions))
+    model = edge_model(edge_list, next(labels), next(labels), f"{name}: the table", hint, start)
     never = set() if start is None else {s for s, p in zip(states, start, strict=True) if not p}
     notes = [*model.notes, *_trial(core, name, never)]
     if start is None:
         notes.append(
             f"{name} has no initial_state_distrib: every state is an equally likely start."
         )
-    return replace(model, start=start, notes=tuple(notes))
+    return replace(model, notes=tuple(notes))
 
 
 def _outcomes(core: Any, name: str) -> Outcomes:

@@ -4,24 +4,28 @@ from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import scipy.sparse
 
 from stablerep import limits
 from stablerep.exceptions import InputError, suggest
-from stablerep.problems import examples, grids
+from stablerep.problems import examples, grids, policies
 from stablerep.problems.matrices import array_model
 from stablerep.problems.model import Model
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import DISCOUNT, ProblemSettings, validate
 from stablerep.readers.files import open_arrays
-from stablerep.readers.gym import gym_model, make
-from stablerep.readers.logs import read_transitions
+from stablerep.readers.gym import gym_model, registered_model
+from stablerep.readers.logs import NAMES, read_transitions
 from stablerep.readers.unread import IN_MODELS, unread_file_notes, unread_notes
-from stablerep.tables import read_text
+from stablerep.table_files import FRAME, SUFFIXES, read_text, table_suffix
+from stablerep.tables import column_name
 
-MODEL_ARRAYS = ("P", "r", "pi", "xi", "gamma", "start", "termination", "available")
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+MODEL_ARRAYS = ("P", "r", "pi", "behaviour", "xi", "gamma", "start", "termination", "available")
 
 
 class Environment(Protocol):
@@ -31,9 +35,14 @@ class Environment(Protocol):
     def unwrapped(self) -> Any: ...
 
 
-def read_model(path: Path, layout: str | None, policy_file: str | None) -> Model:
+def read_model(settings: ProblemSettings) -> Model:
     """Read a model from an `.npz` file or a folder. Letter case in names does not matter."""
-    known = {key.lower(): key for key in MODEL_ARRAYS} | {"discount": "gamma"}
+    path, layout = Path(settings.source), settings.layout
+    files = {"pi": settings.target.file, "behaviour": settings.data.policy}
+    named = {name.lower(): key for key, name in settings.columns.items() if key in MODEL_ARRAYS}
+    known = {key.lower(): key for key in MODEL_ARRAYS}
+    known |= {"discount": "gamma", "behavior": "behaviour"}
+    known = {name: key for name, key in known.items() if key not in named.values()} | named
     with open_arrays(path, unnamed="P") as stored:
         keys = {name: known[name.lower()] for name in stored if name.lower() in known}
         arrays = {key: stored[name].read() for name, key in keys.items()}
@@ -44,19 +53,26 @@ def read_model(path: Path, layout: str | None, policy_file: str | None) -> Model
             f"{path} holds only P, so every reward is 0 and the default target is uniform. To give "
             "more, put it in a folder as P.npz, beside r.npy and pi.npy."
         )
-    if len(set(keys.values())) < len(keys) or not {"P", "r"} <= arrays.keys():
+    if len(set(keys.values())) < len(keys) or not {"P", "r", *named.values()} <= arrays.keys():
         raise InputError(
             f"{path} has the arrays: {', '.join(stored) or 'none'}. A model needs P and r, and "
-            "no array twice under different names."
+            "no array twice under different names. problem.columns takes our names to those in the "
+            "file, as in {P: T, r: R}."
         )
-    read = {*arrays, *["layout"] * bool(layout), *["pi"] * bool(policy_file)}
-    notes += unread_notes(path, "array", [n for n in stored if n not in keys], read, IN_MODELS)
-    wanted = "|".join(name for name, key in known.items() if key not in read)
-    notes += unread_file_notes(path, [*stored, Path(policy_file or "").stem], wanted)
+    read = {*arrays, *["layout"] * bool(layout), *(key for key in files if files[key])}
+    settled = read | {"behaviour"} if "xi" in read else read
+    unread = [name for name in stored if name not in keys]
+    notes += unread_notes(path, "array", unread, settled, IN_MODELS, mapped=True)
+    wanted = "|".join(name for name, key in known.items() if key not in settled)
+    notes += unread_file_notes(
+        path, [*stored, *(Path(f).stem for f in files.values() if f)], wanted
+    )
     try:
         model = array_model(arrays, layout)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    if model.occupancy is not None:  # unlike a ξ over pairs, this leaves the behaviour open
+        unread_notes(path, "array", unread, read, IN_MODELS, mapped=True)
     return replace(model, notes=(*notes, *model.notes))
 
 
@@ -69,30 +85,34 @@ BUILT_IN: dict[str, Callable[[ProblemSettings], Model]] = {
 }
 SOURCES = BUILT_IN | {
     ".txt": lambda s: grids.grid_model(read_text(Path(s.source), limits.MAP_BYTES), s),
-    ".npz": lambda s: read_model(Path(s.source), s.layout, s.target.file),
-    ".csv": lambda s: read_transitions(Path(s.source), s.target.file),
-    ".tsv": lambda s: read_transitions(Path(s.source), s.target.file),
-    "gym": lambda s: gym_model(make(s.source[4:].strip(), s.options), s.source),
+    ".npz": read_model,
+    "gym": lambda s: registered_model(s.source, s.options),
+    **dict.fromkeys(SUFFIXES, lambda s: read_transitions(Path(s.source), s)),
 }
 
 
 def load_problem(
-    source: str | PathLike[str] | Environment = "four-rooms", **settings: Any
+    source: "str | PathLike[str] | Environment | DataFrame" = "four-rooms", **settings: Any
 ) -> Problem:
     """Load a problem, or raise `InputError`.
 
-    The source is a built-in name, a `.txt` map, an `.npz` model or a folder of its arrays, a `.csv`
-    log or edge list, `gym:ID`, or a Gymnasium environment that has a transition table.
+    The source is a built-in name, a `.txt` map, an `.npz` model or a folder of its arrays, a log
+    or an edge list (a pandas DataFrame, `.csv`, `.csv.gz` or `.parquet`), `gym:ID`, or a Gymnasium
+    environment that has a transition table.
 
     Keywords are the keys of a spec's `problem:` block, such as `discount=0.9` or
-    `data={"uniform_mix": 0.01}`. What was assumed or dropped is listed in `Problem.notes`.
+    `columns={"state": "obs"}`. What was assumed or dropped is listed in `Problem.notes`.
     """
     if isinstance(source, str | PathLike):
         return build(validate(ProblemSettings, {"source": fspath(source), **settings}, "problem."))
+    if hasattr(source, "iloc") and hasattr(source, "columns"):  # without importing pandas
+        keys = validate(ProblemSettings, {"source": FRAME, **settings}, "problem.")
+        _refuse_unused(keys, ".csv")
+        return Problem.from_model(read_transitions(source, keys), keys, FRAME)
     if not hasattr(source, "unwrapped"):
         raise InputError(
-            f"cannot load a problem from a {type(source).__name__}. Give a name, a path or a "
-            "Gymnasium environment, or use Problem.from_arrays."
+            f"cannot load a problem from a {type(source).__name__}. Give a name, a path, a "
+            "pandas DataFrame or a Gymnasium environment, or use Problem.from_arrays."
         )
     if hasattr(source, "num_envs"):
         raise InputError("this is a vector of environments. Give one, as gymnasium.make returns.")
@@ -101,7 +121,7 @@ def load_problem(
     keys = validate(ProblemSettings, {"source": name, **settings}, "problem.")
     if keys.options:
         raise InputError("problem.options cannot change an environment that exists. Remove it.")
-    keys.refuse_foreign_keys("gym")
+    _refuse_unused(keys, "gym")
     return Problem.from_model(gym_model(source, name), keys, name)
 
 
@@ -114,12 +134,29 @@ def build(settings: ProblemSettings) -> Problem:
     """Return the problem that a validated `problem:` block describes."""
     source, path = settings.source, Path(settings.source)
     name, kind = (path.name, path.suffix) if is_file(source) else (source, source.split(":")[0])
-    if source and is_file(source) and path.is_dir():
-        kind = ".npz"
-    if kind.lower() not in SOURCES:
+    if source and is_file(source):
+        kind = table_suffix(path) or (".npz" if path.is_dir() else kind)
+    if (kind := kind.lower()) not in SOURCES:
+        fault = f"{path} is in a format that is not read" if path.is_file() else ""
         raise InputError(
-            f"unknown problem '{source}'. Give a .txt map, an .npz model or a folder of its "
-            f"arrays, a .csv table, gym:ID or a built-in name. {suggest(source, BUILT_IN)}"
+            f"{fault or f'unknown problem {source!r}'}. Give a .txt map, an .npz model or a folder "
+            "of its arrays, a .csv, .csv.gz or .parquet table, gym:ID or a built-in name. "
+            f"{suggest(source, BUILT_IN)}"
         )
-    settings.refuse_foreign_keys(kind.lower())
-    return Problem.from_model(SOURCES[kind.lower()](settings), settings, name)
+    _refuse_unused(settings, kind)
+    return Problem.from_model(SOURCES[kind](settings), settings, name)
+
+
+def _refuse_unused(settings: ProblemSettings, kind: str) -> None:
+    """Refuse a key that this kind of source would ignore. Any kind may have a policy file."""
+    settings.refuse_foreign_keys(kind)
+    own = NAMES if kind in SUFFIXES else MODEL_ARRAYS if kind == ".npz" else ()
+    ours, theirs = dict.fromkeys([*own, *policies.COLUMNS]), [*settings.columns.values()]
+    for name, heading in settings.columns.items():
+        if name not in ours:
+            raise InputError(
+                f"problem.columns has the key '{name}', which is not one of our names. Ours come "
+                f"first, as in {{state: obs}}. {suggest(name, ours)}"
+            )
+        if [*map(column_name, theirs)].count(column_name(heading)) > 1:
+            raise InputError(f"problem.columns gives '{heading}' two meanings. Keep one.")

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 from unicodedata import normalize
 
 import numpy as np
@@ -9,21 +10,42 @@ import numpy as np
 from stablerep import limits
 from stablerep.arrays import Array, Mask
 from stablerep.exceptions import InputError
-from stablerep.problems import policies
-from stablerep.problems.edges import edge_model
+from stablerep.problems.edges import edge_model, without_placeholders
 from stablerep.problems.model import Log, Model
+from stablerep.problems.policies import read_policy_table
+from stablerep.problems.settings import ProblemSettings
 from stablerep.readers.masks import is_mask, mask_note, witnesses
-from stablerep.readers.unread import DISCOUNTS, IN_EDGE_LISTS, IN_LOGS, unread_notes
-from stablerep.tables import FLAGS, Table, as_number, ordered, positions, read_table, some
+from stablerep.readers.steps import CLOCKS, link_steps
+from stablerep.readers.unread import DISCOUNTS, IN_EDGE_LISTS, IN_LOGS, IN_STEPS, unread_notes
+from stablerep.table_files import read_table
+from stablerep.tables import FLAGS, Table, as_number, ordered, positions, some
 
-COLUMNS = ("state", "action", "reward", "next_state")
-OPTIONAL = ("terminated", "truncated", "count", "probability")
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+COLUMNS = ("state", "action", "reward")
+OPTIONAL = ("next_state", "terminated", "truncated", "count", "probability")
+# What `problem.columns` may name. A propensity is not read, and so is no longer suspect.
+NAMES = (*COLUMNS, *OPTIONAL, "episode", "step", "mask", "not_done", "discount", "propensity")
 
 
-def read_transitions(path: Path, policy_file: str | None) -> Model:
+def read_transitions(source: "Path | DataFrame", settings: ProblemSettings) -> Model:
     """Return the model in an edge list, which has a `probability` column, or in a log."""
-    table = read_table(path, COLUMNS, OPTIONAL, also=lambda n: is_mask(n) or bool(witnesses([n])))
-    ended, discount, notes = _endings(table, policy_file)
+    policy_file, columns = settings.target.file, dict(settings.columns)
+    # The name that is given for `probability` may be the policy file's alone.
+    aliases = {n: columns.pop(n) for n in ["probability"] if policy_file and n in columns}
+    table = read_table(source, COLUMNS, OPTIONAL, also=_telling, columns=columns, aliases=aliases)
+    path, stepwise = table.path, "next_state" not in table.columns
+    if stepwise and ("episode" not in table.columns or "probability" in table.columns):
+        raise InputError(
+            f"{path}: no column next_state (found: {', '.join([*table.columns, *table.ignored])}). "
+            "A log may have `episode` in its place, with one row for each step. problem.columns "
+            "takes our names to yours, as in {next_state: next_obs}."
+        )
+    ended, discount, notes = _endings(table, policy_file, stepwise)
+    if stepwise:
+        ended, remarks = link_steps(table, ended)
+        notes += remarks
     table.flags("truncated")  # checked, but a truncated step bootstraps like any other
     is_log = "probability" not in table.columns
     if not is_log and "count" in table.columns:
@@ -44,12 +66,13 @@ def read_transitions(path: Path, policy_file: str | None) -> Model:
     states = ordered([*origins, *(s for s, end in zip(arrivals, ended, strict=True) if not end)])
     actions = ordered(moves)
     if is_log and policy_file:  # which may take actions that the log never does
-        actions = _with_planned(actions, Path(policy_file))
+        actions = _with_planned(actions, read_policy_table(Path(policy_file), settings.columns))
     what = f"{path}, {len(states):,} states × {len(actions):,} actions"
     remedy = "For continuous states, check features from data instead."
     limits.require(what, len(states) * len(actions), limits.PAIRS, remedy)
     pairs = positions(origins, states) * len(actions) + positions(moves, actions)
-    successors = np.where(ended, len(states), positions(arrivals, states))
+    entered = positions(arrivals, states)
+    successors = np.where(ended, len(states), entered)
 
     alike = [*_lookalikes(states, "states"), *_lookalikes(actions, "actions")]
     notes += alike
@@ -59,11 +82,15 @@ def read_transitions(path: Path, policy_file: str | None) -> Model:
     if is_log:
         model = _distinct(rows).model(states, actions)
         if len(idle := np.delete(states, pairs[counts > 0] // len(actions))):
-            notes.append(f"no data from {some(idle, 'state')}: taken to stay put with reward 0.")
+            notes.append(
+                f"no data from {some(idle, 'state')}: taken to stay put with reward 0. If episodes "
+                "end there, mark the rows that lead there as `terminated`."
+            )
     else:
         hint = (
             "If this is a log, and that is the chance of the logged action, name it `propensity`."
         )
+        rows = without_placeholders(rows, entered, len(actions))
         model = edge_model(
             rows, states, actions, f"{path}: probability", " " + (alike or [hint])[0]
         )
@@ -71,11 +98,19 @@ def read_transitions(path: Path, policy_file: str | None) -> Model:
     return replace(model, discount=discount, notes=(*notes, *model.notes))
 
 
-def _endings(table: Table, policy_file: str | None) -> tuple[Mask, float | None, list[str]]:
+def _telling(header: list[str]) -> list[str]:
+    """Return the columns that may say where episodes end, or which row follows which."""
+    order = () if "next_state" in header else ("episode", "step", *CLOCKS)
+    return [name for name in header if is_mask(name) or witnesses([name]) or name in order]
+
+
+def _endings(
+    table: Table, policy_file: str | None, stepwise: bool
+) -> tuple[Mask, float | None, list[str]]:
     """Return which rows end an episode, the table's own discount, and notes on its columns."""
     path, read, discount, notes = table.path, {*COLUMNS, *OPTIONAL} & {*table.columns}, None, []
     masks = {name: _mask(table, name) for name in table.columns if is_mask(name)}
-    read |= {*masks}
+    read |= {*masks, "episode", "step"} & {*table.columns}
     for name in [name for name in DISCOUNTS if name in masks][:1]:
         low, high = masks[name].min(), masks[name].max()
         if 0 < low == high < 1 or (low == high == 1 and name == "gamma"):
@@ -85,15 +120,17 @@ def _endings(table: Table, policy_file: str | None) -> tuple[Mask, float | None,
     if masks:
         flags = {name: table.flags(name) for name in witnesses(table.columns)}
         remedy = "A table has one discount: set problem.discount, and mark endings in `terminated`."
-        notes.append(
-            mask_note(path, [masks | flags], lambda row: f"line {table.lines[row]}", remedy)
-        )
+        notes.append(mask_note(path, [masks | flags], table.place, remedy, mapped=True))
         ended = next(iter(masks.values())) == 0
         read.add("terminated")
     unread = [name for name in [*table.columns, *table.ignored] if name not in read]
     read |= {"policy file"} if policy_file else set()
-    suspects = IN_EDGE_LISTS if "probability" in read else IN_LOGS
-    return ended, discount, notes + unread_notes(path, "column", unread, read, suspects)
+    suspects = IN_EDGE_LISTS if "probability" in read else IN_STEPS if stepwise else IN_LOGS
+    return (
+        ended,
+        discount,
+        notes + unread_notes(path, "column", unread, read, suspects, mapped=True),
+    )
 
 
 def _mask(table: Table, name: str) -> Array:
@@ -101,18 +138,18 @@ def _mask(table: Table, name: str) -> Array:
     return table.flags(name) if words else table.numbers(name)
 
 
-def _with_planned(actions: Array, policy_file: Path) -> Array:
-    planned = read_table(policy_file, policies.COLUMNS).labels("action")
+def _with_planned(actions: Array, policy: Table) -> Array:
+    planned = policy.labels("action")
     fresh = np.compress(positions(planned, actions, any_case=True) < 0, planned)
     return ordered([*actions.tolist(), *fresh.tolist()])
 
 
 def _distinct(log: Log) -> Log:
     """Merge equal rows, and drop those that never occurred."""
-    seen = log.counts > 0
-    steps = np.c_[log.pairs, log.rewards, log.next_states][seen]
+    log = log.take(log.counts > 0)
+    steps = np.c_[log.pairs, log.rewards, log.next_states]
     rows, inverse = np.unique(steps, axis=0, return_inverse=True)
-    totals = np.bincount(inverse.ravel(), log.counts[seen]).astype(np.float64)
+    totals = np.bincount(inverse.ravel(), log.counts).astype(np.float64)
     return Log(rows[:, 0].astype(np.intp), rows[:, 1], rows[:, 2].astype(np.intp), totals)
 
 

@@ -22,7 +22,11 @@ def witnesses(names: Iterable[str]) -> list[str]:
 
 
 def mask_note(
-    path: Path, chunks: Iterable[Mapping[str, Array]], place: Callable[[int], str], remedy: str
+    path: Path,
+    chunks: Iterable[Mapping[str, Array]],
+    place: Callable[[int], str],
+    remedy: str,
+    mapped: bool = False,
 ) -> str:
     """Check masks, and return a note on how they are read. Some code uses the opposite sense.
 
@@ -53,7 +57,7 @@ def mask_note(
             flagged |= {other} if ends.any() else set()
         rows, ended = rows + len(mask), ended + int(np.sum(mask == 0))
     if flagged and not ended:  # so the mask may be about something else, such as padding
-        raise InputError(f"{path}: {VAGUE_ENDING.refusal(min(flagged))}")
+        raise InputError(f"{path}: {VAGUE_ENDING.refusal(min(flagged), mapped)}")
     return (
         f"{path}: `{name}` is read as continuation, 1 where a row bootstraps and 0 where its "
         f"episode ended, so {100 * ended / rows:.3g}% of rows end. If its sense is the opposite, "

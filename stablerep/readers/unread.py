@@ -18,15 +18,17 @@ class Suspect(NamedTuple):
     pattern: str  # for the whole `stem` of a name
     advice: str
     settled_by: str = ""  # where this is read, the suspect is only an extra
+    proper: str = ""  # our name for what it may hold
 
-    def refusal(self, name: str) -> str:
-        return (
-            f"`{name}` is ambiguous, and may change the answer. {self.advice}. Otherwise remove it."
-        )
+    def refusal(self, name: str, mapped: bool) -> str:
+        """`mapped` tells whether `problem.columns` applies to the file."""
+        hint = f" To rename it without editing, set problem.columns to {{{self.proper}: {name}}}."
+        refusal = f"`{name}` is ambiguous, and may change the answer. {self.advice}."
+        return f"{refusal} Otherwise remove it.{hint * bool(mapped and self.proper)}"
 
 
 def misnamed(pattern: str, meaning: str, proper: str) -> Suspect:
-    return Suspect(pattern, f"Name it `{proper}` if it holds {meaning}", proper)
+    return Suspect(pattern, f"Name it `{proper}` if it holds {meaning}", proper, proper)
 
 
 def stem(name: str) -> str:
@@ -63,6 +65,7 @@ _GOES_ON = Suspect(
     r"|(is_)?alive|pcont(inues?)?|(should_)?bootstraps?",
     "Name it `not_done` if it is 1 where a row bootstraps and 0 where its episode ended",
     "terminated",
+    "not_done",
 )
 VAGUE_ENDING = misnamed(
     f"{ENDINGS}|{_ENDS}",
@@ -97,12 +100,17 @@ IN_EDGE_LISTS = (
         "If it marks the actions that can be taken, leave out the rows of the others and drop it",
     ),
 )
+IN_STEPS = (
+    *IN_LOGS,
+    misnamed(r"(?!.*act).*next.*", "the state that each row leads to", "next_state"),
+)
 IN_BATCHES = (
     _GOES_ON,
     VAGUE_ENDING,
     misnamed(r"rewards?|rews?|r", "the reward of each row", "reward"),
     misnamed(
-        rf"{_WEIGHTS}|w|xi|rhos?|(importance|is)_ratios?|priorit(y|ies)|{_CHANCES}",
+        rf"{_WEIGHTS}|w|xi|rhos?|((importance|is)_)?ratios?|importances?|priorit(y|ies)"
+        rf"|{_CHANCES}",
         "how much each row counts in the update",
         "weight",
     ),
@@ -122,10 +130,11 @@ IN_MODELS = (
     misnamed(rf"policy|pi|target|{_TARGET}", "the target policy, (S, A)", "pi"),
     misnamed(
         r"d|(d_)?mu|weights?|(data|state|stationary)_dist(ribution)?|data"
-        r"|behaviou?r(_policy)?|(pi|d)_b",
-        "the share of data on each pair, (S, A)",
+        r"|d_b",
+        "the share of data on each pair, (S, A), or `behaviour` if the policy that collects them",
         "xi",
     ),
+    misnamed(r"behaviou?r(_policy)?|pi_b", "the policy that collects the data", "behaviour"),
     misnamed(
         rf"(init(ial)?|start(ing)?)(_states?)?(_(dist(rib(ution)?)?|{_CHANCES}))?"
         r"|isd|(p|d|mu|rho|s)_?0",
@@ -153,13 +162,18 @@ IN_MODELS = (
 
 
 def unread_notes(
-    path: Path, kind: str, unread: Sequence[str], read: Collection[str], suspects: Sequence[Suspect]
+    path: Path,
+    kind: str,
+    unread: Sequence[str],
+    read: Collection[str],
+    suspects: Sequence[Suspect],
+    mapped: bool = False,
 ) -> list[str]:
     """Return the note on the `unread` columns or arrays, or refuse one that is suspect."""
     for name in unread:
         for suspect in suspects:
             if suspect.settled_by not in read and re.fullmatch(suspect.pattern, stem(name)):
-                raise InputError(f"{path}: {suspect.refusal(name)}")
+                raise InputError(f"{path}: {suspect.refusal(name, mapped)}")
     return [f"{path}: ignored {some(unread, kind, None)}."] if unread else []
 
 

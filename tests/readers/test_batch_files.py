@@ -1,6 +1,7 @@
 """Batches as replay buffers save them. Nothing that changes the answer is ignored."""
 
 import shutil
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -176,3 +177,40 @@ def test_a_folders_other_files_are_named_or_refused(cli):
     assert "Save it as masks.npy" in cli(*words, code=2).err
     np.save("batch/masks.npy", [1, 0])
     assert cli(*words, "--json").json["margin"] == pytest.approx(0.55)
+
+
+@pytest.mark.parametrize("name", ["rho", "ratio", "Ratios", "importance", "is_ratio"])
+def test_importance_ratios_are_not_ignored(checked, name):
+    assert "Name it `weight`" in checked(code=2, **{name: [1, 0]})
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        scipy.sparse.coo_array(([True, True], ([0, 0], [0, 0]))),
+        scipy.sparse.csr_array(([True, True], [0, 0], [0, 2])),
+    ],
+)
+def test_a_repeated_true_in_a_sparse_array_counts_once(table):
+    assert stablerep.check([[True]], table, discount=0.9).margin == pytest.approx(0.1)
+    assert stablerep.Problem.from_arrays(table, [1], gamma=0.9).values == pytest.approx([10])
+    assert table.nnz == 2
+
+
+def test_a_folder_may_hold_a_dense_array_as_npz_but_no_array_twice(cli):
+    Path("batch").mkdir()
+    np.savez_compressed("batch/phi.npz", ROWS["phi"])
+    np.save("batch/next_phi.npy", ROWS["next_phi"])
+    np.savez("batch/extras.npz", a=[1], b=[2])
+    words = "check", "batch", "--discount", 0.9
+    assert cli(*words, "--json", code=3).json["margin"] == pytest.approx(-0.8)
+    scipy.sparse.save_npz("batch/next_phi.npz", scipy.sparse.csr_array(ROWS["phi"]))
+    assert "both next_phi.npy and next_phi.npz" in cli(*words, code=2).err
+    np.savez("batch/phi.npz", **ROWS)
+    assert "phi.npz holds the arrays phi, next_phi" in cli(*words, code=2).err
+
+
+def test_a_zip_file_of_another_library_is_not_called_damaged(cli):
+    with zipfile.ZipFile("batch.pt", "w") as archive:
+        archive.writestr("batch/data.pkl", b"")
+    assert "format that is not read" in cli("check", "batch.pt", "--discount", 0.9, code=2).err

@@ -152,3 +152,10 @@ def test_without_a_discount_the_first_tie_is_one_that_leads_on():
     firm = {"is_slippery": False}
     lake = load_problem("gym:FrozenLake-v1", options=firm, discount=1, target=target)
     assert lake.choices @ lake.values == pytest.approx(np.ones(11))
+
+
+def test_a_table_that_is_drawn_anew_each_time_is_refused():
+    with pytest.raises(InputError, match=r"draws a new table.*`desc`"):
+        load_problem("gym:FrozenLake-v1", options={"map_name": None})
+    fixed = load_problem("gym:FrozenLake-v1", options={"map_name": None, "desc": ["SF", "FG"]})
+    assert fixed.states.tolist() == [0, 1, 2]

@@ -238,3 +238,18 @@ def test_a_log_and_a_policy_from_savetxt(tmp_path):
 def test_a_column_that_may_not_be_what_it_is_read_as_is_noted(tmp_path, text, note):
     problem = short_log(tmp_path, "state,action,reward,next_state\n0,0,0,1\n1,1,1,0\n")
     assert note in read_table(tmp_path, text, problem)[1]
+
+
+def test_a_target_that_takes_none_of_a_states_logged_actions_is_noted(from_log):
+    log = "state,action,reward,next_state\n0,0,0,1\n0,1,0,1\n1,-1,1,9\n"
+    policy = "state,action,probability\n0,0,1\n1,0,0.5\n1,1,0.5\n"
+    note = from_log(log, policy).notes[-1]
+    assert "in state 1 the target takes none of the logged actions" in note
+    assert "has only action -1" in note
+    assert "takes none" not in "".join(from_log(log).notes)
+
+
+def test_the_note_on_unlogged_pairs_covers_the_maximum_too(from_log):
+    note = from_log("state,action,reward,next_state\na,x,0,b\na,y,0,a\nb,x,0,b\nb,x,0,b\n").notes[0]
+    assert "0.0% of its next pairs are unlogged" in note
+    assert "maximum can reach an unlogged action after 75% of rows" in note

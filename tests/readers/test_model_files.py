@@ -29,9 +29,9 @@ def test_an_edge_list_is_a_model_whose_data_come_from_the_settings(from_table):
 
 def test_an_edge_list_may_leave_out_actions_and_final_states(from_table):
     problem = from_table(EDGES + "a,quit,z,1,-1\nb,quit,z,1,-inf\n", discount=0.5)
-    assert problem.available.tolist() == [[True, True], [True, False], [True, True]]
-    assert problem.values[1:] == pytest.approx([-1, 2, 0, 0, 0])
-    assert "no action is listed for state z" in problem.notes[-1]
+    assert problem.available.tolist() == [[True, True], [True, False]]
+    assert problem.values[1:] == pytest.approx([-1, 2, 0])
+    assert "episodes end in state z" in problem.notes[-1]
 
 
 @pytest.mark.parametrize(

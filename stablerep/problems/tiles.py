@@ -1,0 +1,55 @@
+"""Features from the lists of active tiles that tile coders return."""
+
+from collections.abc import Iterator
+from numbers import Integral
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
+
+from stablerep.arrays import Array, Sparse, numbers
+from stablerep.exceptions import InputError
+
+DISTINCT_ROWS = 0.9  # hashed tiles collide now and then, so a few rows may repeat an index
+
+
+def one_hot(indices: ArrayLike, size: int) -> Sparse:
+    """Return sparse features (N, size), with a 1 at each of a row's active tiles.
+
+    `indices` is (N, k), or (N,) for one tile in each row, and holds whole numbers from 0 to
+    size − 1. An index that a row repeats adds up. Indices (N, A, k), with a list for each next
+    action, give (N, A, size). Anything else raises `InputError`.
+    """
+    if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
+        raise InputError(f"size is {size!r}. It must be the number of tiles, at least 1.")
+    tiles = numbers(indices, "indices")
+    if tiles.dtype == bool or not 1 <= tiles.ndim <= 3 or not tiles.size:
+        raise InputError(
+            f"indices has shape {tiles.shape} and holds {tiles.dtype} values. Give it shape "
+            "(N, k), with the numbers of each row's k active tiles."
+        )
+    rows = tiles.reshape(-1, tiles.shape[-1] if tiles.ndim > 1 else 1)
+    if len(bad := np.argwhere(~((rows >= 0) & (rows < size) & (rows == rows.round())))):
+        raise InputError(
+            f"indices has {rows[tuple(bad[0])]} in row {bad[0, 0]}. Each must be a whole number "
+            f"from 0 to {size - 1}."
+        )
+    parts = (
+        np.ones(rows.size),
+        rows.ravel().astype(np.intp),
+        np.arange(len(rows) + 1) * rows.shape[1],
+    )
+    features = csr_array(parts, shape=(len(rows), size))
+    features.sum_duplicates()
+    return features.reshape(*tiles.shape[:2], size) if tiles.ndim == 3 else features
+
+
+def index_notes(sample: Array) -> Iterator[str]:
+    """Yield a note if some rows of features (..., k) look like lists of k active tiles."""
+    rows = np.sort(sample.reshape(-1, sample.shape[-1]), axis=1)
+    whole = rows.shape[1] > 1 and rows.min() >= 0 and not (rows != rows.round()).any()
+    if whole and rows.max() >= rows.shape[1] and np.diff(rows).all(axis=1).mean() >= DISTINCT_ROWS:
+        yield (
+            "phi holds whole numbers that look like lists of active tiles, but they are read as "
+            "the features' values. If they are indices, pass stablerep.one_hot(indices, size)."
+        )

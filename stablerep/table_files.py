@@ -1,0 +1,211 @@
+"""Tables as people have them: CSV however it was saved, gzip, Parquet and DataFrames."""
+
+import csv
+import gzip
+import re
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from stablerep import limits
+from stablerep.exceptions import InputError
+from stablerep.tables import Line, Table, column_name, plain_label
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
+SEPARATORS = ",;\t|"
+TITLE_LINES = 50  # how far down the header may be
+FRAME = "DataFrame"  # its name in messages
+
+
+class Sheet(NamedTuple):
+    """A table whose header has been found."""
+
+    path: Path
+    header: list[str]
+    rows: Callable[[Sequence[bool]], Iterator[Line]]  # with at least the cells that are asked for
+    unit: str = "row"
+    place: str = ""  # of the header
+
+
+def table_suffix(path: Path) -> str | None:
+    return next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), None)
+
+
+def read_table(
+    source: "Path | DataFrame",
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    allow_empty: bool = False,
+    also: Callable[[list[str]], list[str]] = lambda header: [],
+    columns: Mapping[str, str] = {},
+    aliases: Mapping[str, str] = {},
+) -> Table:
+    """Read the named columns below the first row that names all the required ones.
+
+    `also` picks more columns from the header. `columns` takes our names to those that the table
+    must have, and `aliases` to those that it may have.
+    """
+
+    def fit(found: list[str]) -> list[int]:
+        ours = {*renamed(found, columns, aliases)}
+        return [len(ours.intersection(names)) for names in (required, optional)]
+
+    if not isinstance(source, Path):
+        sheet = _frame_sheet(Path(FRAME), source)
+    elif table_suffix(source) == ".parquet":
+        sheet = _frame_sheet(source, read_parquet(source))
+    else:
+        sheet = _text_sheet(source, required, fit)
+    header = renamed(sheet.header, columns, aliases)
+    missing = [theirs for theirs in columns.values() if _heading(theirs) not in sheet.header]
+    if missing := missing or [name for name in required if name not in header]:
+        next(sheet.rows([]), None)  # refuses an open quote that hides them
+        raise InputError(
+            f"{sheet.path}{sheet.place}: no column {', '.join(missing)} (found: "
+            f"{', '.join(sheet.header)[:200]}). The header must name {', '.join(required)}, or "
+            "problem.columns must take our names to yours, as in {state: obs, action: act}."
+        )
+    wanted = [*required, *optional, *also(header)]
+    rows = sheet.rows([name in wanted for name in header])
+    table = Table(sheet.path, header, rows, wanted, sheet.unit)
+    if not table.lines and not allow_empty:
+        raise InputError(f"{sheet.path} has a header but no rows.")
+    return table
+
+
+def renamed(header: list[str], columns: Mapping[str, str], aliases: Mapping[str, str]) -> list[str]:
+    """Give columns our names. One that had such a name gives way to `columns`, but not an alias."""
+    chosen = {name: alias for name, alias in aliases.items() if name not in header} | {**columns}
+    ours = {_heading(theirs): name for name, theirs in chosen.items()}
+    return [ours.get(name, f"{name} (replaced)" if name in columns else name) for name in header]
+
+
+def _heading(cell: object) -> str:
+    """numpy.savetxt puts '#' before a header, and a file that was joined on may keep its mark."""
+    return column_name(re.sub(r"^\ufeff?(# ?(?=\w))?", "", str(cell)))
+
+
+def read_parquet(path: Path) -> "DataFrame":
+    import pandas
+
+    size = path.stat().st_size if path.exists() else 0
+    limits.require(f"{path}, bytes", size, limits.CSV_BYTES, "Use a smaller file.")
+    try:
+        return pandas.read_parquet(path)
+    except ImportError:
+        raise InputError(
+            f"{path} needs pyarrow (the extra `parquet`): pip install pyarrow."
+        ) from None
+    except (OSError, ValueError) as error:
+        raise _unreadable(path, error) from None
+
+
+def _frame_sheet(path: Path, frame: "DataFrame") -> Sheet:
+    """Named levels of the index are columns too. Rows count from 0."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    frame = frame.reset_index(levels) if levels else frame
+
+    def cells(column: Any) -> Any:
+        text = column.map(_text, na_action="ignore") if column.dtype == object else column
+        return text.astype(str).fillna("").str.strip().tolist()
+
+    def rows(asked: Sequence[bool]) -> Iterator[Line]:
+        texts = (cells(frame.iloc[:, k]) if a else [""] * len(frame) for k, a in enumerate(asked))
+        return ((k, [*row]) for k, row in enumerate(zip(*texts, strict=True)) if any(row))
+
+    return Sheet(path, [*map(_heading, frame.columns)], rows)
+
+
+def _text(cell: Any) -> str:
+    """Spell an array or a tuple by its values alone, in full, so that equal ones are one label."""
+    cell = cell.tolist() if hasattr(cell, "tolist") else cell
+    if not isinstance(cell, list | tuple):
+        return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
+    parts = [plain_label(_text(part)) for part in cell]
+    return parts[0] if len(parts) == 1 else f"({', '.join(parts)})"
+
+
+def _text_sheet(
+    path: Path, required: Sequence[str], fit: Callable[[list[str]], list[int]]
+) -> Sheet:
+    """The header is the row that fits best, under any separator."""
+    lines = read_text(path, limits.CSV_BYTES).split("\n")
+    candidates = [
+        (separator, number, [*map(_heading, cells)])
+        for separator in SEPARATORS
+        for number, _, cells in _records(lines[:TITLE_LINES], separator)
+        if any(map(str.strip, cells))
+    ]
+    if not candidates:
+        raise InputError(f"{path} is empty. It needs the columns {', '.join(required)}.")
+    separator, start, header = max(candidates, key=lambda candidate: fit(candidate[2]))
+    rows = (  # files that were joined repeat their header
+        (number, cells)
+        for number, cells in split_rows(path, lines, separator)
+        if number > start
+        and (header[0] not in cells[0].lower() or [*map(_heading, cells)] != header)
+    )
+    return Sheet(path, header, lambda _: rows, "line", f", line {start}")
+
+
+def _unreadable(path: Path, error: Exception) -> InputError:
+    reason = str(getattr(error, "strerror", None) or error)
+    return InputError(f"cannot read {path}: {reason.removesuffix('.')}.")
+
+
+def read_text(path: Path, limit: int) -> str:
+    """Return the text of a UTF-8 file, gzipped or not, of at most `limit` bytes."""
+    try:
+        limits.require(f"{path}, bytes", path.stat().st_size, limit, "Use a smaller file.")
+        opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            text: str = file.read(limit + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise _unreadable(path, error) from None
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path} is not UTF-8 text (byte {error.start + 1}). Save it as UTF-8."
+        ) from None
+    limits.require(f"{path}, unpacked bytes", len(text), limit, "Use a smaller file.")
+    return text
+
+
+def split_rows(path: Path, lines: Sequence[str], separator: str) -> Iterator[Line]:
+    """Yield the line number and the stripped cells of each row that is not blank."""
+    for first, last, row in _records([*lines, ""], separator):
+        if last > first and _swallows_rows(lines[first - 1 : last], row, separator):
+            raise InputError(
+                f'{path}, line {first}: an open quote (") is not closed in its cell, and would '
+                "hide the rows below. Close it, or remove it."
+            )
+        if any(cells := [cell.strip() for cell in row]):
+            yield first, cells
+
+
+def _records(
+    lines: Sequence[str], separator: str, strict: bool = False
+) -> Iterator[tuple[int, int, list[str]]]:
+    """Yield the first line, the last line and the cells of each row."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.CSV_BYTES))
+    ended = (line + "\n" for line in lines)
+    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=strict)
+    first = 1
+    for row in reader:
+        yield first, reader.line_num, row
+        first = reader.line_num + 1
+
+
+def _swallows_rows(lines: Sequence[str], row: list[str], separator: str) -> bool:
+    """Tell a stray quote from a cell that has several lines, as a spreadsheet writes one."""
+    try:
+        list(_records(lines, separator, strict=True))
+    except csv.Error:
+        return True
+    # A second stray quote can close the first. Each line is then as wide as a whole row.
+    return len(row) > 1 and all(
+        line.count(separator) >= len(row) - 1 for line in lines if line.strip()
+    )

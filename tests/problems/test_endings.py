@@ -1,0 +1,110 @@
+"""A state where episodes end has no data, no value and no need of features, however it is spelt."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stablerep import InputError, Problem, check, load_problem
+from tests.support.environments import Tabular
+
+COLUMNS = ["state", "action", "next_state", "reward"]
+EDGES = pd.DataFrame(
+    [("a", "go", "b", 0), ("b", "go", "b", 1), ("a", "quit", "end", 0), ("b", "quit", "end", 0)],
+    columns=COLUMNS,
+).assign(probability=1)
+MARKED = EDGES.assign(terminated=EDGES.next_state == "end")
+# As Gymnasium's tables have it.
+LOOPS = pd.DataFrame([("end", a, "end", 0, 1, True) for a in ("go", "quit")], columns=[*MARKED])
+MOVES = np.array([[[0, 1, 0], [0, 0, 1]], [[0, 1, 0], [0, 0, 1]], [[0, 0, 0], [0, 0, 0]]], float)
+REWARDS = np.array([[0, 0], [1, 0], [0, 0]], float)
+TABLE = {s: {0: [(1, 1, s, False)], 1: [(1, 2, 0, False)]} for s in (0, 1)} | {2: {}}
+SPELLINGS = {
+    "no rows": lambda **keys: load_problem(EDGES, **keys),
+    "placeholder rows": lambda **keys: load_problem(pd.concat([MARKED, LOOPS]), **keys),
+    "zero rows": lambda **keys: Problem.from_arrays(MOVES, REWARDS, **keys),
+    "no actions": lambda **keys: Problem.from_arrays(
+        MOVES, REWARDS, available=MOVES.any(axis=2), pi=None, **keys
+    ),
+    "paid by move": lambda **keys: Problem.from_arrays(MOVES, MOVES * REWARDS[..., None], **keys),
+    "gym": lambda **keys: load_problem(Tabular(TABLE, 2), **keys),
+}
+# Of 50 steps from a uniform start, a has ½ and b has ½ + ½ + ¼ + … = 3/2, and π goes with 0.95.
+MARGIN = 1 / 8 * (1 - 0.99 * 0.95 * 2) + 3 / 8 * 2 * (2 - 0.99 * 0.95 * 2)
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("at_the_end", [[], [2, 2], [np.nan, np.nan]])
+def test_the_end_state_is_neither_trained_on_nor_bootstrapped_from(spelling, at_the_end):
+    problem = SPELLINGS[spelling]()
+    assert check([1, 0, 2, 0, *at_the_end], problem=problem).margin == pytest.approx(MARGIN)
+    assert sum("episodes end in state" in note for note in problem.notes) == 1
+    assert (problem.horizon, problem.start.tolist()) == (50, [0.5, 0.5])
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("keys", [{"data": {"uniform_mix": 0.5}}, {"target": {"epsilon": 0.5}}])
+def test_every_spelling_is_the_problem_with_a_terminated_column(spelling, keys):
+    found, marked = SPELLINGS[spelling](**keys), load_problem(MARKED, **keys)
+    for name in ("xi", "policy", "behaviour", "values"):
+        assert getattr(found, name) == pytest.approx(getattr(marked, name))
+
+
+@pytest.mark.parametrize("rows", ["", "end,go,2\nend,quit,2\n"])
+def test_an_end_state_cannot_hide_a_divergence(cli, rows):
+    EDGES.to_csv("edges.csv", index=False)
+    MARKED.to_csv("marked.csv", index=False)
+    Path("phi.csv").write_text(f"state,action,f\na,go,1\nb,go,2\na,quit,0\nb,quit,0\n{rows}")
+    flags = "--set", "problem.target.epsilon=0", "--json"
+    for source in ("edges.csv", "marked.csv"):
+        found = cli("check", "phi.csv", "--problem", source, *flags, code=3).json
+        assert found["margin"] == pytest.approx(1 / 8 * (1 - 1.98) + 3 / 8 * 2 * (2 - 1.98))
+
+
+def test_the_step_into_an_end_state_keeps_its_reward_and_needs_no_discount():
+    moves = np.eye(3, k=1)[:, None]
+    assert Problem.from_arrays(moves, 5 * moves, gamma=1).values.tolist() == [10, 5]
+
+
+def test_what_the_arrays_say_of_an_end_state_is_left_out():
+    keys = {"pi": [0, 1, 7], "behaviour": [[0.5, 0.5], [1, 0], [3, 3]], "xi": [1, 1, 6]}
+    problem = Problem.from_arrays(MOVES, REWARDS, **keys)
+    assert (problem.policy.tolist(), problem.xi.tolist()) == (
+        [[1, 0], [0, 1]],
+        [0.25, 0.25, 0.5, 0],
+    )
+    assert Problem.from_arrays(MOVES, REWARDS, xi=np.ones((3, 2))).xi.tolist() == [0.25] * 4
+
+
+def test_a_policy_file_may_say_anything_of_an_end_state(tmp_path):
+    (file := tmp_path / "pi.csv").write_text("state,action,probability\na,go,1\nb,quit,1\nend,-,1")
+    assert load_problem(EDGES, target={"file": file}).policy.tolist() == [[1, 0], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"r": [0, 0, 1]}, "r is 1 at state 2, action 0, where P is all zero.*`termination`"),
+        ({"start": [0, 0, 1]}, "start has mass only where episodes end"),
+        ({"xi": [0, 0, 1]}, "xi has mass only where episodes end"),
+        ({"P": MOVES * [[1], [0]]}, "P sums to 0 at state 0, action 1"),
+        ({"P": 0 * MOVES, "r": 0 * REWARDS}, "every state is one where episodes end"),
+    ],
+)
+def test_an_ending_that_is_in_doubt_is_refused(changes, message):
+    with pytest.raises(InputError, match=message):
+        Problem.from_arrays(**{"P": MOVES, "r": REWARDS} | changes)
+
+
+def test_a_last_step_is_not_an_end_state():
+    problem = Problem.from_arrays(MOVES, REWARDS, termination=1 - MOVES.sum(axis=2))
+    assert problem.xi[4:].all()
+    assert "gives state 2 a last step that pays 0 and is trained on" in problem.notes[0]
+    for edges in (pd.concat([MARKED, LOOPS.assign(reward=1)]), pd.concat([EDGES, LOOPS])):
+        assert load_problem(edges).states.tolist() == ["a", "b", "end"]
+
+
+def test_a_count_of_rows_that_fits_both_states_and_pairs_is_noted():
+    problem = load_problem(EDGES.assign(next_state=["b", "b", "lost", "won"]))
+    assert "features with 4 rows are read as those of the pairs" in problem.notes[-1]

@@ -1,0 +1,42 @@
+"""Features from lists of active tiles."""
+
+import numpy as np
+import pytest
+
+from stablerep import InputError, check, one_hot
+
+TILES, NEXT_TILES = np.array([[0, 3], [1, 3], [0, 2]]), np.array([[0, 3], [1, 2], [1, 2]])
+
+
+def test_indices_that_are_stable_as_values_are_unstable_as_tiles():
+    assert check(TILES, NEXT_TILES, discount=0.9).margin == pytest.approx(0.170, abs=1e-3)
+    found = check(one_hot(TILES, 4), one_hot(NEXT_TILES, 4), discount=0.9)
+    assert (found.verdict, found.margin) == ("unstable", pytest.approx(-0.0824, abs=1e-4))
+
+
+@pytest.mark.parametrize("shape", [(20,), (20, 5), (20, 3, 5)])
+@pytest.mark.parametrize("dtype", [np.uint8, np.int64, np.float32])
+def test_repeated_indices_add(shape, dtype):
+    indices = np.random.default_rng(0).integers(4, size=shape)
+    expected = np.eye(300)[indices].sum(axis=-2) if len(shape) > 1 else np.eye(300)[indices]
+    given = indices.astype(dtype)
+    assert one_hot(given, 300).toarray().tolist() == expected.tolist()
+    assert given.tolist() == indices.tolist()
+
+
+@pytest.mark.parametrize(
+    ("indices", "size", "message"),
+    [
+        (TILES, 3, "has 3 in row 0.*from 0 to 2"),
+        ([[0], [-1]], 3, "has -1 in row 1"),
+        ([[0.5]], 3, "has 0.5 in row 0"),
+        ([[np.nan]], 3, "has nan in row 0"),
+        ([[True]], 3, "holds bool values"),
+        ([[0, 1], [0]], 3, "not an array of numbers"),
+        ([], 3, "has shape"),
+        (TILES, 4.0, "size is 4.0"),
+    ],
+)
+def test_what_is_no_list_of_tiles_is_refused(indices, size, message):
+    with pytest.raises(InputError, match=message):
+        one_hot(indices, size)

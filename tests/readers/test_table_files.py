@@ -1,0 +1,145 @@
+"""DataFrames, gzip and Parquet, and columns under other names."""
+
+import gzip
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stablerep import InputError, limits, load_problem
+from stablerep.readers.feature_files import read_features
+
+LOG = pd.DataFrame(
+    [(0, "left", -1.5, 1, False), (1, "right", 2.0, 7, True), (0, "right", 0.25, 0, False)],
+    columns=["state", "action", "reward", "next_state", "terminated"],
+)
+THEIRS = {"state": "Obs", "action": "act", "next_state": "next obs", "terminated": "done"}
+WRITERS = {
+    "csv": pd.DataFrame.to_csv,
+    "csv.gz": pd.DataFrame.to_csv,
+    "TSV.GZ": lambda frame, path: frame.to_csv(path, sep="\t", compression="gzip"),
+    "parquet": pd.DataFrame.to_parquet,
+}
+
+
+def facts(problem):
+    return [a.tolist() for a in (problem.states, problem.actions, problem.xi, problem.values)]
+
+
+@pytest.fixture
+def clean(from_log):
+    return from_log(LOG.to_csv(index=False))
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        LOG,
+        LOG.set_index(["state", "action"]),
+        LOG.set_index("state", drop=False),
+        LOG.iloc[::-1].rename(columns=str.title),
+        LOG.convert_dtypes(),
+        LOG.astype("category"),
+        LOG.astype({"reward": "float32", "terminated": "int8", "state": object}),
+        LOG.assign(next_state=[1, None, 0], terminated=[None, True, None]),
+        LOG.assign(reward=[np.array([r]) for r in LOG.reward], image=[np.eye(9)] * 3),
+        LOG.assign(action=[b"left", b"right", " right"]),
+        LOG.reindex([0, 9, 1, 2]),
+    ],
+)
+def test_a_frame_is_read_as_its_csv_is_and_left_alone(clean, frame):
+    before = frame.copy()
+    assert facts(load_problem(frame)) == facts(clean)
+    pd.testing.assert_frame_equal(frame, before)
+
+
+def test_arrays_and_tuples_are_labels_by_their_values_in_full():
+    far = np.zeros((2, 2_000))
+    far[1, 1_000] = 1e-12
+    assert len(load_problem(LOG.assign(state=[*far, far[0]], next_state=[far[0]] * 3)).states) == 2
+    frame = LOG.assign(state=[(np.int64(s), 5) for s in LOG.state], next_state=[np.r_[1.0, 5]] * 3)
+    assert load_problem(frame).states.tolist() == ["(0, 5)", "(1, 5)"]
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_every_table_of_a_check_may_be_in_any_format_under_the_users_names(cli, clean, suffix):
+    policy = pd.DataFrame({"state": [0, 1], "action": ["left", "right"], "p": 1.0})
+    phi = pd.DataFrame({"state": [1, 1, 0, 0], "action": ["right", "left"] * 2, "f": [4, 3, 2, 1]})
+    for name, frame in {"log": LOG, "pi": policy, "phi": phi}.items():
+        WRITERS[suffix](frame.rename(columns=THEIRS), f"{name}.{suffix}")
+    keys = f"columns={THEIRS | {'probability': 'p'}}", f"target.file=pi.{suffix}"
+    flags = [word for key in keys for word in ("--set", f"problem.{key}")]
+    found = cli("check", f"phi.{suffix}", "--problem", f"log.{suffix}", *flags, "--json").json
+    assert found["margin"] == pytest.approx((1 * (1 - 0.99 * 4) + 2 * (2 - 0.99) + 4 * 4) / 3)
+    assert facts(load_problem(f"log.{suffix}", columns=THEIRS)) == facts(clean)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_unlabelled_features_in_parquet(tmp_path, clean, width):
+    phi = np.random.default_rng(0).normal(size=(4, width))
+    pd.DataFrame(phi).add_prefix("f").to_parquet(tmp_path / "phi.parquet")
+    assert read_features(tmp_path / "phi.parquet", clean, print).tolist() == phi.tolist()
+
+
+def test_a_mapping_beats_a_column_of_our_name(clean):
+    frame = LOG.assign(paid=LOG.reward, reward=9)
+    assert facts(problem := load_problem(frame, columns={"reward": "paid"})) == facts(clean)
+    assert "ignored column reward (replaced)" in problem.notes[0]
+    swap = {"state": "action", "action": "state"}
+    assert facts(load_problem(LOG.rename(columns=swap), columns=swap)) == facts(clean)
+    places = {name: place for place, name in enumerate(LOG)}
+    assert facts(load_problem(pd.DataFrame(LOG.values), columns=places)) == facts(clean)
+
+
+@pytest.mark.parametrize(
+    ("frame", "columns", "message"),
+    [
+        (LOG.rename(columns=THEIRS), {}, "no column state, action.*problem.columns"),
+        (LOG.rename(columns={"next_state": "s2"}), {}, "no column next_state.*problem.columns"),
+        (LOG.rename(columns={"terminated": "done"}), {}, "problem.columns to {terminated: done}"),
+        (LOG.assign(weight=1), {}, "problem.columns to {count: weight}"),
+        (LOG, {"terminated": "done"}, "no column done"),
+        (LOG, {"obs": "state"}, "'obs', which is not one of our names. Ours come first"),
+        (LOG, {"terminated": "done", "truncated": "Done"}, "two meanings"),
+        (LOG.assign(reward=[0, np.nan, 0]), {}, "DataFrame, row 1: reward is empty"),
+        (LOG[:0], {}, "no rows"),
+        (pd.DataFrame(), {}, "no column state"),
+        (pd.concat([LOG, LOG.reward], axis=1), {}, "two columns are named reward"),
+        (LOG.state, {}, "cannot load a problem from a Series"),
+    ],
+)
+def test_a_refusal_names_its_cause(frame, columns, message):
+    with pytest.raises(InputError, match=message):
+        load_problem(frame, columns=columns)
+
+
+@pytest.mark.parametrize("suffix", ["csv.gz", "parquet"])
+@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: b"state,action", None])
+def test_a_damaged_or_missing_file_is_refused(tmp_path, suffix, damage):
+    WRITERS[suffix](LOG, path := tmp_path / f"log.{suffix}")
+    path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
+    with pytest.raises(InputError, match=f"cannot read {path}"):
+        load_problem(path)
+
+
+def test_the_limit_is_on_the_unpacked_text(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "CSV_BYTES", 1_000)
+    (path := tmp_path / "log.csv.gz").write_bytes(gzip.compress(LOG.to_csv().encode() * 100))
+    with pytest.raises(InputError, match=r"unpacked bytes.*past the limit"):
+        load_problem(path)
+
+
+def test_parquet_names_its_extra(tmp_path, monkeypatch):
+    LOG.to_parquet(path := tmp_path / "log.parquet")
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    with pytest.raises(InputError, match="the extra `parquet`"):
+        load_problem(path)
+
+
+@pytest.mark.parametrize("name", ["data.h5", "data.hdf5", "data.npz"])
+def test_hdf5_is_refused_as_a_format_that_is_not_read(cli, name):
+    Path(name).write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(100))
+    for words in (["--problem", name], [name, "--problem", "baird"], [name, "--discount", 0.9]):
+        assert "format that is not read" in cli("check", *words, code=2).err
