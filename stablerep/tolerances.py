@@ -45,6 +45,9 @@ LONGEST_EPISODE = 1e12
 # Stands in for the square of a column that underflows, so that it is not taken for dead.
 UNDERFLOWED = 1e-280
 
+# Sparse sums show exactly dependent unit-norm columns to within this. Tile codings reach 2e-13.
+EXACT_NULL = 2e-12
+
 # The verdict must survive a rank cut this many times higher or lower.
 NEARBY_CUT = 3.0
 

@@ -30,6 +30,7 @@ EVIDENCE = {
     Verdict.UNSTABLE: "an eigenvalue of A has a negative real part, by more than its rounding.",
     Verdict.UNDECIDED: "rounding, or the rank cut, could put an eigenvalue of A on either side.",
 }
+FEW_COLUMNS = 32  # sparse rows this narrow cost little to decompose with every digit
 NEARLY_DEPENDENT = (
     "some sparse columns are nearly but not exactly dependent, which sums cannot resolve, and the "
     "rows are not kept or are too many to make dense. Remove those columns, or give dense arrays."
@@ -140,6 +141,8 @@ class Projection:
             return True
         if not self.svd.resolved or self.rank < self.svd.rank(0.0) or self.neighbours:
             return False
+        if self.svd.verified and (self.dimension <= FEW_COLUMNS or self.svd.doubtful_nulls):
+            return False
         if self.svd.verified and (self.rank_tol or 1.0) < self.svd.singular[-1]:
             return False
         operator = self.operator
@@ -185,7 +188,8 @@ class Projection:
                 f"they were computed in float32 or rounded when saved, set `rank_tol` {single:.0e}."
             )
         # Rounding the input explains singular values up to about one unit of its precision.
-        if count := int(np.sum(svd.singular[self.rank :] > max(2 * svd.precision, svd.resolution))):
+        dropped = svd.singular[self.rank :] > max(2 * svd.precision, svd.resolution)
+        if count := int(dropped.sum()) + svd.doubtful_nulls:
             notes.append(
                 f"directions under the rank cut of {cut:.0e} are left out of the verdict ({count} "
                 f"of them), though they may be real. TD(0) is at least {1 / cut:.0e} times slower "

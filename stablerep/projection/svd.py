@@ -14,7 +14,7 @@ from stablerep.arrays import Mask, Matrix, Vector
 from stablerep.exceptions import InputError
 from stablerep.linalg.geometry import inner
 from stablerep.projection.operator import ProjectedOperator
-from stablerep.tolerances import EPS, rounding
+from stablerep.tolerances import EPS, EXACT_NULL, rank_cut, rounding
 
 # Next features that leave the row space by under this many times what the cut removed from Φ have
 # the same noise as Φ, and are cut alike.
@@ -53,6 +53,12 @@ class FeatureSVD:
     def resolved(self) -> bool:
         """Tell whether nothing real can hide below the resolution of sums."""
         return not self.squared or self.verified or bool(self.singular[-1] > self.resolution)
+
+    @property
+    def doubtful_nulls(self) -> int:
+        """Count the verified null directions that are long enough for dense rows to keep them."""
+        nulls = self.singular[self.singular <= self.resolution] * self.verified
+        return int(np.sum(nulls > max(EXACT_NULL, rank_cut(self.precision))))
 
     def rank(self, cut: float) -> int:
         return max(1, int(np.sum(self.singular > max(cut, self.resolution))))

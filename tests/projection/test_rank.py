@@ -4,6 +4,8 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import scipy.linalg
+from scipy.sparse import csr_array
 
 from stablerep import Monitor, check, features
 from stablerep.linalg.inertia import judge, judge_contraction
@@ -109,3 +111,24 @@ def test_a_decided_verdict_holds_for_every_matrix_within_the_error():
         assert verdict == "undecided" or ((margins > 0) == (verdict == "stable")).all()
         seen[verdict] += 1
     assert len(seen) == 3
+
+
+def barely_independent(bits, padding):
+    """The last direction is 2^−bits long, and grows. Other columns are one-hot, and end."""
+    phi = [[1, 1, 1], [1, 1 + 2**-10, 1], [1, 1, 1 + 2.0**-bits]]
+    sides = phi, np.diag([0, 0, 3 * 2.0**-bits])
+    return [scipy.linalg.block_diag(side, np.eye(padding) * (side is phi)) for side in sides]
+
+
+@pytest.mark.parametrize(("bits", "padding"), [(34, 0), (37, 0), (40, 0), (34, 50), (37, 50)])
+def test_sparse_rows_keep_a_direction_that_dense_rows_keep(bits, padding):
+    rows = barely_independent(bits, padding)
+    full, thin = (check(*map(kind, rows), discount=0.9) for kind in (np.array, csr_array))
+    assert (thin.verdict, thin.rank) == (full.verdict, full.rank)
+    assert thin.verdict != "stable"
+
+
+def test_a_monitor_notes_a_direction_that_it_cannot_read_again():
+    monitor = Monitor(0.9)
+    monitor.update(*map(csr_array, barely_independent(34, 0)))
+    assert "directions under the rank cut" in "".join(monitor.check().notes)
