@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from stablerep.analysis.drivers import Survey
+from stablerep.problems.tiles import index_notes
 from stablerep.projection.data import DataSource
 from stablerep.projection.project import System
 from stablerep.projection.projection import Projection
@@ -21,6 +22,7 @@ OF_STATES = "phi has one row per state, so this is TD with importance ratios, an
 
 
 def cautions(system: System, survey: Survey | None) -> Iterator[str]:
+    yield from index_notes(system.source.sample)
     yield from system.measure(lambda own: _impossible_values(own, survey)) or ()
     if not isinstance(source := system.source, DataSource):
         if source.of_states and not source.obstacle:

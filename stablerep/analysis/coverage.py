@@ -6,6 +6,7 @@ import numpy as np
 from scipy.sparse import diags_array, issparse
 
 from stablerep.linalg.inertia import Verdict, judge
+from stablerep.problems.problem import Problem
 from stablerep.projection.operator import given, whitened
 from stablerep.projection.projection import Projection
 
@@ -39,3 +40,17 @@ def _blames_coverage(projection: Projection) -> bool:
     covered = whitening.T @ (features.T @ (diags_array(problem.xi) @ targets)) @ whitening
     matrix = np.eye(operator.rank) - problem.discount * covered
     return judge(matrix, operator.whitened_error).verdict is Verdict.STABLE
+
+
+def unlogged_choices(problem: Problem) -> list[str]:
+    """Return a note if Q-learning's maximum can reach an action that the data never take."""
+    unlogged = problem.available & (problem.xi.reshape(problem.policy.shape) == 0)
+    reach = (problem.xi @ problem.transitions) * unlogged.any(axis=1)
+    if not reach.any():
+        return []
+    pair = reach.argmax() * len(problem.actions) + unlogged[reach.argmax()].argmax()
+    return [
+        f"after {100 * reach.sum():.3g}% of rows, Q-learning's maximum can reach an unlogged "
+        f"action (such as {problem.describe(int(pair))}). No data correct its value, yet its "
+        "features can decide the verdict."
+    ]

@@ -9,7 +9,7 @@ from stablerep.algorithms.base import Algorithm
 from stablerep.analysis.bootstrap import Resampling
 from stablerep.analysis.cautions import cautions
 from stablerep.analysis.check import Check
-from stablerep.analysis.coverage import cause
+from stablerep.analysis.coverage import cause, unlogged_choices
 from stablerep.analysis.discount import critical_discount
 from stablerep.analysis.drivers import driving_pairs, survey_rows
 from stablerep.analysis.remedies import remedies
@@ -36,6 +36,8 @@ def diagnose(
     if batch and not algorithm.per_action:
         batch.require_one_next_action()
     share, caveats = resampling.stable_share(system) if resampling else (None, [])
+    if algorithm.per_action and isinstance(source, ModelSource):
+        caveats += unlogged_choices(source.problem)
     finding = cache(lambda: algorithm.judge(system))
     if not algorithm.can_wait:
         finding()

@@ -44,11 +44,12 @@ def one_hot(indices: ArrayLike, size: int) -> Sparse:
     return features.reshape(*tiles.shape[:2], size) if tiles.ndim == 3 else features
 
 
-def index_notes(sample: Array) -> Iterator[str]:
+def index_notes(sample: Array | None) -> Iterator[str]:
     """Yield a note if some rows of features (..., k) look like lists of k active tiles."""
+    if sample is None or not (sample.min() >= 0 and 1 < sample.shape[-1] <= sample.max()):
+        return
     rows = np.sort(sample.reshape(-1, sample.shape[-1]), axis=1)
-    whole = rows.shape[1] > 1 and rows.min() >= 0 and not (rows != rows.round()).any()
-    if whole and rows.max() >= rows.shape[1] and np.diff(rows).all(axis=1).mean() >= DISTINCT_ROWS:
+    if (rows == rows.round()).all() and np.diff(rows).all(axis=1).mean() >= DISTINCT_ROWS:
         yield (
             "phi holds whole numbers that look like lists of active tiles, but they are read as "
             "the features' values. If they are indices, pass stablerep.one_hot(indices, size)."

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from stablerep import limits
 from stablerep.arrays import (
+    Array,
     Features,
     Mask,
     Matrix,
@@ -23,6 +24,7 @@ from stablerep.arrays import (
 from stablerep.exceptions import InputError
 from stablerep.linalg.geometry import inner, norm
 from stablerep.linalg.inertia import fixed_point
+from stablerep.problems.batch import SAMPLE_ROWS
 from stablerep.problems.chunks import RowTotals
 from stablerep.problems.problem import Problem
 from stablerep.projection.backup import Backup
@@ -78,6 +80,11 @@ class ModelSource:
     @property
     def problem(self) -> Problem:
         return self.backup.problem
+
+    @property
+    def sample(self) -> Array:
+        """Some rows of the features, from those that have data."""
+        return dense(self.features[np.flatnonzero(self.problem.xi)[:SAMPLE_ROWS]], "phi")
 
     @property
     def discount(self) -> float:

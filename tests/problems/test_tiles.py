@@ -40,3 +40,15 @@ def test_repeated_indices_add(shape, dtype):
 def test_what_is_no_list_of_tiles_is_refused(indices, size, message):
     with pytest.raises(InputError, match=message):
         one_hot(indices, size)
+
+
+@pytest.mark.parametrize("dtype", [int, np.float32])
+def test_features_that_look_like_indices_are_noted(rooms, dtype):
+    def noted(phi, *others, **keys):
+        return "one_hot" in "".join(check(phi, *others, **keys).notes)
+
+    indices = np.random.default_rng(0).integers(9, size=(rooms.size, 4)) + 9 * np.arange(4)
+    assert noted(TILES.astype(dtype), NEXT_TILES, discount=0.9)
+    assert noted(indices.astype(dtype), problem=rooms)
+    for others in (one_hot(indices, 36), one_hot(indices, 36).toarray(), indices / 2, indices - 9):
+        assert not noted(others, problem=rooms)

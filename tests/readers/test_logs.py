@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stablerep import InputError, load_problem
+from stablerep import InputError, check, load_problem
 from tests.support.tables import SHORT, read_table, short_log, with_column
 
 LOG = """state,action,reward,next_state,terminated,truncated
@@ -253,3 +253,12 @@ def test_the_note_on_unlogged_pairs_covers_the_maximum_too(from_log):
     note = from_log("state,action,reward,next_state\na,x,0,b\na,y,0,a\nb,x,0,b\nb,x,0,b\n").notes[0]
     assert "0.0% of its next pairs are unlogged" in note
     assert "maximum can reach an unlogged action after 75% of rows" in note
+
+
+@pytest.mark.parametrize(("unlogged", "verdict"), [(1, "stable"), (5, "unstable")])
+def test_q_learning_names_the_unlogged_action_that_can_flip_it(from_log, unlogged, verdict):
+    problem = from_log("state,action,reward,next_state\na,x,0,b\na,y,0,a\nb,x,0,b\nb,x,0,b\n")
+    found = check([1, 1, 1, unlogged], problem=problem, algorithm="q-learning")
+    assert found.finding.verdict == verdict
+    assert "75% of rows, Q-learning's maximum can reach" in found.notes[0]
+    assert "state b, action y" in found.notes[0]

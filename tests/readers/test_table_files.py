@@ -1,6 +1,7 @@
 """DataFrames, gzip and Parquet, and columns under other names."""
 
 import gzip
+import subprocess
 import sys
 from pathlib import Path
 
@@ -143,3 +144,12 @@ def test_hdf5_is_refused_as_a_format_that_is_not_read(cli, name):
     Path(name).write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(100))
     for words in (["--problem", name], [name, "--problem", "baird"], [name, "--discount", 0.9]):
         assert "format that is not read" in cli("check", *words, code=2).err
+
+
+def test_a_check_of_a_csv_log_does_not_wait_for_pandas(tmp_path):
+    LOG.to_csv(path := tmp_path / "log.csv")
+    code = f"""
+import sys, stablerep, stablerep.cli
+stablerep.check([1, 2, 3, 4], problem=stablerep.load_problem({str(path)!r}))
+print("pandas" in sys.modules)"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
