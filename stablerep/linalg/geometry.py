@@ -4,9 +4,14 @@ from collections.abc import Iterable
 
 import numpy as np
 import scipy.linalg
+from scipy.linalg.lapack import dgemqrt, dgeqrt, dpstrf
 
-from stablerep.arrays import Matrix, Vector
+from stablerep.arrays import Array, Matrix, Vector
 from stablerep.tolerances import INVISIBLE
+
+BLOCKED_COLUMNS = 256  # past this many, pivoting is most of the cost of a QR
+QR_BLOCK = 96
+SQUARABLE = 1e5  # a condition number whose square leaves five digits
 
 
 def norm(xi: Vector, vector: Vector) -> float:
@@ -38,6 +43,22 @@ def graded_qr(columns: Matrix) -> tuple[Matrix, Matrix]:
     unsorted[order] = q
     unsorted *= signs
     return unsorted, signs[:, None] * r
+
+
+def pivoted_qr(columns: Matrix, condition: float) -> tuple[Matrix, Matrix, Array]:
+    """Return the full Q, R and the order of the columns, with the rows sorted as in `graded_qr`.
+
+    `condition` bounds the condition number of the columns, once each is suitably scaled. Where that
+    can be squared, Cholesky's pivots are those of the QR, and are far quicker to find.
+    """
+    order = np.argsort(-np.abs(columns).max(axis=1), kind="stable")
+    if columns.shape[1] > BLOCKED_COLUMNS and condition < SQUARABLE:
+        pivots = dpstrf(columns.T @ columns, tol=0.0)[1] - 1
+        reflectors, blocks, _ = dgeqrt(QR_BLOCK, columns[order].T[pivots].T)
+        q, r = dgemqrt(reflectors, blocks, np.eye(len(order)).T)[0], np.triu(reflectors)
+    else:
+        q, r, pivots = scipy.linalg.qr(columns[order], pivoting=True, check_finite=False)
+    return q[np.argsort(order)], r, pivots
 
 
 def orthonormalise(xi: Vector, columns: Matrix) -> Matrix:

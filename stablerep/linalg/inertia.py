@@ -13,15 +13,18 @@ from functools import cached_property
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg.lapack import dgecon, dgetrf, dgetrs
+from scipy.linalg.lapack import dgecon, dgetrf, dgetrs, dpotrf
 
 from stablerep.arrays import Complex, Matrix, Vector
 from stablerep.linalg.leftmost import growing_mode
 from stablerep.linalg.lyapunov import lyapunov, stein
+from stablerep.linalg.schur import SchurForm
 from stablerep.tolerances import rounding
 
-# From this size on, a hundred products with A cost little beside its decomposition.
-ARNOLDI_SIZE = 256
+# From this size on, all the eigenvectors cost enough to try cheaper proofs first.
+LARGE = 256
+# In single precision, a mode this much slower than the fastest has about one digit left.
+SINGLE_RANGE = 1e-6
 
 
 class Verdict(StrEnum):
@@ -38,7 +41,7 @@ class Stability:
     matrix: Matrix = field(repr=False)
     eigenpairs: tuple[Complex, Complex] | None = field(default=None, repr=False)
     radii: Vector | None = field(default=None, repr=False)  # of the eigenvalues' error discs
-    growing_mode: Complex | None = field(default=None, repr=False)  # if that alone was the proof
+    mode: Complex | None = field(default=None, repr=False)  # the slowest, if the proof had it alone
 
     @cached_property
     def eigenvalues(self) -> Complex:
@@ -49,8 +52,8 @@ class Stability:
     @property
     def slowest_mode(self) -> Complex:
         """The eigenvector whose eigenvalue has the smallest real part."""
-        if self.growing_mode is not None:
-            return self.growing_mode
+        if self.mode is not None:
+            return self.mode
         values, vectors = self.eigenpairs or np.linalg.eig(self.matrix)
         return np.asarray(vectors[:, np.argmin(values.real)], dtype=np.complex128)
 
@@ -71,8 +74,8 @@ def judge(matrix: Matrix, error: Matrix) -> Stability:
         return Stability(Verdict.STABLE, matrix)
     if dominates(-matrix, error):
         return Stability(Verdict.UNSTABLE, matrix)
-    if len(matrix) > ARNOLDI_SIZE and (mode := growing_mode(matrix, error.dot, len(matrix), 40, 4)):
-        return Stability(Verdict.UNSTABLE, matrix, growing_mode=mode.vector)
+    if len(matrix) > LARGE and (found := _shortcut(matrix, error)):
+        return found
     values, right, radii = discs(matrix, error)
     if (values.real < -radii).any():
         return Stability(Verdict.UNSTABLE, matrix, (values, right), radii)
@@ -90,6 +93,26 @@ def judge(matrix: Matrix, error: Matrix) -> Stability:
     return Stability(verdict, matrix, (values, right), radii)
 
 
+def _shortcut(matrix: Matrix, error: Matrix) -> Stability | None:
+    """Look for one growing mode, and then for a Lyapunov certificate in single precision.
+
+    That halves the cost of the Schur form. X is only a witness, and is checked in double precision.
+    """
+    if mode := growing_mode(matrix, error.dot, len(matrix), 40, 4):
+        return Stability(Verdict.UNSTABLE, matrix, mode=mode.vector)
+    if matrix.diagonal().min() <= SINGLE_RANGE * (scale := np.abs(matrix).max()):
+        return None
+    rough = SchurForm(*scipy.linalg.schur((matrix / scale).astype(np.float32)))
+    if rough.form.diagonal().min() <= 0 or (witness := _witness(lambda: lyapunov(rough))) is None:
+        return None
+    reach = np.linalg.norm(error) + rounding(len(matrix)) * np.linalg.norm(matrix)
+    product, exact = witness @ matrix, np.zeros_like(matrix)
+    product.flat[:: len(matrix) + 1] -= np.linalg.norm(witness) * reach
+    if not (dominates(product, exact) and dominates(witness, exact)):
+        return None
+    return Stability(Verdict.STABLE, matrix, mode=rough.leftmost_eigenvector())
+
+
 def judge_contraction(matrix: Matrix, error: Matrix) -> Verdict:
     """Decide whether ρ(M) < 1."""
     slack = float(np.linalg.norm(error)) + rounding(len(matrix)) * float(np.sum(matrix**2) + 1)
@@ -102,7 +125,7 @@ def judge_contraction(matrix: Matrix, error: Matrix) -> Verdict:
     if (np.abs(values) < 1 - radii).all():
         return Verdict.STABLE
     # Stein's form of the inertia theorem: if X − MᵀXM ≻ 0, then ρ(M) < 1 exactly when X ≻ 0.
-    witness = _witness(stein, matrix)
+    witness = _witness(lambda: stein(matrix))
     if witness is None:
         return Verdict.UNDECIDED
     spectrum, product, reach = np.linalg.eigvalsh(witness), witness @ matrix, np.linalg.norm(error)
@@ -143,7 +166,7 @@ def dominates(matrix: Matrix, error: Matrix) -> bool:
     scale = (error.diagonal() + own) ** -0.5
     lowered = matrix + matrix.T
     lowered.flat[:: len(matrix) + 1] -= own + (error @ scale + scale @ error) / scale
-    return bool(scipy.linalg.lapack.dpotrf(lowered, clean=False)[1] == 0)
+    return bool(dpotrf(lowered.T, lower=True, clean=False, overwrite_a=True)[1] == 0)
 
 
 def eigentriples(matrix: Matrix) -> tuple[Complex, Complex, Complex]:
@@ -151,7 +174,7 @@ def eigentriples(matrix: Matrix) -> tuple[Complex, Complex, Complex]:
 
     This is `scipy.linalg.eig` without its Python loops, which dominate for a small matrix.
     """
-    real, imaginary, left, right, info = scipy.linalg.lapack.dgeev(matrix, lwork=64 * len(matrix))
+    real, imaginary, left, right, info = scipy.linalg.lapack.dgeev(matrix, lwork=260 * len(matrix))
     if info:
         raise np.linalg.LinAlgError("the QR algorithm did not converge")
     if (first := np.flatnonzero(imaginary > 0)).size:
@@ -213,7 +236,7 @@ def certify(matrix: Matrix, error: Matrix | float) -> Verdict:
     X is only a witness. The inequality is checked afterwards, with room for the error in A,
     which may also be given as one number that bounds its norm.
     """
-    witness = _witness(lyapunov, matrix)
+    witness = _witness(lambda: lyapunov(SchurForm(*scipy.linalg.schur(matrix))))
     if witness is None:
         return Verdict.UNDECIDED
     own = np.abs(witness) @ (rounding(len(matrix)) * np.abs(matrix))
@@ -227,12 +250,12 @@ def certify(matrix: Matrix, error: Matrix | float) -> Verdict:
     return Verdict.STABLE if spectrum[0] > 0 else Verdict.UNSTABLE
 
 
-def _witness(solve: Callable[[Matrix], Matrix], matrix: Matrix) -> Matrix | None:
+def _witness(solve: Callable[[], Matrix]) -> Matrix | None:
     """Solve a Lyapunov equation as well as possible, and scale the solution to entries below 1."""
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore", RuntimeWarning)  # a poor witness fails its check later
         try:
-            witness = solve(matrix)
+            witness = solve().astype(np.float64)
         except (np.linalg.LinAlgError, ValueError):
             return None
         witness = (witness + witness.T) / np.abs(witness).max()

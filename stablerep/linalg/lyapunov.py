@@ -2,19 +2,21 @@
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg.lapack import dtrsyl
+from scipy.linalg.lapack import get_lapack_funcs
 
 from stablerep.arrays import Matrix
+from stablerep.linalg.schur import SchurForm
 
 # LAPACK's triangular solver works entry by entry. Halving down to this size leaves nearly all of
 # the work to matrix products.
 LEAF = 64
 
 
-def lyapunov(matrix: Matrix) -> Matrix:
-    """Return X with AᵀX + XA = I (Bartels and Stewart, 1972)."""
-    form, vectors = scipy.linalg.schur(matrix)
-    solution: Matrix = vectors @ _sylvester(form, form, np.eye(len(form))) @ vectors.T
+def lyapunov(schur: SchurForm) -> Matrix:
+    """Return X with AᵀX + XA = I, in the precision of A's form (Bartels and Stewart, 1972)."""
+    form, vectors = schur.form, schur.vectors
+    identity = np.eye(len(form), dtype=form.dtype)
+    solution: Matrix = vectors @ _symmetric(form, identity) @ vectors.T
     return solution
 
 
@@ -23,19 +25,36 @@ def stein(matrix: Matrix) -> Matrix:
     inverse = np.linalg.inv(np.eye(len(matrix)) + matrix)
     form, vectors = scipy.linalg.schur(2 * inverse - np.eye(len(matrix)))
     root = inverse @ vectors
-    solution: Matrix = vectors @ _sylvester(form, form, 2 * root.T @ root) @ vectors.T
+    solution: Matrix = vectors @ _symmetric(form, 2 * root.T @ root) @ vectors.T
     return solution
+
+
+def _symmetric(form: Matrix, side: Matrix) -> Matrix:
+    """Solve TᵀX + XT = C for a quasi-triangular T and a symmetric C, in half of the work."""
+    if len(form) <= LEAF:
+        solution = _sylvester(form, form, side)
+        return (solution + solution.T) / 2
+    top, rest = slice(_half(form)), slice(_half(form), None)
+    first = _symmetric(form[top, top], side[top, top])
+    corner = _sylvester(form[top, top], form[rest, rest], side[top, rest] - first @ form[top, rest])
+    known = form[top, rest].T @ corner
+    last = _symmetric(form[rest, rest], side[rest, rest] - known - known.T)
+    return np.block([[first, corner], [corner.T, last]])
 
 
 def _sylvester(left: Matrix, right: Matrix, side: Matrix) -> Matrix:
     """Solve LᵀX + XR = C for quasi-triangular L and R."""
     if max(side.shape) <= LEAF:
-        solution, scale, _ = dtrsyl(left, right, side, trana="T")
+        solution, scale, _ = get_lapack_funcs("trsyl", [side])(left, right, side, trana="T")
         return np.asarray(solution / scale)
     if len(left) < len(right):
         return _sylvester(right, left, side.T).T
-    half = len(left) // 2
-    half += left[half, half - 1] != 0  # never through a 2 × 2 block
+    half = _half(left)
     upper = _sylvester(left[:half, :half], right, side[:half])
     lower = _sylvester(left[half:, half:], right, side[half:] - left[:half, half:].T @ upper)
     return np.vstack([upper, lower])
+
+
+def _half(form: Matrix) -> int:
+    half = len(form) // 2
+    return half + int(form[half, half - 1] != 0)  # never through a 2 × 2 block

@@ -26,6 +26,13 @@ class SchurForm:
         """Tell whether the first `count` vectors end in the middle of a 2 × 2 block."""
         return 0 < count < len(self.form) and bool(self.form[count, count - 1] != 0)
 
+    def leftmost_eigenvector(self) -> Complex:
+        """Return the eigenvector whose eigenvalue has the least real part."""
+        swap = scipy.linalg.get_lapack_funcs("trexc", [self.form])
+        form, vectors, _ = swap(self.form, self.vectors, self.form.diagonal().argmin() + 1, 1)
+        values, inside = np.linalg.eig(form[:2, :2])
+        return np.asarray(vectors[:, :2] @ inside[:, values.real.argmin()], dtype=np.complex128)
+
 
 def ordered_schur(matrix: Matrix, count: int) -> SchurForm:
     """Return a real Schur form whose first `count` eigenvalues are the leading ones, in order.

@@ -51,7 +51,7 @@ class SparseSums:
         )
         # Seeded by the rows, so that other rows, in this process or another, get other numbers.
         rng = generator(zlib.crc32(phi.data.tobytes()), "rows", zlib.crc32(phi.indices.tobytes()))
-        combinations = (columns @ rng.standard_normal((phi.shape[0], COMBINATIONS))).T
+        combinations = (phi.T @ rng.standard_normal((phi.shape[0], COMBINATIONS))).T
         densest = max(int(np.diff(side.indptr).max()) for side in (phi, next_phi))
         rewarded = np.zeros(phi.shape[1]) if reward is None else columns @ reward
         return cls((products,), rewarded, combinations, densest, totals)

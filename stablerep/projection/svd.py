@@ -12,7 +12,7 @@ from numpy.linalg import norm
 
 from stablerep.arrays import Mask, Matrix, Vector
 from stablerep.exceptions import InputError
-from stablerep.linalg.geometry import inner
+from stablerep.linalg.geometry import inner, pivoted_qr
 from stablerep.projection.operator import ProjectedOperator
 from stablerep.tolerances import EPS, EXACT_NULL, rank_cut, rounding
 
@@ -68,9 +68,8 @@ class FeatureSVD:
         singular, directions = self.singular[:rank], self.directions[:, :rank]
         scales, tail = self.scales[:, None], float(self.singular[rank:].max(initial=0.0))
         loadings = scales * directions * singular  # Ξ^½Φ ≈ U·loadingsᵀ
-        order = np.argsort(-np.abs(loadings).max(axis=1), kind="stable")
-        q, triangle, pivots = scipy.linalg.qr(loadings[order], pivoting=True, check_finite=False)
-        row_space, null_space = np.hsplit(q[np.argsort(order)], [rank])
+        q, triangle, pivots = pivoted_qr(loadings, float(scales.max() / scales.min()))
+        row_space, null_space = np.hsplit(q, [rank])
         triangle, cross, singular = triangle[:rank], self.cross[pivots], singular[pivots]
 
         # If Φ′ leaves the row space, it matters which right inverse whitens. TD uses V T⁻ᵀ.
@@ -110,7 +109,7 @@ class FeatureSVD:
                     shared = np.sum(directions * (next_gram @ directions))
                     lost = abs((1 + self.unit) * next_gram.trace() - shared)
                 stray += self.unit * (growth + np.sqrt(lost) / singular) * spread**2
-                stray += norm((cross * scales.T) @ null_space @ (scales * null_space).T, axis=1)
+                stray += norm(cross @ (scales * null_space) @ (scales * null_space).T, axis=1)
                 with np.errstate(over="ignore"):
                     whitened_error += np.outer(stray, tilt * _column_norms(inverse @ inverse.T))
             given_error += np.outer(sizes @ stray, tilt * norm(inverse, axis=0))

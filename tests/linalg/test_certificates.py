@@ -4,11 +4,13 @@ from collections import Counter
 
 import numpy as np
 import pytest
+import scipy.linalg
 
 from stablerep import check
 from stablerep.analysis import discount
-from stablerep.linalg import inertia
+from stablerep.linalg import geometry, inertia
 from stablerep.linalg.lyapunov import lyapunov, stein
+from stablerep.linalg.schur import SchurForm
 from tests.support import wide
 
 
@@ -24,7 +26,7 @@ def test_the_sweep_over_frequencies_finds_the_crossing_of_the_march(monkeypatch,
 def test_lyapunov_and_stein_equations_are_solved_by_halving():
     matrix = np.random.default_rng(0).normal(size=(150, 150)) / 15
     shifted, eye = matrix + np.eye(150), np.eye(150)
-    x, y = lyapunov(shifted), stein(matrix)
+    x, y = lyapunov(SchurForm(*scipy.linalg.schur(shifted))), stein(matrix)
     assert shifted.T @ x + x @ shifted == pytest.approx(eye, abs=1e-11)
     assert y - matrix.T @ y @ matrix == pytest.approx(eye, abs=1e-11)
 
@@ -46,3 +48,40 @@ def test_one_growing_mode_decides_a_large_matrix_unless_its_error_could_stop_it(
     monkeypatch.delattr(inertia, "discs")
     found = inertia.judge(matrix, np.full((300, 300), 1e-12))
     assert (found.verdict, abs(found.slowest_mode @ turn[:, 0])) == ("unstable", pytest.approx(1))
+
+
+def far_from_definite(margin):
+    """Return a matrix of 300 rows whose leftmost eigenvalues are margin ± i/10, and their plane."""
+    rng = np.random.default_rng(0)
+    form = np.diag(np.geomspace(0.01, 1, 300))
+    form[:2, :2], form[2, 3] = [[margin, 0.1], [-0.1, margin]], 0.5
+    turn = np.linalg.qr(rng.normal(size=(300, 300)))[0]
+    return turn @ form @ turn.T, turn[:, :2]
+
+
+def test_a_witness_in_single_precision_proves_a_large_matrix_stable(monkeypatch):
+    matrix, plane = far_from_definite(1e-3)
+    monkeypatch.delattr(inertia, "discs")
+    found = inertia.judge(matrix, np.full((300, 300), 1e-12))
+    assert (found.verdict, found.margin) == ("stable", pytest.approx(1e-3, rel=1e-9))
+    assert np.linalg.norm(found.slowest_mode @ plane) == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("margin", "error", "verdict"),
+    [(1e-9, 0, "stable"), (-1e-9, 0, "unstable"), (-3e-10, 0, "unstable"), (1e-3, 1, "undecided")],
+)
+def test_single_precision_decides_nothing_that_it_cannot_see(margin, error, verdict):
+    matrix, plane = far_from_definite(margin)
+    bound = 1e-18 + error * 2 * abs(margin * plane @ plane.T)  # enough to flip the sign
+    assert inertia.judge(matrix, bound).verdict == verdict
+
+
+def test_choleskys_pivots_give_the_pivoted_qr():
+    rng = np.random.default_rng(0)
+    turn = np.linalg.qr(rng.normal(size=(310, 300)))[0]
+    columns = np.geomspace(1, 1e4, 310)[:, None] * turn * np.geomspace(1, 1e-12, 300)
+    (q, r, pivots), (_, plain, order) = (geometry.pivoted_qr(columns, c) for c in (1e4, np.inf))
+    assert np.array_equal(pivots, order)
+    assert np.abs(r.diagonal()) == pytest.approx(np.abs(plain.diagonal()), rel=1e-10, abs=0)
+    assert (q @ r - columns[:, pivots]) / np.abs(r.diagonal()) == pytest.approx(0, abs=1e-12)
