@@ -95,7 +95,7 @@ def require_finite(array: Features, name: str, first_row: int = 0) -> None:
 
 def precision_of(dtype: np.dtype[Any]) -> float:
     """Return the spacing of a dtype's numbers at 1. Integers are exact."""
-    return max(float(np.finfo(dtype.name).eps), EPS) if dtype.kind == "f" else EPS
+    return max(float(np.finfo(dtype.type).eps), EPS) if dtype.kind == "f" else EPS
 
 
 def half_precision(values: Array) -> tuple[str, float] | None:

@@ -66,10 +66,10 @@ def driving_pairs(model: ModelSource, direction: Complex) -> tuple[str, ...]:
 
 def survey_rows(batch: Batch, discount: float, direction: Complex, theta: Vector | None) -> Survey:
     """Read the rows along a direction of the weights, and at the fixed point θ."""
-    parts = np.column_stack([direction.real, direction.imag])
+    fixed = np.zeros(batch.width) if theta is None else theta
     push, leverage, by_episode, peak = Shares(), {"row": Shares()}, Counter[Any](), 0.0
-    for chunk in batch.chunks():
-        values, targets = ((side @ parts) @ [1, 1j] for side in (chunk.phi, chunk.next_phi))
+    for chunk in batch.chunks(np.column_stack([direction.real, direction.imag, fixed])):
+        values, targets = (side[:, 0] + 1j * side[:, 1] for side in (chunk.phi, chunk.next_phi))
         targets *= discount
         terms = np.abs(values) * (np.abs(values) + np.abs(targets))
         push.add(_push(values, targets), chunk.first.__add__)
@@ -77,8 +77,8 @@ def survey_rows(batch: Batch, discount: float, direction: Complex, theta: Vector
         if chunk.episode is not None:
             labels, members = np.unique(chunk.episode, return_inverse=True)
             by_episode.update(dict(zip(labels.tolist(), np.bincount(members, terms), strict=True)))
-        if theta is not None and (counted := chunk.row_weights > 0).any():
-            sizes = np.abs(chunk.phi @ theta)[counted] / np.sqrt(chunk.row_weights[counted])
+        if (counted := chunk.row_weights > 0).any():
+            sizes = np.abs(chunk.phi[counted, 2]) / np.sqrt(chunk.row_weights[counted])
             peak = max(peak, float(sizes.max()))
     if by_episode:
         terms = np.array(list(by_episode.values()))

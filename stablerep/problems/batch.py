@@ -11,12 +11,12 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, issparse
 
 from stablerep import limits
-from stablerep.arrays import Array, dense, numbers, sparse_or_numbers
+from stablerep.arrays import Array, Matrix, dense, numbers, sparse_or_numbers
 from stablerep.exceptions import InputError
 from stablerep.problems.chunks import Chunk, checked_chunk
 
 # Entries per chunk: enough rows for BLAS to run at full speed, and few enough to stay in cache.
-CHUNK_ENTRIES = 1 << 19
+CHUNK_ENTRIES = 1 << 20
 CHUNK_ROWS = 256, 8_192
 SPARSE_CHUNK_ROWS = 256, 131_072  # each chunk costs a sum of d × d matrices, so they are longer
 SAMPLE_ROWS = 256  # enough to show what precision the features had
@@ -110,7 +110,8 @@ class Batch:
                 f"{self.phi.shape}, under the target policy."
             )
 
-    def chunks(self) -> Iterator[Chunk]:
+    def chunks(self, along: Matrix | None = None) -> Iterator[Chunk]:
+        """Yield the rows or, on a second reading, only their products with `along` (d, k)."""
         envs, actions = (
             math.prod(self.phi.shape[1:-1]),
             self.next_phi.shape[-2:-1] * self.per_action,
@@ -119,7 +120,7 @@ class Batch:
         if self.sparse:  # whose size is the number of entries that are stored
             stored = sum(getattr(a, "nnz", math.prod(a.shape)) for a in (self.phi, self.next_phi))
             length = np.clip(
-                4 * CHUNK_ENTRIES * self.phi.shape[0] // (stored + 1), *SPARSE_CHUNK_ROWS
+                2 * CHUNK_ENTRIES * self.phi.shape[0] // (stored + 1), *SPARSE_CHUNK_ROWS
             )
         steps = max(1, int(length) // envs)
         shapes = {"phi": (-1, self.width), "next_phi": (-1, *actions, self.width)}
@@ -130,7 +131,7 @@ class Batch:
             }
             if self.sparse:
                 arrays |= {name: csr_array(arrays[name]) for name in shapes}
-            yield checked_chunk(arrays, step * envs)
+            yield checked_chunk(arrays, step * envs, along)
 
     def _arrays(self) -> dict[str, Sliceable]:
         return {name: array for name, array in vars(self).items() if array is not None}

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from stablerep.arrays import Array, Features, Mask, Vector, precision_of, require_finite
+from stablerep.arrays import Array, Features, Mask, Matrix, Vector, precision_of, require_finite
 from stablerep.exceptions import InputError
 
 LARGEST = 1e100  # so that weight × feature² stays within float64
+CACHED_ENTRIES = 1 << 16  # so many stay in a core's own cache as float64
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,16 @@ class Chunk:
         return Chunk(**parts)
 
 
-def checked_chunk(arrays: dict[str, Any], first: int) -> Chunk:
-    """Check and weight some rows. Where a row ends, its next features are ignored, even if NaN."""
+def checked_chunk(arrays: dict[str, Any], first: int, along: Matrix | None = None) -> Chunk:
+    """Check and weight some rows. Where a row ends, its next features are ignored, even if NaN.
+
+    With `along` (d, k), the features are taken as checked, and replaced by their product with it.
+    """
     rows = arrays["phi"].shape[0]
 
     def column(name: str, default: float, most: float, rule: str) -> Vector:
-        given = arrays.get(name, np.full(rows, default))
+        if (given := arrays.get(name)) is None:
+            return np.full(rows, default, dtype=np.float64)
         values: Vector = given.astype(np.float64)
         whole = (values == values.round()) | (name != "terminated")
         if not (valid := (values >= 0) & (values <= most) & whole).all():
@@ -85,9 +90,15 @@ def checked_chunk(arrays: dict[str, Any], first: int) -> Chunk:
     continuation = column("continuation", 1, 1, "in [0, 1]")
     continuation *= 1 - column("terminated", 0, 1, "true or false")
     root, reward, peak = np.sqrt(row_weights), arrays.get("reward"), 0.0
-    phi = _weighted(arrays["phi"], "phi", first, root, np.zeros(rows, dtype=bool))
-    next_phi = _weighted(
-        arrays["next_phi"], "next_phi", first, root * continuation, continuation == 0
+    sides = (
+        ("phi", root, np.zeros(rows, bool)),
+        ("next_phi", root * continuation, continuation == 0),
+    )
+    phi, next_phi = (
+        _weighted(arrays[name], name, first, factors, ignored)
+        if along is None
+        else _product(arrays[name], along, factors)
+        for name, factors, ignored in sides
     )
     if reward is not None:
         require_finite(reward, "reward", first)
@@ -110,12 +121,22 @@ def _weighted(given: Features, name: str, first: int, factors: Vector, ignored: 
     values, counts = (features.data, np.diff(features.indptr)) if issparse(given) else (features, 1)
     factors, ignored = np.repeat(factors, counts), np.repeat(ignored, counts)
     values[ignored] = 0.0
-    # One BLAS call shows that a good chunk is good. Only a bad one is searched.
+    # One BLAS call shows that a good chunk is good, soonest on float32. Only a bad one is searched.
+    quickest = [given] if given.dtype == np.float32 and not issparse(given) else []
     with np.errstate(all="ignore"):
-        energy = np.linalg.norm(values)
-    if not energy < LARGEST:
+        good = any(float(np.linalg.norm(array)) < LARGEST for array in (*quickest, values))
+    if not good:
         require_finite(features, name, first)
         raise InputError(f"{name} reaches {np.abs(values).max():.1e}. Rescale it.")
     if ((factors != 1) & ~ignored).any():
         values *= factors.reshape(-1, *[1] * (values.ndim - 1))
     return features
+
+
+def _product(given: Features, along: Matrix, factors: Vector) -> Array:
+    """Return the rows times a thin matrix, and their factors, with no whole float64 copy."""
+    step = len(factors) if issparse(given) else max(1, CACHED_ENTRIES // given[0].size)
+    with np.errstate(all="ignore"):  # a row that does not count may hold anything
+        blocks = (given[k : k + step].astype(np.float64) for k in range(0, len(factors), step))
+        product = np.concatenate([block @ along for block in blocks])
+        return np.where(factors > 0, factors * product.T, 0.0).T

@@ -33,8 +33,8 @@ class GramSums:
         rewarded = np.zeros(phi.shape[1]) if reward is None else reward @ phi
         squares = np.einsum("ij,ij->j", next_phi, next_phi)
         gram = phi.T @ phi
-        dead = np.flatnonzero(gram.diagonal() == 0)
-        gram[dead, dead] = UNDERFLOWED * phi[:, dead].any(axis=0)
+        if (dead := np.flatnonzero(gram.diagonal() == 0)).size:
+            gram[dead, dead] = UNDERFLOWED * phi[:, dead].any(axis=0)
         return cls(gram, phi.T @ next_phi, squares, rewarded, totals)
 
     def plus(self, other: "GramSums", times: float = 1.0) -> "GramSums":
