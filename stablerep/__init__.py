@@ -8,8 +8,10 @@ if TYPE_CHECKING:
 # ruff: noqa: F405
 __all__ = [
     "Check",
+    "Diverging",
     "Errors",
     "Finding",
+    "Guard",
     "Health",
     "InputError",
     "Monitor",
@@ -17,6 +19,7 @@ __all__ = [
     "NoRepairError",
     "Problem",
     "Remedy",
+    "Seen",
     "Verdict",
     "check",
     "errors",

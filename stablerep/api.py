@@ -20,8 +20,11 @@ from stablerep.analysis.monitor import Monitor as Monitor
 from stablerep.analysis.remedies import Remedy as Remedy
 from stablerep.analysis.repair import repair_model, stabilising_transform
 from stablerep.arrays import Array, Matrix
+from stablerep.critics.guard import Guard as Guard
+from stablerep.critics.guard import Seen as Seen
 from stablerep.critics.health import Health as Health
 from stablerep.critics.health import health as health
+from stablerep.exceptions import Diverging as Diverging
 from stablerep.exceptions import InputError as InputError
 from stablerep.exceptions import NoConvergenceError as NoConvergenceError
 from stablerep.exceptions import NoRepairError as NoRepairError

@@ -20,6 +20,10 @@ class NoRepairError(RuntimeError):
     """Neither whitening nor a larger span makes the features stable."""
 
 
+class Diverging(RuntimeError):
+    """A guard was asked to stop a run whose values diverge, in a library that has no other way."""
+
+
 def suggest(word: str, valid: Iterable[str]) -> str:
     """Return a sentence that names the nearest valid word, or else all of them."""
     choices = list(valid)

@@ -13,8 +13,12 @@ from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 
 from stablerep.arrays import Array, Vector, numbers, precision_of
+from stablerep.critics.advice import GENERAL
+from stablerep.critics.guard import reward_note
+from stablerep.critics.values import ValueRange, allowed_range, checked_range, continuations, flat
 from stablerep.exceptions import InputError
 from stablerep.problems.batch import Batch, checked_discount
 from stablerep.projection.moments import GramSums
@@ -29,12 +33,8 @@ AT_RISK = 2e-8  # of `risk`; "The study" in docs/deep.md says how it was chosen
 OVERSHOOT = 2.0  # of `value_ratio`: a run whose true values lie at the bound often passes 1
 DIVERGED = 10.0  # of `value_ratio`
 COLLAPSED = 0.25  # of the rank, over the most that it could be
-
-# What the `deep` stage supports.
-ADVICE = (
-    "Try LayerNorm before each hidden activation. In our study no run with it diverged, even where "
-    "it was at-risk. A slower target network also helped, but learned less."
-)
+# Of `excess`. For a range from 0 to the bound, these are OVERSHOOT and DIVERGED.
+EXCESS_AT_RISK, EXCESS_DIVERGED = OVERSHOOT - 1, DIVERGED - 1
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class Health:
     rank: int
     dimension: int
     notes: tuple[str, ...] = ()
+    excess: float = math.nan  # as for `Guard`, or NaN if nothing gives a range
 
     def __str__(self) -> str:
         figures = (
@@ -67,6 +68,7 @@ def health(
     terminated: ArrayLike | None = None,
     continuation: ArrayLike | None = None,
     value_bound: float | None = None,
+    value_range: tuple[float, float] | None = None,
 ) -> Health:
     """Forecast whether a critic Q = `phi @ weights` will diverge, from a sample of its data.
 
@@ -75,34 +77,64 @@ def health(
     (d,). `reward`, `terminated` and `continuation` have one entry for each row, as in `check`.
 
     `value_bound` is the largest possible |Q|. It defaults to max|r|/(1 − γ) on these rows: give it
-    if there is an entropy bonus, or a large reward that the sample may miss. Values that are not
-    finite are `diverged`. Arrays that do not fit together raise `InputError`.
+    if there is an entropy bonus, or a large reward that the sample may miss. `value_range` is the
+    signed range of Q. It defaults to ±`value_bound`, or else to what these rewards allow. Values
+    that are not finite are `diverged`. Arrays that do not fit together raise `InputError`.
     """
     discount = checked_discount(discount)
     bound = None if value_bound is None else checked_bound(value_bound)
-    phi, next_phi = numbers(phi, "phi"), numbers(next_phi, "next_phi")
+    allowed = None if value_range is None else checked_range(value_range)
+    phi, next_phi = _features(phi, next_phi)
     values, dimension = _values(phi, numbers(weights, "weights")), phi.shape[-1]
+    rewards = flat([] if reward is None else reward, "reward")
     if not np.isfinite(values).all():
-        notes = "Some values are not finite.", ADVICE
-        return Health("diverged", math.inf, math.inf, math.nan, 0, dimension, notes)
+        return not_finite(dimension, next(iter(rewards[~np.isfinite(rewards)]), None))
 
     precision = max(precision_of(phi.dtype), precision_of(next_phi.dtype))
-    if phi.shape == next_phi.shape and 0 < values.size < dimension:
+    if 0 < values.size < dimension:
         phi, next_phi = _on_row_space(phi, next_phi)
     batch = Batch.of(
         phi=phi, next_phi=next_phi, reward=reward, terminated=terminated, continuation=continuation
     )
     parts = (GramSums.of(c.phi, c.next_phi, None, c.totals) for c in batch.chunks())
-    growth, rank = _growth(reduce(GramSums.plus, parts), discount, precision)
+    growth, rank, lost = _growth(reduce(GramSums.plus, parts), discount, precision)
 
-    if bound is None and reward is not None:
-        bound = reward_bound(reward, discount, continuation)
+    if bound is not None:
+        allowed = allowed or ValueRange(-bound, bound)
+    elif rewards.any():  # a sample with no reward in it says nothing of their size
+        bound = reward_bound(rewards, discount, continuation)
+        carried = discount * continuations(len(rewards), terminated, continuation)
+        allowed = allowed or allowed_range(rewards, carried)
     ratio = float(np.abs(values).max()) / bound if bound and bound < math.inf else math.nan
+    excess = allowed.excess(values) if allowed and np.isfinite(allowed).all() else math.nan
     size = 1.0 if math.isnan(ratio) else ratio
     risk = max(growth, 0.0) * size + max(size - OVERSHOOT, 0.0)
-    status: Status = "diverged" if size > DIVERGED else "at-risk" if risk >= AT_RISK else "clear"
-    remarks = _notes(status, ratio, rank, dimension, values.size)
-    return Health(status, risk, ratio, growth, rank, dimension, remarks)
+    status: Status = "at-risk" if risk >= AT_RISK or excess > EXCESS_AT_RISK else "clear"
+    if size > DIVERGED or excess > EXCESS_DIVERGED:
+        status = "diverged"
+
+    rows, extremes = values.size, ValueRange(values.min(), values.max())
+    most = min(dimension, rows)
+    notes = {
+        f"|Q| reaches {ratio:.3g} times the most that the rewards allow.": ratio > OVERSHOOT,
+        f"Q spans {extremes}, and only {allowed} is possible.": excess > EXCESS_AT_RISK,
+        "Nothing bounds the values, so their size was not judged. Give value_bound, or rewards "
+        "that are not all zero and a discount below 1.": math.isnan(ratio) and math.isnan(excess),
+        f"The features have collapsed to rank {rank} of {most}.": rank < COLLAPSED * most,
+        f"Half precision cannot resolve {lost} of the features' directions, so they were left out, "
+        "and a mode may grow there unseen. Compute the features in float32.": lost,
+        f"There are only {rows} rows for {dimension} features, so a mode may grow on this sample "
+        "alone. Give more rows.": rows < dimension,
+        GENERAL: status != "clear",
+    }
+    remarks = tuple(note for note, applies in notes.items() if applies)
+    return Health(status, risk, ratio, growth, rank, dimension, remarks, excess)
+
+
+def not_finite(dimension: int, reward: float | None) -> Health:
+    """Return the result for values that are not finite, or for such a reward if there is one."""
+    notes = ("Some values are not finite.", GENERAL) if reward is None else (reward_note(reward),)
+    return Health("diverged", math.inf, math.inf, math.nan, 0, dimension, notes, math.inf)
 
 
 def reward_bound(reward: ArrayLike, discount: float, continuation: ArrayLike | None) -> float:
@@ -132,6 +164,21 @@ def head_features(hidden: Array, head: Array, heads: int, biased: bool = True) -
     return phi.reshape(rows, heads * (width + biased))
 
 
+def _features(phi: ArrayLike, next_phi: ArrayLike) -> tuple[Array, Array]:
+    if issparse(phi) or issparse(next_phi):
+        raise InputError(
+            "the features are sparse, and health needs a network's dense last layer. Call "
+            ".toarray(), or use check, which gives a verdict on fixed sparse features."
+        )
+    here, ahead = numbers(phi, "phi"), numbers(next_phi, "next_phi")
+    if here.ndim >= 2 and here.size and ahead.shape != here.shape:
+        raise InputError(
+            f"next_phi has shape {ahead.shape}, and phi {here.shape}. They must be the same: give "
+            "the features of the one next action that the algorithm bootstraps from."
+        )
+    return here, ahead
+
+
 def _values(phi: Array, weights: Array) -> Vector:
     if phi.ndim < 2 or weights.shape not in [phi.shape[-1:], (phi.shape[-1], 1)]:
         raise InputError(
@@ -149,30 +196,21 @@ def _on_row_space(phi: Array, next_phi: Array) -> tuple[Array, Array]:
         return phi @ basis, next_phi @ basis
 
 
-def _growth(sums: GramSums, discount: float, precision: float) -> tuple[float, int]:
-    """Return −margin/λ_max(ΦᵀΦ) for A = Φᵀ(Φ − γΦ′) on the row space, and the rank.
+def _growth(sums: GramSums, discount: float, precision: float) -> tuple[float, int, int]:
+    """Return −margin/λ_max(ΦᵀΦ) for A = Φᵀ(Φ − γΦ′) on the row space, the rank, and the number
+    of further directions that float32 would have resolved.
 
     Unlike a verdict, this does not rescale the columns: a tiny one is a mode too slow to matter.
     """
     live = np.ix_(*[sums.gram.diagonal() > 0] * 2)
     squares, directions = np.linalg.eigh(sums.gram[live])
     if not len(squares):
-        return 0.0, 0
-    noise = max(rank_cut(precision) ** 2, 16 * rounding(sums.totals.terms))
-    basis = directions[:, squares > noise * squares[-1]]
+        return 0.0, 0, 0
+    kept, resolvable = (
+        squares > max(rank_cut(spacing) ** 2, 16 * rounding(sums.totals.terms)) * squares[-1]
+        for spacing in (precision, precision_of(np.dtype(np.float32)))
+    )
+    basis = directions[:, kept]
     matrix = basis.T @ (sums.gram - discount * sums.cross)[live] @ basis
-    return float(-np.linalg.eigvals(matrix).real.min() / squares[-1]), len(matrix)
-
-
-def _notes(status: Status, ratio: float, rank: int, dimension: int, rows: int) -> tuple[str, ...]:
-    most = min(dimension, rows)
-    notes = {
-        f"|Q| reaches {ratio:.3g} times the most that the rewards allow.": ratio > OVERSHOOT,
-        "Nothing bounds the values, so their size was not judged. Give value_bound, or rewards "
-        "that are not all zero and a discount below 1.": math.isnan(ratio),
-        f"The features have collapsed to rank {rank} of {most}.": rank < COLLAPSED * most,
-        f"There are only {rows} rows for {dimension} features, so a mode may grow on this sample "
-        "alone. Give more rows.": rows < dimension,
-        ADVICE: status != "clear",
-    }
-    return tuple(note for note, applies in notes.items() if applies)
+    growth = float(-np.linalg.eigvals(matrix).real.min() / squares[-1])
+    return growth, len(matrix), int(np.sum(resolvable & ~kept))

@@ -1,1 +1,1 @@
-"""`health` inside PyTorch, Stable-Baselines3 and d3rlpy. Each module needs its own extra."""
+"""`Guard` and `health` inside PyTorch, Stable-Baselines3 and d3rlpy. Each needs its own extra."""

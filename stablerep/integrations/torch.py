@@ -1,4 +1,4 @@
-"""The last layer of a PyTorch critic, as the arrays that `stablerep.health` takes."""
+"""Read a PyTorch critic without disturbing it, and give its last layer to `stablerep.health`."""
 
 import random
 from collections.abc import Callable, Iterator, Mapping
@@ -13,7 +13,17 @@ from stablerep.arrays import Array, numbers
 from stablerep.critics.health import head_features
 from stablerep.exceptions import InputError
 
-__all__ = ["last_layer"]
+__all__ = ["LayerNormReLU", "last_layer"]
+
+
+class LayerNormReLU(nn.LayerNorm):
+    """LayerNorm with no gain or shift, then ReLU. It fits any width, as an `activation_fn` must."""
+
+    def __init__(self) -> None:
+        super().__init__(0, elementwise_affine=False)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return nn.functional.layer_norm(input, input.shape[-1:]).relu()
 
 
 def last_layer(net: nn.Module, *inputs: Any, action: Any = None) -> tuple[Array, Array]:
@@ -37,17 +47,18 @@ def read_layer(net: nn.Module, run: Callable[[], Any], action: Any = None) -> tu
     """As `last_layer`, where `run` makes the forward pass through `net` and returns Q."""
     last: dict[str, Any] = {}
 
-    def remember(layer: nn.Module, arguments: tuple[Any, ...], named: dict[str, Any]) -> None:
-        last.update(layer=layer, input=(*arguments, *named.values())[0].detach().clone())
+    def remember(layer: nn.Module, arguments: tuple[Any, ...], named: Any, output: Tensor) -> None:
+        hidden = (*arguments, *named.values())[0].detach().clone()
+        last.update(layer=layer, input=hidden, dtype=output.dtype)
 
     with ExitStack() as hooks:
         for layer in _require_linear(net):
-            hooks.enter_context(layer.register_forward_pre_hook(remember, with_kwargs=True))
+            hooks.enter_context(layer.register_forward_hook(remember, with_kwargs=True))
         q = run()
-    name = type(net).__name__
+    q, name = getattr(q, "q_value", q), type(net).__name__  # d3rlpy returns a record
     if not isinstance(q, Tensor):
         raise InputError(f"{name} returns a {type(q).__name__}, not Q. Pass one critic at a time.")
-    if not last or not _gives(last["layer"], last["input"], q):
+    if not last or not _gives(last["layer"], last["input"], q, last["dtype"]):
         raise InputError(
             f"the output of {name} is not that of its last Linear. Dueling, distributional and "
             "squashed heads are not linear in one layer."
@@ -67,6 +78,8 @@ def undisturbed(*nets: nn.Module) -> Iterator[None]:
     python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
     with ExitStack() as stack:
         stack.enter_context(torch.no_grad())
+        # Compiled code skips hooks, and a new batch size would recompile what training runs.
+        stack.enter_context(torch.compiler.set_stance("force_eager"))
         stack.enter_context(torch.random.fork_rng(devices=[]))
         for device in devices - {torch.device("cpu")}:
             stack.enter_context(torch.random.fork_rng([device], device_type=device.type))
@@ -96,8 +109,10 @@ def _require_linear(net: nn.Module) -> list[nn.Linear]:
     raise InputError(f"{type(net).__name__} has no torch.nn.Linear. The critic must end in one.")
 
 
-def _gives(layer: nn.Linear, hidden: Tensor, q: Tensor) -> bool:
-    own = nn.functional.linear(hidden, layer.weight, layer.bias).flatten()
+def _gives(layer: nn.Linear, hidden: Tensor, q: Tensor, dtype: torch.dtype) -> bool:
+    """Is Q the layer's output, computed in `dtype`? Under autocast that is not the weights' own."""
+    bias = None if layer.bias is None else layer.bias.to(dtype)
+    own = nn.functional.linear(hidden.to(dtype), layer.weight.to(dtype), bias).flatten()
     return bool(len(own) == q.numel() and own.allclose(q.flatten().to(own), equal_nan=True))
 
 

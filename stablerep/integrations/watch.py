@@ -1,51 +1,99 @@
-"""What the libraries' watchers share: judge each twin, keep the worse, and never stop a run."""
+"""What the callbacks do at each look, in any library. A look that fails never stops a run."""
 
-import logging
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral
-
-import torch
-from torch import Tensor
+from typing import Literal, TypeAlias, get_args
 
 from stablerep.arrays import Array
-from stablerep.critics.health import ROWS, STATUSES, Health, checked_bound, health, reward_bound
-from stablerep.exceptions import InputError
+from stablerep.critics.advice import GENERAL
+from stablerep.critics.guard import LOG, Guard, Seen
+from stablerep.critics.health import (
+    STATUSES,
+    Health,
+    checked_bound,
+    health,
+    not_finite,
+    reward_bound,
+)
+from stablerep.critics.values import FRESH_VALUES
+from stablerep.exceptions import InputError, suggest
+from stablerep.integrations.learner import Learner, Twin
+from stablerep.integrations.torch import undisturbed
 
-LOG = logging.getLogger("stablerep")
-# An untrained network's outputs are up to about this size, however small the rewards are.
-FRESH_VALUES = 1.0
+Action: TypeAlias = Literal["warn", "stop", "restore"]
+EVERY = 100  # updates between a guard's checks
+GUARD_ROWS = 128  # transitions in each
 
 
-@dataclass(frozen=True)
-class Twin:
-    """One critic's last layer on a sample."""
+class GuardWatch:
+    """Check a learner every so many updates, and act when its values diverge."""
 
-    phi: Array
-    next_phi: Array
-    weights: Array
+    learner: Learner
+
+    def __init__(
+        self, on_divergence: Action, every: int, rows: int, value_range: tuple[float, float] | None
+    ) -> None:
+        if on_divergence not in get_args(Action):
+            hint = suggest(str(on_divergence), get_args(Action))
+            raise InputError(f"on_divergence is {on_divergence!r}. {hint}")
+        self.action, self.value_range = on_divergence, value_range
+        self.every, self.rows = positive("every", every), positive("rows", rows)
+        self.guard = Guard(0.0, value_range=value_range)  # until there is a learner
+        self.checked_at = 0  # the count of updates
+        self.stopped: str | None = None  # the reason
+
+    def start(self, learner: Learner, updates: int) -> None:
+        self.learner, self.guard, self.checked_at = learner, learner.guard, updates
+        self._keep("that it started with")
+
+    def is_due(self, updates: int) -> bool:
+        return updates >= self.checked_at + self.every
+
+    def look(self, step: int, updates: int) -> Seen | None:
+        """Check the values, and restore if asked to. The caller stops if `stopped` is set."""
+        self.checked_at, self.stopped = updates, None
+        try:
+            seen = self.guard.check(self.learner.measure(self.rows)[1], step)
+        except Exception as error:
+            if isinstance(error, InputError) and not self.guard.history:
+                raise  # little training is lost, and the user would think that the run is guarded
+            _could_not_judge(step, error)
+            return None
+        if seen.status == "in-range":
+            self._keep(f"of step {step}")
+        elif seen.status == "diverging" and self.action != "warn":
+            self.stopped = f"stablerep stopped training at step {step}"
+            if self._kept:
+                self._kept[1]()
+                self.stopped += f", and restored the parameters {self._kept[0]}"
+        return seen
+
+    def _keep(self, when: str) -> None:
+        self._kept: tuple[str, Callable[[], None]] | None = (
+            (when, self.learner.checkpoint()) if self.action == "restore" else None
+        )
 
 
 @dataclass(frozen=True)
 class Sample:
-    """Transitions as the algorithm trains on them: scaled, and with its own next actions."""
+    """Replayed transitions as each critic's last layer sees them."""
 
     twins: list[Twin]
     reward: Array
-    terminated: Array  # a time limit does not count
-    discount: float
-    continuation: Array  # γⁿ⁻¹ for a row of n steps
-    largest_reward: float  # of one step, in all the data: a sample can miss a rare one
-    bonus: float = 0.0  # what entropy adds to a step's reward
+    terminated: Array
+    continuation: Array
+    largest_reward: float
 
 
-class Watch:
-    """The history of one run."""
+class HealthWatch:
+    """Judge each twin's last layer, and keep the worse."""
 
-    def __init__(self, rows: int = ROWS, value_bound: float | None = None) -> None:
+    def __init__(self, rows: int, value_bound: float | None) -> None:
         self.rows = positive("rows", rows)
-        self.value_bound = None if value_bound is None else checked_bound(value_bound)
+        self.value_bound = bound = None if value_bound is None else checked_bound(value_bound)
+        self.value_range = None if bound is None else (-bound, bound)
         self.history: list[tuple[int, Health]] = []
         # This only rises, since values outlive the rewards that built them.
         self._explained = FRESH_VALUES
@@ -54,45 +102,58 @@ class Watch:
         if discount >= 1 and self.value_bound is None:
             raise InputError("with a discount of 1, rewards do not bound Q. Give `value_bound`.")
 
-    def look(self, step: int, draw: Callable[[], Sample]) -> Health | None:
-        """Judge a sample and record the worse twin, or warn and return None."""
+    def start(self) -> None:
+        self.history, self._explained = [], FRESH_VALUES
+
+    def sample(self, learner: Learner) -> Sample:
+        drawn, _ = learner.measure(self.rows)
+        with undisturbed(*learner.nets):
+            learner.draw(self.rows)  # so that next actions get the noise that follows these rows
+            twins = learner.twins(drawn.batch)
+        rows = drawn.reward, drawn.terminated, drawn.continuation
+        return Sample(twins, *rows, learner.largest_reward)
+
+    def look(self, step: int, learner: Learner) -> Health | None:
         try:
-            found = self._judge(draw())
+            found = self._judge(learner)
         except Exception as error:
-            warnings.warn(f"stablerep could not judge step {step}: {error!r}", stacklevel=2)
+            _could_not_judge(step, error)
             return None
-        worst = max((STATUSES.index(past.status) for _, past in self.history), default=0)
-        if STATUSES.index(found.status) > worst:
+        if found.status == "diverged" and all(p.status != "diverged" for _, p in self.history):
             LOG.warning("stablerep, step %d: %s", step, found)
         self.history.append((step, found))
         return found
 
-    def _judge(self, sample: Sample) -> Health:
+    def _judge(self, learner: Learner) -> Health:
+        sample, guard = self.sample(learner), learner.guard
+        if guard.bad_reward:
+            return not_finite(len(sample.twins[0].weights), guard.bad_reward)
         if self.value_bound is None:
-            horizon = 1 / (1 - sample.discount)
-            # Relabelled rewards, as in hindsight replay, are in the sample alone.
-            seen = reward_bound(sample.reward, sample.discount, sample.continuation)
-            bound = max(seen, horizon * sample.largest_reward) + horizon * sample.bonus
-            self._explained = max(self._explained, bound)
+            horizon = 1 / (1 - guard.discount)
+            seen = reward_bound(sample.reward, guard.discount, sample.continuation)
+            bound = max(seen, horizon * learner.largest_reward) + horizon * learner.largest_bonus
+            self._explained = max(self._explained, bound, *map(abs, guard.range))
         twins = (
             health(
                 twin.phi,
                 twin.next_phi,
                 twin.weights,
-                discount=sample.discount,
-                reward=sample.reward,
+                discount=guard.discount,
                 terminated=sample.terminated,
                 continuation=sample.continuation,
                 value_bound=self.value_bound or self._explained,
+                value_range=guard.range,
             )
             for twin in sample.twins
         )
-        return max(twins, key=lambda found: (STATUSES.index(found.status), found.risk))
+        worse = max(twins, key=lambda found: (STATUSES.index(found.status), found.risk))
+        if GENERAL in worse.notes:
+            return replace(worse, notes=(*worse.notes[:-1], *guard.advice()))
+        return worse
 
 
-def smoothed(action: Tensor, deviation: float, clip: float) -> Tensor:
-    """Return TD3's next action: the target actor's, with clipped noise."""
-    return (action + (deviation * torch.randn_like(action)).clamp(-clip, clip)).clamp(-1, 1)
+def _could_not_judge(step: int, error: Exception) -> None:
+    warnings.warn(f"stablerep could not judge step {step}: {error!r}", stacklevel=3)
 
 
 def positive(name: str, value: int) -> int:

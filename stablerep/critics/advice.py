@@ -1,0 +1,66 @@
+"""What to change in a run whose values diverge, in the names of its own library."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+SLOW_TARGET = 200  # updates by which a target should lag, as it does at the usual τ of 0.005
+LOWER_RATE = 10  # the factor by which the learning rate is cut
+
+GENERAL = (
+    f"Slow the target network until it lags by {SLOW_TARGET} updates or more (τ of "
+    f"{1 / SLOW_TARGET} or less). If the critic has no LayerNorm, add it to each hidden layer. "
+    "Then try a tenth of the learning rate."
+)
+
+
+class Knob(NamedTuple):
+    """A setting, by the library's name for it."""
+
+    name: str
+    value: float
+
+    def __str__(self) -> str:
+        return f"{self.name}={self.value if isinstance(self.value, int) else f'{self.value:.3g}'}"
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    target: Knob | None  # `tau`, or a period; None if the algorithm has no target network
+    lag: float  # about how many updates the target is behind the critic, at that setting
+    rate: Knob  # the critic's learning rate
+    updates_per_step: float | None  # None offline
+    layer_norm: str | None  # how to add it; None if the critic has it
+
+    @property
+    def slower_target(self) -> Knob | None:
+        """The setting that makes the target slow, unless it is that already."""
+        if self.target is None or self.lag >= SLOW_TARGET:
+            return None
+        name, value = self.target
+        factor = SLOW_TARGET / self.lag
+        return Knob(name, value / factor if name == "tau" else math.ceil(round(value * factor, 6)))
+
+    @property
+    def lower_rate(self) -> Knob:
+        return Knob(self.rate.name, self.rate.value / LOWER_RATE)
+
+    def advice(self) -> tuple[str, ...]:
+        """Return the changes to try, the likeliest to help first, and then what is in order."""
+        changes, facts = [], []
+        if self.slower_target:
+            changes.append(
+                f"Slow the target network: change {self.target} to {self.slower_target}."
+            )
+        elif self.target:
+            facts.append(f"The target network is slow already ({self.target}).")
+        if self.layer_norm:
+            changes.append(f"Add LayerNorm: {self.layer_norm}.")
+        changes.append(f"Lower the learning rate: change {self.rate} to {self.lower_rate}.")
+        if self.updates_per_step is not None:
+            found = f"Updates per step of the environment: {self.updates_per_step:.3g}."
+            if self.updates_per_step > 1:
+                changes.append(f"{found} Try 1.")
+            else:
+                facts.append(found)
+        return (*changes, *facts)

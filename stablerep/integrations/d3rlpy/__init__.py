@@ -1,0 +1,119 @@
+"""A callback and an evaluator for the Q-learning algorithms of d3rlpy."""
+
+import math
+from typing import Any
+
+from d3rlpy.models import MeanQFunctionFactory
+
+from stablerep.critics.guard import Guard
+from stablerep.critics.health import ROWS, Health
+from stablerep.exceptions import Diverging, InputError
+from stablerep.integrations.d3rlpy.learner import NEXT_ACTIONS, D3rlpyLearner
+from stablerep.integrations.watch import EVERY, GUARD_ROWS, Action, GuardWatch, HealthWatch, Sample
+
+__all__ = ["GuardCallback", "HealthEvaluator"]
+
+
+class GuardCallback:
+    """Check Q on `rows` transitions of `dataset`, after `every` so many updates.
+
+    Pass it as the `callback` of `fit`, or of `fit_online` with the same buffer. When the values
+    diverge, `on_divergence` is to "warn", to "stop" too, or to stop and "restore" the last
+    parameters that were in range. It stops by raising `stablerep.Diverging`. Results go to
+    `guard.history`. `value_range` replaces what the rewards allow. An algorithm with no Q function
+    raises `InputError` at its first step.
+    """
+
+    def __init__(
+        self,
+        dataset: Any,
+        on_divergence: Action = "warn",
+        *,
+        every: int = EVERY,
+        rows: int = GUARD_ROWS,
+        value_range: tuple[float, float] | None = None,
+    ) -> None:
+        if not hasattr(dataset, "sample_transition_batch"):
+            raise InputError(
+                f"dataset is a {type(dataset).__name__}. Give the ReplayBuffer that you pass to "
+                "fit, or to fit_online as its buffer."
+            )
+        self._dataset, self._watch = dataset, GuardWatch(on_divergence, every, rows, value_range)
+        self._learner: D3rlpyLearner | None = None
+        self._online, self._updated = False, (0, 0)  # the latest step with updates, and their count
+
+    @property
+    def guard(self) -> Guard:
+        """That of the latest algorithm."""
+        return self._watch.guard
+
+    def excess(self, algo: Any, dataset: Any) -> float:
+        """Return the latest `excess`. Among the `evaluators` of `fit`, this gets it logged."""
+        return self.guard.history[-1][1].excess if self.guard.history else math.nan
+
+    def __call__(self, algo: Any, epoch: int, step: int) -> None:
+        watch, updates = self._watch, algo.grad_step
+        if self._learner is None or self._learner.parts is not algo.impl.modules:
+            self._learner = D3rlpyLearner(algo, self._dataset, watch.value_range)
+            watch.start(self._learner, 0 if updates == step == 1 else updates)
+        if step == 1:
+            self._online, self._updated = epoch == 0, (0, updates)  # `fit` counts epochs from 1
+        if self._online and updates > self._updated[1]:
+            self._learner.updates_per_step = (updates - self._updated[1]) / (
+                step - self._updated[0]
+            )
+            self._updated = step, updates
+        if not watch.is_due(updates):
+            return
+        if not self._dataset.transition_count:
+            raise InputError("the guard's buffer is empty. Pass the same one to fit_online.")
+        if (seen := watch.look(step, updates)) and watch.stopped:
+            raise Diverging(f"{watch.stopped}: {seen}")
+
+
+class HealthEvaluator:
+    """Judge the last layer on `rows` transitions after each epoch, and return its `risk`.
+
+    `history` holds (gradient step, Health). Of twin critics the worse is reported. `value_bound`
+    replaces the largest |Q| that the rewards allow. An algorithm that is not supported raises
+    `InputError`: at once if it is given here, or else when d3rlpy first calls its evaluators.
+    """
+
+    def __init__(
+        self, algo: Any = None, *, rows: int = ROWS, value_bound: float | None = None
+    ) -> None:
+        self._watch = HealthWatch(rows, value_bound)
+        self._learner: D3rlpyLearner | None = None
+        if algo is not None:
+            self._require_support(algo)
+
+    @property
+    def history(self) -> list[tuple[int, Health]]:
+        return self._watch.history
+
+    def __call__(self, algo: Any, dataset: Any) -> float:
+        self._require_support(algo)
+        found = self._watch.look(algo.grad_step, self._follow(algo, dataset))
+        return found.risk if found else math.nan
+
+    def sample(self, algo: Any, dataset: Any) -> Sample:
+        """Return sampled transitions as each critic's last layer sees them."""
+        return self._watch.sample(self._follow(algo, dataset))
+
+    def _follow(self, algo: Any, dataset: Any) -> D3rlpyLearner:
+        if self._learner is None or self._learner.parts is not algo.impl.modules:
+            self._learner = D3rlpyLearner(algo, dataset, self._watch.value_range)
+            self._watch.start()
+        self._learner.dataset = dataset
+        return self._learner
+
+    def _require_support(self, algo: Any) -> None:
+        other = "GuardCallback watches every Q function."
+        if not isinstance(algo, tuple(NEXT_ACTIONS)):
+            known, name = ", ".join(kind.__name__ for kind in NEXT_ACTIONS), type(algo).__name__
+            raise InputError(f"HealthEvaluator watches {known}, but not {name}. {other}")
+        config = getattr(algo, "config")  # noqa: B009
+        if not isinstance(config.q_func_factory, MeanQFunctionFactory):
+            name = type(config.q_func_factory).__name__
+            raise InputError(f"HealthEvaluator needs MeanQFunctionFactory, not {name}. {other}")
+        self._watch.require_bound(config.gamma)

@@ -1,0 +1,200 @@
+"""Read the Q-learning algorithms of d3rlpy."""
+
+import math
+from collections.abc import Callable, Iterable
+from copy import deepcopy
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+import torch
+from d3rlpy.algos import (
+    AWAC,
+    BEAR,
+    CQL,
+    DQN,
+    SAC,
+    DiscreteCQL,
+    DiscreteSAC,
+    DoubleDQN,
+    ReBRAC,
+    TD3PlusBC,
+)
+from d3rlpy.constants import ActionSpace
+from d3rlpy.dataset import MixedReplayBuffer
+from d3rlpy.models.torch import build_squashed_gaussian_distribution, get_parameter
+from d3rlpy.ope import FQE, DiscreteFQE
+from d3rlpy.torch_utility import TorchMiniBatch
+from torch import Tensor
+
+from stablerep.arrays import Array, Vector
+from stablerep.critics.advice import Knob, RunSettings
+from stablerep.critics.values import flat
+from stablerep.exceptions import InputError
+from stablerep.integrations.learner import Learner, Replayed, Twin, smoothed
+from stablerep.integrations.torch import read_layer, undisturbed
+
+
+class D3rlpyLearner(Learner):
+    def __init__(self, algo: Any, dataset: Any, value_range: tuple[float, float] | None) -> None:
+        self.algo, self.dataset, self.parts = algo, dataset, algo.impl.modules
+        if not hasattr(self.parts, "q_funcs"):
+            raise InputError(
+                f"{type(algo).__name__} learns no Q function, so there is none to guard."
+            )
+        self.discrete = algo.get_action_type() == ActionSpace.DISCRETE
+        self.updates_per_step: float | None = None  # which only the callback can see
+        self._prefix = "critic_" if hasattr(self.parts, "critic_optim") else ""
+        # A loaded model counts its updates from 0, but its optimiser remembers them.
+        trained = getattr(self.parts, f"{self._prefix}optim").optim.state
+        resumed = bool(trained) and dataset.transition_count <= 1
+        super().__init__(self.parts.q_funcs, _modules(algo), algo.gamma, value_range, resumed)
+        self._newest: dict[int, Any] = {}  # by buffer, the last episode that was read
+        self._first_temperature = self._temperature()
+
+    def unread(self) -> Iterable[tuple[Array, Array]]:
+        data = self.dataset
+        mixed = isinstance(data, MixedReplayBuffer)
+        buffers = [data.primary_replay_buffer, data.secondary_replay_buffer] if mixed else [data]
+        episodes = []
+        for place, buffer in enumerate(buffers):
+            last = self._newest.get(place)
+            episodes += takewhile(lambda e: e is not last, reversed(buffer.episodes))  # noqa: B023
+            episodes += [] if last is None else [last]  # it may have grown
+            self._newest[place] = buffer.episodes[-1] if buffer.episodes else None
+        rewards = [np.ravel(episode.rewards[: episode.transition_count]) for episode in episodes]
+        ends = np.cumsum([len(part) for part in rewards]) - 1
+        ended = np.zeros(ends[-1] + 1, bool)
+        ended[ends[[bool(episode.terminated) for episode in episodes]]] = True
+        return [(np.concatenate(rewards), ended)]
+
+    def scaled(self, reward: Vector) -> Array:
+        scaler = self.algo.reward_scaler
+        return np.asarray(scaler.transform_numpy(reward) if scaler else reward)
+
+    def draw(self, rows: int) -> Replayed:
+        algo = self.algo
+        batch = TorchMiniBatch.from_batch(
+            self.dataset.sample_transition_batch(rows),
+            gamma=algo.gamma,
+            compute_returns_to_go=False,
+            device=algo.impl.device,
+            observation_scaler=algo.observation_scaler,
+            action_scaler=algo.action_scaler,
+            reward_scaler=algo.reward_scaler,
+        )
+        continuation = algo.gamma ** (flat(batch.intervals, "intervals") - 1)
+        return Replayed(
+            batch, flat(batch.rewards, "reward"), flat(batch.terminals, "terminals"), continuation
+        )
+
+    def values(self, batch: Any) -> Tensor:
+        # Not `predict_value`, which averages the twins.
+        seen, actions, twins = batch.observations, batch.actions, self.parts.q_funcs
+        if self.discrete:
+            return torch.stack(
+                [q(seen).q_value.gather(1, actions.long().view(-1, 1)) for q in twins]
+            )
+        return torch.stack([q(seen, actions).q_value for q in twins])
+
+    def bonuses(self, batch: Any) -> list[float]:
+        algo, config, found = self.algo, self.algo.config, []
+        if self._first_temperature:
+            policy = self.parts.policy(batch.next_observations)
+            if self.discrete:
+                entropy, uniform = policy.entropy(), math.log(algo.action_size)
+            else:
+                entropy = -build_squashed_gaussian_distribution(policy).sample_with_log_prob()[1]
+                uniform = algo.action_size * math.log(2)
+            found += [
+                self._first_temperature * uniform,
+                self._temperature() * float(entropy.mean()),
+            ]
+        # Where the gradients of CQL's two losses balance, a logged Q is above its target by up to
+        # the penalty's weight, or half of it under a squared error. Rare actions fall below theirs.
+        if isinstance(algo, DiscreteCQL):
+            found += [config.alpha, -config.alpha]
+        if isinstance(algo, CQL):
+            shift = config.conservative_weight * _exp(self.parts.log_alpha) / 2
+            found += [shift, -shift]
+        if isinstance(algo, ReBRAC):  # which subtracts β‖π(s′) − a′‖², where |π| ≤ 1
+            farthest = (1 + batch.next_actions.abs()).square().sum(dim=1).max()
+            found += [-config.critic_beta * float(farthest)]
+        return found
+
+    def _temperature(self) -> float:
+        """Return the weight of entropy in the backup. AWAC has SAC's backup, at a weight of 1."""
+        soft = isinstance(self.algo, SAC | DiscreteSAC | BEAR | AWAC)
+        soft = soft or getattr(self.algo.config, "soft_q_backup", False)
+        return _exp(self.parts.log_temp) if soft and self.parts.log_temp is not None else 0.0
+
+    def twins(self, batch: Any) -> list[Twin]:
+        def read(critic: Any, seen: Any, actions: Tensor) -> tuple[Array, Array]:
+            if self.discrete:
+                return read_layer(critic, lambda: critic(seen), actions)
+            return read_layer(critic, lambda: critic(seen, actions))
+
+        choose = next(rule for kind, rule in NEXT_ACTIONS.items() if isinstance(self.algo, kind))
+        following, twins = choose(self.algo, batch.next_observations), []
+        for critic in self.parts.q_funcs:
+            phi, weights = read(critic, batch.observations, batch.actions)
+            twins.append(Twin(phi, read(critic, batch.next_observations, following)[0], weights))
+        return twins
+
+    def settings(self) -> RunSettings:
+        config, target, lag = vars(self.algo.config), None, math.inf
+        if "tau" in config and config.get("target_update_type") != "hard":
+            target, lag = Knob("tau", config["tau"]), 1 / config["tau"]
+        elif period := config.get("target_update_interval"):
+            target, lag = Knob("target_update_interval", period), period
+        rate = f"{self._prefix}learning_rate"
+        recipe = f"{self._prefix}encoder_factory=VectorEncoderFactory(use_layer_norm=True)"
+        layer_norm = None if self.has_layer_norm else f"{recipe}, from d3rlpy.models"
+        return RunSettings(target, lag, Knob(rate, config[rate]), self.updates_per_step, layer_norm)
+
+    def checkpoint(self) -> Callable[[], None]:
+        parts = self.parts.create_checkpointer(self.algo.impl.device).modules
+        states = {name: deepcopy(part.state_dict()) for name, part in parts.items()}
+
+        def restore() -> None:
+            for name, part in parts.items():
+                part.load_state_dict(deepcopy(states[name]))  # an optimiser would adopt the tensors
+
+        return restore
+
+
+def _modules(algo: Any) -> Any:
+    return algo.impl.modules.get_torch_modules().values()
+
+
+def _exp(logarithm: Any) -> float:
+    return float(get_parameter(logarithm).detach().exp())
+
+
+def _own_choice(algo: Any, observations: Any) -> Any:
+    return algo.impl.inner_predict_best_action(observations)
+
+
+def _target_choice(algo: Any, observations: Any) -> Any:
+    values = [q(observations).q_value for q in algo.impl.modules.targ_q_funcs]
+    return torch.stack(values).mean(dim=0).argmax(dim=1)
+
+
+def _evaluated_choice(algo: Any, observations: Any) -> Any:
+    with undisturbed(*_modules(algo.algo)):
+        return _own_choice(algo.algo, observations)
+
+
+def _smoothed_choice(algo: Any, observations: Any) -> Any:
+    actions, config = algo.impl.modules.targ_policy(observations).squashed_mu, algo.config
+    return smoothed(actions, config.target_smoothing_sigma, config.target_smoothing_clip)
+
+
+# The action that each algorithm bootstraps from. A batch's `next_actions` are only the logged ones.
+NEXT_ACTIONS: dict[type, Callable[[Any, Any], Tensor]] = {
+    DoubleDQN: _own_choice,  # before its parent
+    DQN: _target_choice,
+    FQE: _evaluated_choice,
+    DiscreteFQE: _evaluated_choice,
+    TD3PlusBC: _smoothed_choice,
+}

@@ -1,0 +1,150 @@
+"""A library's learner as both watchers see it: a sample of its values, and their range."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from stablerep.arrays import Array, Matrix, Vector
+from stablerep.critics.advice import RunSettings
+from stablerep.critics.guard import OUT_OF_RANGE, Guard
+from stablerep.critics.values import FRESH_VALUES, flat
+from stablerep.integrations.torch import undisturbed
+
+ENDINGS = np.array([False, False, True, True])
+
+
+@dataclass(frozen=True)
+class Replayed:
+    """Transitions as the algorithm trains on them, after its scalers."""
+
+    batch: Any  # the library's own, with `observations`, `actions` and `next_observations`
+    reward: Vector
+    terminated: Vector  # a time limit does not count
+    continuation: Vector  # γⁿ⁻¹ for a row of n steps
+
+
+@dataclass(frozen=True)
+class Twin:
+    """One critic's last layer on a sample."""
+
+    phi: Array
+    next_phi: Array
+    weights: Array
+
+
+class Learner(ABC):
+    """One model in training, and the `guard` that holds the range of its values.
+
+    `resumed` says that the critic has learned from rewards that its buffer no longer holds.
+    """
+
+    def __init__(
+        self,
+        critic: nn.Module,
+        nets: Iterable[nn.Module],
+        discount: float,
+        value_range: tuple[float, float] | None,
+        resumed: bool,
+    ) -> None:
+        self.critic, self.nets, self.resumed = critic, list(nets), resumed
+        self.guard = Guard(discount, value_range=value_range)
+        self.guard.advice = lambda: self.settings().advice()
+        self.largest_reward = 0.0  # of one step, in all the data: a sample can miss a rare one
+        self.largest_bonus = 0.0
+        self._start = deepcopy(critic.state_dict())
+        # The least and greatest reward that goes on, and the same that ends. They are kept
+        # unscaled, since a scaler can move. NaN stands for none.
+        self._rewards = np.full(4, np.nan)
+
+    @abstractmethod
+    def unread(self) -> Iterable[tuple[Array, Array]]:
+        """Return the unscaled rewards that the buffer has gained, and whether each terminated."""
+
+    @abstractmethod
+    def scaled(self, reward: Vector) -> Array: ...
+
+    @abstractmethod
+    def draw(self, rows: int) -> Replayed: ...
+
+    @abstractmethod
+    def values(self, batch: Any) -> Tensor:
+        """Return each twin's Q of the logged pairs, or the mean of its quantiles."""
+
+    @abstractmethod
+    def bonuses(self, batch: Any) -> list[float]:
+        """Return what entropy and penalties may add to the reward of a step."""
+
+    @abstractmethod
+    def twins(self, batch: Any) -> list[Twin]:
+        """Return the last layers, at the logged pairs and at those that are bootstrapped from."""
+
+    @abstractmethod
+    def settings(self) -> RunSettings: ...
+
+    @abstractmethod
+    def checkpoint(self) -> Callable[[], None]:
+        """Return a function that puts the networks and optimisers back as they are now."""
+
+    @property
+    def has_layer_norm(self) -> bool:
+        return any(isinstance(module, nn.LayerNorm) for module in self.critic.modules())
+
+    def read_rewards(self) -> None:
+        for reward, ended in self.unread():
+            if not (finite := np.isfinite(reward)).all():
+                self.guard.observe(reward[~finite])
+            kinds: Matrix = np.where([finite & ~ended, finite & ended], reward, np.nan)
+            known = np.column_stack([self._rewards.reshape(2, 2), kinds.reshape(2, -1)])
+            self._rewards = np.column_stack([np.fmin.reduce(known, 1), np.fmax.reduce(known, 1)])
+            self._rewards = self._rewards.ravel()
+
+    def measure(self, rows: int) -> tuple[Replayed, Vector]:
+        """Return a sample and its values, and bring the guard's range up to date."""
+        self.read_rewards()
+        with undisturbed(*self.nets):
+            drawn = self.draw(rows)
+            q = flat(self.values(drawn.batch), "q")
+            # A policy whose critic has overflowed may have no distribution to sample.
+            bonuses = self.bonuses(drawn.batch) if np.isfinite(q).all() else []
+            known = ~np.isnan(self._rewards)
+            extremes = self.scaled(self._rewards[known])
+            # Some rewards are in the sample alone, as those that hindsight replay relabels.
+            self.guard.observe(
+                [extremes, drawn.reward],
+                [ENDINGS[known], drawn.terminated],
+                continuation=[np.ones(len(extremes)), drawn.continuation],
+                bonus=bonuses,
+            )
+            if self.guard.range.excess(q) > OUT_OF_RANGE:
+                self.guard.allow(self._starting_values(drawn.batch))
+        self.largest_reward = float(np.abs(extremes).max(initial=self.largest_reward))
+        self.largest_bonus = max([self.largest_bonus, *map(abs, bonuses)])
+        return drawn, q
+
+    def _starting_values(self, batch: Any) -> Vector:
+        """Return the values that the critic gave these pairs at first, where they are no fault.
+
+        Backups only wear such values down. An untrained critic's can be as large as its inputs.
+        """
+        now = deepcopy(self.critic.state_dict())
+        try:
+            self.critic.load_state_dict(self._start)
+            q = flat(self.values(batch), "q")
+        finally:
+            self.critic.load_state_dict(now)
+        if self.resumed:
+            return q
+        seen = batch.observations
+        inputs = flat(list(seen.values()) if isinstance(seen, Mapping) else seen, "observations")
+        return q[(np.abs(q) > FRESH_VALUES) & (np.abs(q) <= np.abs(inputs).max())]
+
+
+def smoothed(action: Tensor, deviation: float, clip: float) -> Tensor:
+    """Return TD3's next action: the target actor's, with clipped noise."""
+    return (action + (deviation * torch.randn_like(action)).clamp(-clip, clip)).clamp(-1, 1)

@@ -1,0 +1,147 @@
+"""Read the off-policy models of Stable-Baselines3 and sb3-contrib."""
+
+import math
+from collections.abc import Callable, Iterable
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3 import DQN, SAC
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
+from torch import Tensor
+
+from stablerep.arrays import Array, Vector
+from stablerep.critics.advice import Knob, RunSettings
+from stablerep.critics.values import flat
+from stablerep.exceptions import InputError
+from stablerep.integrations.learner import Learner, Replayed, Twin, smoothed
+from stablerep.integrations.torch import read_layer
+
+CRITICS = ("q_net", "quantile_net", "critic")  # by attribute, so that sb3-contrib is not needed
+LAYER_NORM = 'policy_kwargs={"activation_fn": LayerNormReLU}, from stablerep.integrations.torch'
+
+
+class SB3Learner(Learner):
+    def __init__(self, model: Any, value_range: tuple[float, float] | None) -> None:
+        self.model = model
+        self.kind = next((name for name in CRITICS if hasattr(model, name)), None)
+        if self.kind is None or not isinstance(model, OffPolicyAlgorithm):
+            raise InputError(
+                "GuardCallback watches critics that learn from a replay buffer (DQN, QR-DQN, DDPG, "
+                f"TD3, SAC, TQC and CrossQ), but not {type(model).__name__}."
+            )
+        critic = getattr(model, self.kind)
+        self._optimiser = (critic if self.kind == "critic" else self.model.policy).optimizer
+        resumed = bool(self.updates or self._optimiser.state) and not self.has_data
+        super().__init__(critic, [model.policy], model.gamma, value_range, resumed)
+        self.read_at: int | None = None  # the count of steps at which the buffer was last read
+        self._first_temperature = self._temperature()
+
+    @property
+    def updates(self) -> int:
+        return int(self.model._n_updates)
+
+    @property
+    def has_data(self) -> bool:
+        return bool(self.model.replay_buffer.size())
+
+    @property
+    def unread_rows(self) -> int:
+        """Of the buffer. The newest step may not be stored yet, so one more is read again."""
+        if self.read_at is None:
+            return int(self.model.replay_buffer.buffer_size)
+        return int((self.model.num_timesteps - self.read_at) // self.model.n_envs + 1)
+
+    def unread(self) -> Iterable[tuple[Array, Array]]:
+        buffer = self.model.replay_buffer
+        rows = np.arange(buffer.pos - min(self.unread_rows, buffer.size()), buffer.pos)
+        self.read_at = self.model.num_timesteps
+        ended = buffer.dones[rows] > buffer.timeouts[rows]
+        return [(buffer.rewards[rows].ravel(), ended.ravel())]
+
+    def scaled(self, reward: Vector) -> Array:
+        normaliser = self.model.get_vec_normalize_env()
+        return np.asarray(normaliser.normalize_reward(reward) if normaliser else reward)
+
+    def draw(self, rows: int) -> Replayed:
+        model, continuation = self.model, np.ones(rows)
+        batch = model.replay_buffer.sample(rows, env=model.get_vec_normalize_env())
+        if getattr(batch, "discounts", None) is not None and model.gamma:
+            # These are γⁿ in float32, where γ/γ can come out above 1.
+            continuation = np.minimum(flat(batch.discounts, "discounts") / model.gamma, 1)
+        return Replayed(
+            batch, flat(batch.rewards, "reward"), flat(batch.dones, "dones"), continuation
+        )
+
+    def values(self, batch: Any) -> Tensor:
+        q: Tensor
+        if self.kind == "critic":
+            q = self.critic(batch.observations, batch.actions)
+            return (torch.stack(q) if isinstance(q, tuple) else q).mean(dim=-1)
+        q = self.critic(batch.observations)
+        return (q.mean(dim=1) if self.kind == "quantile_net" else q).gather(1, batch.actions.long())
+
+    def bonuses(self, batch: Any) -> list[float]:
+        if not hasattr(self.model, "log_ent_coef"):
+            return []
+        actions, log_chances = self.model.actor.action_log_prob(batch.next_observations)
+        uniform = actions.shape[1] * math.log(2)  # the most entropy that there is on [−1, 1]ᵈ
+        return [self._first_temperature * uniform, -self._temperature() * float(log_chances.mean())]
+
+    def _temperature(self) -> float:
+        if (logarithm := getattr(self.model, "log_ent_coef", None)) is None:
+            return float(getattr(self.model, "ent_coef_tensor", 0.0))
+        return float(logarithm.detach().exp())
+
+    def twins(self, batch: Any) -> list[Twin]:
+        model, critic, after = self.model, self.critic, batch.next_observations
+        if isinstance(model, DQN):
+            following = model.q_net_target(after).argmax(dim=1)
+        elif isinstance(model, SAC):
+            following = model.actor.action_log_prob(after)[0]
+        else:
+            noise = model.target_policy_noise, model.target_noise_clip
+            following = smoothed(model.actor_target(after), *noise)
+
+        def read(twin: int, seen: Any, actions: Tensor) -> tuple[Array, Array]:
+            if isinstance(model, DQN):
+                return read_layer(critic, lambda: critic(seen), actions)
+            return read_layer(model.critic.q_networks[twin], lambda: critic(seen, actions)[twin])
+
+        twins = []
+        for twin in range(1 if isinstance(model, DQN) else len(model.critic.q_networks)):
+            phi, weights = read(twin, batch.observations, batch.actions)
+            twins.append(Twin(phi, read(twin, after, following)[0], weights))
+        return twins
+
+    def settings(self) -> RunSettings:
+        model, (count, unit) = self.model, self.model.train_freq
+        if unit.value == "episode":
+            count *= np.mean([episode["l"] for episode in model.ep_info_buffer or [{"l": 1}]])
+        per_step = 1 if model.gradient_steps < 0 else model.gradient_steps / count / model.n_envs
+        target, lag = None, math.inf
+        if self.kind != "critic":  # this period counts steps of the environment, and not updates
+            target = Knob("target_update_interval", model.target_update_interval)
+            lag = target.value * per_step / model.tau or math.inf
+        elif hasattr(model, "critic_target"):
+            target, lag = Knob("tau", model.tau), 1 / model.tau
+        rate = Knob("learning_rate", model.lr_schedule(1.0))
+        return RunSettings(target, lag, rate, per_step, None if self.has_layer_norm else LAYER_NORM)
+
+    def checkpoint(self) -> Callable[[], None]:
+        model, normaliser = self.model, self.model.get_vec_normalize_env()
+        parameters = deepcopy(model.get_parameters())
+        logarithm = getattr(model, "log_ent_coef", None)
+        temperature = None if logarithm is None else logarithm.detach().clone()
+        # The networks make sense only with the statistics that scaled their inputs.
+        moments = vars(normaliser) if normaliser else {}
+        statistics = {name: deepcopy(moments[name]) for name in {"obs_rms", "ret_rms"} & {*moments}}
+
+        def restore() -> None:
+            model.set_parameters(deepcopy(parameters))  # an optimiser would adopt the tensors
+            moments.update(deepcopy(statistics))
+            if logarithm is not None:
+                logarithm.data.copy_(temperature)
+
+        return restore
