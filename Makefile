@@ -9,7 +9,7 @@ RUN := $(BIN)/stablerep
 INTO := --out "$(OUT)"
 FRESH := $(INTO) --force
 
-.PHONY: figures ablation deep test test-deep lint verify bench bench-deep scale clean
+.PHONY: figures ablation deep guard test test-deep lint verify bench bench-deep scale clean
 .NOTPARALLEL:
 
 # A figure from an earlier run's cache has not been regenerated. Within this run, units are shared.
@@ -42,11 +42,14 @@ deep: $(DEEP)/.ready
 	$(DEEP)/bin/stablerep deep pipelines/deep.yaml $(FRESH)
 	$(DEEP)/bin/stablerep plot pipelines/plot.yaml --out "$(OUT)"
 
+guard: $(DEEP)/.ready
+	$(DEEP)/bin/stablerep guard pipelines/guard.yaml $(INTO)
+
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2
 
 test-deep: $(DEEP)/.ready
-	$(DEEP)/bin/mypy --follow-imports=silent stablerep/integrations stablerep/experiments/deep
+	$(DEEP)/bin/mypy --follow-imports=silent stablerep/integrations stablerep/experiments/deep stablerep/experiments/guard
 	$(DEEP)/bin/pytest -q -n 2 tests/deep
 
 lint: $(VENV)/.dev

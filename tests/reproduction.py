@@ -13,7 +13,7 @@ from scipy.stats import fisher_exact, ks_2samp
 
 from stablerep.pipeline.claims import SEEDS
 
-NOT_REGENERATED = ("ablation", "transfer", "wider", "deep")  # by `make figures`
+NOT_REGENERATED = ("ablation", "transfer", "wider", "deep", "guard")  # by `make figures`
 RELATIVE, ABSOLUTE = 1e-3, 1e-6
 FAINT_MARGIN = 1e-12
 POLICY_ERROR = 0.02  # one greedy action that flips at a near-tie moves it by 0.01

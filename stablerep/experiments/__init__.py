@@ -49,6 +49,13 @@ def _deep() -> "Stage":
     return STAGE
 
 
+def _guard() -> "Stage":
+    """Train deep RL agents, to measure the alarms of `Guard` and its advice."""
+    from stablerep.experiments.guard import STAGE
+
+    return STAGE
+
+
 # By command: the loader, whose docstring is the help, and the flags that stand for spec keys.
 STAGES: dict[str, tuple[Callable[[], "Stage"], str]] = {
     "exact": (_exact, "problem method d_max"),
@@ -57,4 +64,5 @@ STAGES: dict[str, tuple[Callable[[], "Stage"], str]] = {
     "td": (_td, "problem method d_max algorithm trace"),
     "control": (_control, "problem method"),
     "deep": (_deep, ""),
+    "guard": (_guard, ""),
 }

@@ -142,7 +142,7 @@ class Learner(ABC):
             return q
         seen = batch.observations
         inputs = flat(list(seen.values()) if isinstance(seen, Mapping) else seen, "observations")
-        return q[(np.abs(q) > FRESH_VALUES) & (np.abs(q) <= np.abs(inputs).max())]
+        return np.extract((np.abs(q) > FRESH_VALUES) & (np.abs(q) <= np.abs(inputs).max()), q)
 
 
 def smoothed(action: Tensor, deviation: float, clip: float) -> Tensor:

@@ -12,7 +12,7 @@ from stablerep.pipeline.spec import Name, Seed, Several, StageSpec, Steps
 from stablerep.problems.settings import Block, Real, Whole
 
 
-def _one_of(kind: str, table: Iterable[str]) -> Any:
+def one_of(kind: str, table: Iterable[str]) -> Any:
     def known(name: str) -> str:
         if not (found := [key for key in table if key.lower() == name.lower()]):
             raise ValueError(f"There is no {kind} '{name}'. {suggest(name, table)}")
@@ -23,8 +23,8 @@ def _one_of(kind: str, table: Iterable[str]) -> Any:
 
 Step = Annotated[Steps, Field(multiple_of=STRIDE)]
 Setting = Annotated[Real, Field(gt=0, le=1e12)]
-Tasks = Several[Annotated[str, _one_of("task", TASKS)]]
-Architectures = Several[Annotated[str, _one_of("architecture", ARCHITECTURES)]]
+Tasks = Several[Annotated[str, one_of("task", TASKS)]]
+Architectures = Several[Annotated[str, one_of("architecture", ARCHITECTURES)]]
 Seeds = Annotated[Several[Seed], Field(max_length=100)]
 
 
@@ -51,11 +51,11 @@ class DeepSpec(StageSpec):
     discount: Annotated[Real, Field(gt=0, le=0.999)] = 0.99
     checks: Several[Step] = [500, 1_000, 2_000, 4_000]
     judged_at: Step = 1_000  # the check that the ROC curves are for
-    behaviours: Several[Annotated[str, _one_of("behaviour", BEHAVIOURS)]] = list(BEHAVIOURS)
-    targets: Several[Annotated[str, _one_of("target", TARGET_UPDATES)]] = list(TARGET_UPDATES)
+    behaviours: Several[Annotated[str, one_of("behaviour", BEHAVIOURS)]] = list(BEHAVIOURS)
+    targets: Several[Annotated[str, one_of("target", TARGET_UPDATES)]] = list(TARGET_UPDATES)
     tuning: Tuning = Tuning()
     held_out: HeldOut = HeldOut()
-    remedies: dict[Annotated[str, _one_of("remedy", REMEDIES)], Several[Setting]] = {
+    remedies: dict[Annotated[str, one_of("remedy", REMEDIES)], Several[Setting]] = {
         "none": [1e-4, 3e-4, 1e-3, 3e-3],
         "target-network": [10, 30, 100, 300],
         "layer-norm": [1e-4, 3e-4, 1e-3, 3e-3],

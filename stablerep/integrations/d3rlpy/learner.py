@@ -56,7 +56,7 @@ class D3rlpyLearner(Learner):
         data = self.dataset
         mixed = isinstance(data, MixedReplayBuffer)
         buffers = [data.primary_replay_buffer, data.secondary_replay_buffer] if mixed else [data]
-        episodes = []
+        episodes: list[Any] = []
         for place, buffer in enumerate(buffers):
             last = self._newest.get(place)
             episodes += takewhile(lambda e: e is not last, reversed(buffer.episodes))  # noqa: B023

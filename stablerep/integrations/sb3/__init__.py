@@ -31,7 +31,7 @@ class _Watching(BaseCallback):
     def _follow(self, value_range: tuple[float, float] | None) -> bool:
         """Return whether the model is a new one."""
         old, self._logged = getattr(self, "_learner", None), {}
-        if old and old.model is self.model and old.guard.discount == old.model.gamma:
+        if old and old.model is self.model and old.guard.discount == vars(self.model)["gamma"]:
             old.read_at = None  # the count of steps may be reset, or the buffer replaced
             return False
         self._learner = SB3Learner(self.model, value_range)

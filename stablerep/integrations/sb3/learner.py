@@ -75,11 +75,10 @@ class SB3Learner(Learner):
         )
 
     def values(self, batch: Any) -> Tensor:
-        q: Tensor
         if self.kind == "critic":
-            q = self.critic(batch.observations, batch.actions)
-            return (torch.stack(q) if isinstance(q, tuple) else q).mean(dim=-1)
-        q = self.critic(batch.observations)
+            twins: Tensor | tuple[Tensor, ...] = self.critic(batch.observations, batch.actions)
+            return (torch.stack(twins) if isinstance(twins, tuple) else twins).mean(dim=-1)
+        q: Tensor = self.critic(batch.observations)
         return (q.mean(dim=1) if self.kind == "quantile_net" else q).gather(1, batch.actions.long())
 
     def bonuses(self, batch: Any) -> list[float]:

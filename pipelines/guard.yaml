@@ -1,0 +1,20 @@
+# Agents under the guard: is it silent on those that succeed, and does its advice help the others?
+folder: guard
+length: 1 # multiplies the steps of every run
+runs: # seeds of each setup in stablerep/experiments/guard/setups.py
+  dqn-cartpole: 8
+  dqn-acrobot: 2
+  sac-pendulum: 4
+  td3-pendulum: 4
+  tqc-pendulum: 3
+  cql-cartpole: 6
+  cql-acrobot: 6
+  cql-pendulum: 1
+  iql-pendulum: 2
+  iql-mountaincar: 5
+  dqn-cartpole-no-target: 5
+  dqn-cartpole-high-rate: 4
+  td3-pendulum-no-target: 3
+  offline-dqn-cartpole: 4
+  offline-dqn-acrobot: 3
+  offline-ddpg-pendulum: 4
