@@ -66,9 +66,13 @@ class GuardWatch:
         elif seen.status == "diverging" and self.action != "warn":
             self.stopped = f"stablerep stopped training at step {step}"
             if self._kept:
-                self._kept[1]()
+                self.restore()
                 self.stopped += f", and restored the parameters {self._kept[0]}"
         return seen
+
+    def restore(self) -> None:
+        if self._kept:
+            self._kept[1]()
 
     def _keep(self, when: str) -> None:
         self._kept: tuple[str, Callable[[], None]] | None = (

@@ -1,37 +1,68 @@
-"""What `HealthCallback` adds at its defaults to SB3's DQN with two hidden layers of 256.
+"""What the callbacks add, at their defaults, to a DQN with two hidden layers of 256 on CartPole.
 
-Two whole runs differ by more than 5% on a shared machine, so this times the callback inside one
-run, against the rest of that run. All else is at SB3's defaults, which train on every fourth step.
+DQN has the cheapest updates, so a callback weighs most there. Two whole runs differ by more than 5%
+on a shared machine, so this times the callback inside one run, against the rest of that run.
 """
 
 import sys
 import time
 
+import d3rlpy
+import gymnasium
 from stable_baselines3 import DQN
 
-from stablerep.integrations.sb3 import HealthCallback
+from stablerep.integrations import d3rlpy as offline
+from stablerep.integrations import sb3 as online
 
-STEPS, MOST = 40_000, 0.05
+STEPS, UPDATES = 20_000, 3_000
+MOST = {"GuardCallback": 0.03, "HealthCallback": 0.05}
 
 
-class Timed(HealthCallback):
+class Clock:
     spent = 0.0
 
-    def on_step(self):
-        start = time.process_time()
-        going = super().on_step()
-        self.spent += time.process_time() - start
-        return going
+    def timed(self, function):
+        def call(*arguments):
+            start = time.process_time()
+            result = function(*arguments)
+            self.spent += time.process_time() - start
+            return result
+
+        return call
+
+
+def in_sb3(callback, clock):
+    for hook in ("init_callback", "on_rollout_start", "on_step", "on_training_end"):
+        setattr(callback, hook, clock.timed(getattr(callback, hook)))
+    model = DQN("MlpPolicy", "CartPole-v1", policy_kwargs={"net_arch": [256, 256]}, seed=0)
+    return lambda: model.learn(STEPS, callback=callback)
+
+
+def in_d3rlpy(callback, clock):
+    algo, quiet = d3rlpy.algos.DQNConfig().create(), d3rlpy.logging.NoopAdapterFactory()
+    options = {"callback": clock.timed(callback), "logger_adapter": quiet, "show_progress": False}
+    return lambda: algo.fit(data, UPDATES, UPDATES, **options)
 
 
 if __name__ == "__main__":
-    model = DQN("MlpPolicy", "CartPole-v1", policy_kwargs={"net_arch": [256, 256]}, seed=0)
-    callback, start = Timed(), time.process_time()
-    model.learn(STEPS, callback=callback)
-    training = time.process_time() - start - callback.spent
-    for step, found in callback.history:
-        print(f"step {step}: {found}")
-    share = callback.spent / training
-    print(f"training {training:.1f} s, callback {callback.spent:.2f} s: it adds {share:.1%}")
-    if len(callback.history) != STEPS // callback.every or share >= MOST:
-        sys.exit(f"MISSED: the callback must judge every time, and add under {MOST:.0%}.")
+    d3rlpy.seed(0)
+    policy = d3rlpy.algos.DiscreteRandomPolicyConfig().create()
+    data = policy.collect(gymnasium.make("CartPole-v1"), n_steps=10_000, show_progress=False)
+    cases = [
+        ("SB3, warn", in_sb3, online.GuardCallback(), STEPS // 400),
+        ("SB3, restore", in_sb3, online.GuardCallback("restore"), STEPS // 400),
+        ("d3rlpy, warn", in_d3rlpy, offline.GuardCallback(data), UPDATES // 100),
+        ("d3rlpy, restore", in_d3rlpy, offline.GuardCallback(data, "restore"), UPDATES // 100),
+        ("SB3", in_sb3, online.HealthCallback(), STEPS // 10_000),
+    ]
+    lines, missed = [], False
+    for name, prepare, callback, checks in cases:
+        train, start = prepare(callback, clock := Clock()), time.process_time()
+        train()
+        training, kind = time.process_time() - start - clock.spent, type(callback).__name__
+        share, done = clock.spent / training, len(getattr(callback, "guard", callback).history)
+        lines.append(f"{kind} ({name}): {done} checks add {share:.1%} to {training:.1f} s")
+        missed |= done != checks or share > MOST[kind]
+    print(*lines, sep="\n")
+    if missed:
+        sys.exit(f"MISSED: each callback must check every time, and add at most {MOST}.")

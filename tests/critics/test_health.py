@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.sparse import csr_array
 
 from stablerep import InputError, check, health
 
@@ -108,6 +109,38 @@ def test_values_that_overflowed_have_diverged(phi, weight):
     assert (found.status, found.risk) == ("diverged", math.inf)
 
 
+@pytest.mark.parametrize(
+    ("reward", "status", "excess"), [((0, 1), "diverged", 149), ((-1, 0), "at-risk", 1.5)]
+)
+def test_values_that_the_signs_and_endings_of_rewards_rule_out(reward, status, excess):
+    # a → b → end, with a feature for each.
+    rows = {"discount": 0.99, "reward": reward, "terminated": [False, True]}
+    found = health(np.eye(2), np.eye(2, k=1), [150, 150], **rows)
+    assert (found.status, found.excess) == (status, pytest.approx(excess))
+    assert (found.value_ratio, found.risk) == (pytest.approx(1.5), 0)
+    for given in ({"value_bound": 200}, {"value_range": (0, 200)}):
+        assert health(np.eye(2), np.eye(2, k=1), [150, 150], **rows, **given).status == "clear"
+
+
+def test_directions_that_half_precision_hides_get_a_note():
+    noise = 0.05 * np.random.default_rng(0).normal(size=200)
+    phi, next_phi = (np.column_stack([np.full(200, 100), k * noise]) for k in (1, 2))
+    half, single = (
+        health(phi.astype(kind), next_phi.astype(kind), [0, 0], discount=0.99)
+        for kind in (np.float16, np.float32)
+    )
+    assert (half.rank, single.rank, single.status) == (1, 2, "at-risk")
+    assert "cannot resolve 1 of" in str(half)
+    assert "cannot resolve" not in str(single)
+
+
+def test_values_spoilt_by_a_reward_name_it():
+    found = health(PHI, NEXT, [np.nan], discount=0.9, reward=[1, -np.inf])
+    assert found.status == "diverged"
+    assert "reward is -inf" in str(found)
+    assert "LayerNorm" not in str(found)
+
+
 def test_a_dead_layer_is_a_symptom_and_no_error():
     found = health(0 * PHI, 0 * NEXT, [1], discount=0.9, reward=[1, 1])
     assert (found.rank, found.growth_rate) == (0, 0)
@@ -122,6 +155,9 @@ def test_a_dead_layer_is_a_symptom_and_no_error():
         ({"phi": [1, 2]}, r"must be \(N, d\)"),
         ({"phi": np.zeros((0, 1))}, "one row per transition"),
         ({"next_phi": NEXT[:1]}, "next_phi has shape"),
+        ({"next_phi": np.stack([NEXT, NEXT, NEXT], axis=1)}, "one next action"),
+        ({"phi": csr_array(PHI), "next_phi": csr_array(NEXT)}, "features are sparse"),
+        ({"value_range": (1, 0)}, "value_range"),
         ({"next_phi": NEXT * np.nan}, "next_phi is nan at row 0"),
         ({"reward": [1, np.nan]}, "reward is nan at row 1"),
         ({"reward": [1, 2, 3]}, "reward has shape"),
@@ -138,7 +174,7 @@ def test_bad_input_is_refused(change, message):
 
 def test_neither_health_nor_the_figures_import_an_extra():
     code = (
-        "import sys, stablerep, stablerep.experiments.deep; stablerep.health;"
+        "import sys, stablerep, stablerep.experiments.guard; stablerep.Guard;"
         "print(*{'torch', 'gymnasium', 'stable_baselines3', 'd3rlpy'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""

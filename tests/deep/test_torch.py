@@ -6,8 +6,10 @@ import random
 import numpy as np
 import pytest
 import torch
+from d3rlpy.models.torch import DiscreteMeanQFunction
 from torch import nn
 
+import stablerep
 from stablerep import InputError, health
 from stablerep.integrations.torch import last_layer
 
@@ -126,3 +128,34 @@ def test_later_training_does_not_change_what_was_returned():
 def test_what_does_not_fit_is_refused(make, action, message):
     with pytest.raises(InputError, match=message):
         last_layer(make(), STATES, action=action)
+
+
+class Autocast(nn.Sequential):
+    def forward(self, states):
+        with torch.autocast("cpu", torch.bfloat16):
+            return super().forward(states).float()
+
+
+@pytest.mark.parametrize("kind", ["compiled", "compiled inside", "autocast", "d3rlpy"])
+def test_wrapped_critics_are_read(kind):
+    torch.manual_seed(0)
+    layers, states = [nn.Linear(3, 8), nn.ReLU(), nn.Linear(8, 2)], torch.randn(20, 3)
+    net = {
+        "compiled": lambda: torch.compile(nn.Sequential(*layers), backend="eager"),
+        "compiled inside": lambda: nn.Sequential(
+            torch.compile(nn.Sequential(*layers), backend="eager")
+        ),
+        "autocast": lambda: Autocast(*layers),
+        "d3rlpy": lambda: DiscreteMeanQFunction(nn.Sequential(*layers[:2]), 8, 2),
+    }[kind]()
+    with torch.no_grad():
+        q = net(states).q_value if kind == "d3rlpy" else net(states)
+    phi, weights = last_layer(net, states, action=1)
+    # Autocast rounds the weights and Q to the 8 bits of bfloat16.
+    np.testing.assert_allclose(phi @ weights, q[:, 1], atol=2**-7 if kind == "autocast" else 1e-6)
+
+
+def test_the_guard_takes_tensors_as_training_has_them():
+    guard, q = stablerep.Guard(0.5), torch.tensor([[1.0], [3.0]], requires_grad=True)
+    guard.observe(torch.ones(2, 1), torch.tensor([False, True]))
+    assert guard.check((q, 2 * q.bfloat16())).excess == 2

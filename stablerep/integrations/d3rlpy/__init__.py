@@ -52,12 +52,13 @@ class GuardCallback:
         return self.guard.history[-1][1].excess if self.guard.history else math.nan
 
     def __call__(self, algo: Any, epoch: int, step: int) -> None:
+        # `fit` first calls this after an update, in epoch 1; `fit_online` does so in epoch 0.
         watch, updates = self._watch, algo.grad_step
         if self._learner is None or self._learner.parts is not algo.impl.modules:
             self._learner = D3rlpyLearner(algo, self._dataset, watch.value_range)
-            watch.start(self._learner, 0 if updates == step == 1 else updates)
+            watch.start(self._learner, updates - min(epoch, 1))
         if step == 1:
-            self._online, self._updated = epoch == 0, (0, updates)  # `fit` counts epochs from 1
+            self._online, self._updated = epoch == 0, (0, updates)
         if self._online and updates > self._updated[1]:
             self._learner.updates_per_step = (updates - self._updated[1]) / (
                 step - self._updated[0]

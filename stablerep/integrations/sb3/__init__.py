@@ -99,7 +99,9 @@ class GuardCallback(_Watching):
         return not self._watch.stopped
 
     def _on_training_end(self) -> None:
-        if self._learner.updates > self._watch.checked_at:
+        if self._watch.stopped:
+            self._watch.restore()  # again, since SB3 takes one more step, which moves VecNormalize
+        elif self._learner.updates > self._watch.checked_at:
             self._look()
         self._flush()
 

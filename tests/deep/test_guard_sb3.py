@@ -1,0 +1,292 @@
+"""`GuardCallback` against Stable-Baselines3 and sb3-contrib themselves."""
+
+import math
+import re
+from copy import deepcopy
+
+import gymnasium
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sb3_contrib import QRDQN, TQC, CrossQ
+from stable_baselines3 import DDPG, DQN, PPO, SAC, TD3, HerReplayBuffer
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.envs import BitFlippingEnv
+from stable_baselines3.common.logger import configure
+from stable_baselines3.common.vec_env import VecNormalize
+
+from stablerep import InputError
+from stablerep.integrations.sb3 import GuardCallback, HealthCallback
+from stablerep.integrations.torch import LayerNormReLU
+
+pytestmark = pytest.mark.filterwarnings("error:stablerep could not judge")
+
+KINDS = [DQN, QRDQN, DDPG, TD3, SAC, TQC, CrossQ]
+BOTH = pytest.mark.parametrize("watcher", [GuardCallback, HealthCallback])
+
+
+class Chain(gymnasium.Env):
+    """Ten steps, whatever is done. `pay` maps the count of all steps so far to a reward."""
+
+    observation_space = gymnasium.spaces.Box(0, np.inf, (1,))
+
+    def __init__(self, pay=lambda count: float(count % 10 == 0), discrete=True, scale=0.1):
+        spaces, self.pay, self.scale, self.count = gymnasium.spaces, pay, scale, 0
+        self.action_space = spaces.Discrete(2) if discrete else spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        return np.float32([self.count % 10 * self.scale]), {}
+
+    def step(self, action):
+        self.count += 1
+        return self.reset()[0], self.pay(self.count), self.count % 10 == 0, False, {}
+
+
+def make(kind=DQN, env=None, policy=None, **options):
+    env = env or ("CartPole-v1" if kind in (DQN, QRDQN) else "Pendulum-v1")
+    small = {"batch_size": 16, "buffer_size": 1_000, "seed": 0, "train_freq": 4}
+    policy = {"net_arch": [16, 16]} | (policy or {})
+    return kind("MlpPolicy", env, policy_kwargs=policy, **small | options)
+
+
+def guarded(model, steps=200, **options):
+    model.learn(steps, callback=(callback := GuardCallback(every=10, **options)))
+    return callback.guard.history[-1][1]
+
+
+def statuses(callback):
+    history = callback.history if isinstance(callback, HealthCallback) else callback.guard.history
+    return [found.status for _, found in history]
+
+
+def last_linear(model, twin=-1):
+    net = (
+        model.critic.q_networks[twin] if hasattr(model, "critic") else next(model.policy.children())
+    )
+    return [layer for layer in net.modules() if isinstance(layer, torch.nn.Linear)][-1]
+
+
+def state(model):
+    tensors = {name: part.get("state", part) for name, part in model.get_parameters().items()}
+    temperature = getattr(model, "log_ent_coef", None)
+    moments = getattr(model.get_vec_normalize_env(), "obs_rms", None)
+    return deepcopy([tensors, temperature, moments and moments.mean])
+
+
+class Spoil(BaseCallback):
+    """Record the state before each rollout, and blow the critic up at one step."""
+
+    def __init__(self, step):
+        super().__init__()
+        self.step, self.states = step, {}
+
+    def _on_rollout_start(self):
+        self.states[self.model.num_timesteps] = state(self.model)
+
+    def _on_step(self):
+        if self.num_timesteps == self.step:
+            torch.nn.init.constant_(last_linear(self.model).bias, 1e6)
+        return True
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [*((kind, {}) for kind in KINDS), (SAC, {"use_sde": True}), (TD3, {"n_steps": 3})],
+)
+def test_guarding_changes_no_parameter(kind, options):
+    alone = state(make(kind, **options).learn(200))
+    # No value is in this range, so the critic's first parameters are swapped in at each check.
+    for settings in ({"on_divergence": "restore"}, {"value_range": (50, 51)}):
+        callback = GuardCallback(every=10, **settings)
+        model = make(kind, **options).learn(200, callback=callback)
+        assert [step for step, _ in callback.guard.history] == [140, 180, 200]
+        torch.testing.assert_close(state(model), alone, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_values_are_the_means_of_quantiles_and_the_extremes_of_twins(kind):
+    model = make(kind, learning_rate=0.0)
+    actor_critic = hasattr(model, "critic")
+    for twin, mean in ((0, -7.0), (-1, 9.0)):
+        layer = last_linear(model, twin)
+        spread = torch.linspace(-50, 50, layer.out_features) if kind is TQC else 0
+        if kind is QRDQN:
+            spread = torch.linspace(-50, 50, layer.out_features // 2).repeat_interleave(2)
+        layer.weight.data.zero_()
+        layer.bias.data[:] = mean + spread
+    seen = guarded(model)
+    lowest = -7 if actor_critic and kind is not DDPG else 9
+    assert (seen.q_min, seen.q_max) == pytest.approx((lowest, 9), abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_restore_stops_and_puts_back_the_last_state_in_range(kind, caplog):
+    task = "CartPole-v1" if kind in (DQN, QRDQN) else "Pendulum-v1"
+    model, spoil = make(kind, VecNormalize(make_vec_env(task, 1))), Spoil(150)
+    model.learn(400, callback=[spoil, callback := GuardCallback("restore", every=10)])
+    assert statuses(callback) == ["in-range", "diverging"]
+    assert model.num_timesteps == 181
+    assert "restored the parameters of step 140" in caplog.text
+    torch.testing.assert_close(state(model), spoil.states[140], rtol=0, atol=0)
+    model.learn(100, callback=callback, reset_num_timesteps=False)
+    assert statuses(callback)[2:] == ["in-range"] * 3
+
+
+@pytest.mark.parametrize(("action", "steps"), [("warn", 400), ("stop", 181)])
+def test_the_other_actions_leave_the_parameters(action, steps, caplog):
+    model = make().learn(400, callback=[Spoil(150), GuardCallback(action, every=10)])
+    assert model.num_timesteps == steps
+    assert last_linear(model).bias.min() > 1e5
+    assert caplog.text.count("diverging (excess") == 1
+
+
+def test_a_real_blow_up_is_caught_early_and_its_advice_prevents_it():
+    hasty = {"learning_rate": 3e-3, "target_update_interval": 1, "seed": 0}
+    model = DQN("MlpPolicy", "CartPole-v1", **hasty)
+    model.learn(4_000, callback=(callback := GuardCallback("stop")))
+    assert model.num_timesteps < 2_000
+    advice = callback.guard.history[-1][1].notes[1]
+    name, value = re.search(r"to (\w+)=(\d+)", advice).groups()
+    model = DQN("MlpPolicy", "CartPole-v1", **hasty | {name: int(value)})
+    model.learn(4_000, callback=callback)
+    assert set(statuses(callback)) == {"in-range"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "options", "said", "unsaid"),
+    [
+        (DQN, {"target_update_interval": 1}, "interval=1 to target_update_interval=800", "tau"),
+        (DQN, {}, "slow already (target_update_interval=10000)", "Slow the"),
+        (TD3, {"tau": 0.5}, "tau=0.5 to tau=0.005", "interval"),
+        (TD3, {"gradient_steps": 8}, "environment: 2. Try 1", "Slow the"),
+        (TD3, {"learning_rate": lambda left: 0.01 * left}, "to learning_rate=0.001", "Try 1"),
+        (CrossQ, {}, "LayerNormReLU", "target"),
+        (SAC, {"policy": {"activation_fn": LayerNormReLU}}, "environment: 0.25", "LayerNorm"),
+    ],
+)
+def test_advice_is_in_the_models_own_settings(kind, options, said, unsaid):
+    model = make(kind, **options)
+    torch.nn.init.constant_(last_linear(model).bias, 1e6)
+    assert said in str(seen := guarded(model, 120))
+    assert unsaid not in str(seen)
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "high"),
+    [
+        (lambda: Chain(), {}, 1),
+        (lambda: Chain(), {"n_steps": 3}, 1),
+        (lambda: make_vec_env(Chain, 3), {}, 1),
+        (lambda: gymnasium.wrappers.TimeLimit(Chain(lambda _: 1.0), 1), {}, 100),
+        # A rare reward counts, though no sample holds it and the buffer soon forgets it.
+        (lambda: Chain(lambda count: 7.0 * (count == 3)), {"buffer_size": 20}, 700),
+    ],
+)
+def test_the_range_follows_endings_and_every_reward(env, options, high):
+    seen = guarded(make(DQN, env(), **options), rows=1)
+    assert (seen.low, seen.high) == pytest.approx((0, high), rel=1e-4)
+
+
+def test_the_range_is_of_normalised_rewards():
+    env = VecNormalize(make_vec_env(lambda: Chain(lambda count: 1e4 * (count % 10 == 0)), 2))
+    assert guarded(make(DQN, env)).high == pytest.approx(env.normalize_reward(np.array(1e4)), 0.1)
+
+
+@pytest.mark.parametrize("kind", [SAC, TQC, CrossQ])
+@pytest.mark.parametrize("temperature", [10.0, "auto_10"])
+def test_values_that_entropy_explains_are_in_range(kind, temperature):
+    env, fast = Chain(lambda _: 0.0, discrete=False), {"learning_rate": 0.02, "train_freq": 1}
+    model = make(kind, env, gamma=0.5, ent_coef=temperature, **fast)
+    model.learn(220, callback=(callback := GuardCallback(every=20)))
+    assert max(seen.q_max for _, seen in callback.guard.history) > 2
+    assert "diverging" not in statuses(callback)
+    assert callback.guard.range.high == pytest.approx(10 * math.log(2) / 0.5, rel=0.2)
+
+
+def test_hindsight_replay_with_dict_observations():
+    options = {"replay_buffer_class": HerReplayBuffer, "buffer_size": 1_000, "seed": 0}
+    seen = guarded(DQN("MultiInputPolicy", BitFlippingEnv(4), **options))
+    assert (seen.low, seen.high) == pytest.approx((-100, 0))
+
+
+def test_an_untrained_critic_on_large_inputs_raises_no_alarm():
+    seen = guarded(make(DQN, Chain(scale=100)))
+    assert max(-seen.q_min, seen.q_max) > 10
+    assert seen.status != "diverging"
+
+
+@BOTH
+@pytest.mark.parametrize("bad", [math.nan, -math.inf])
+def test_a_reward_that_is_not_finite_is_named(watcher, bad, caplog):
+    model = make(DQN, Chain(lambda count: bad if count == 150 else 1.0))
+    model.learn(200, callback=(callback := watcher(every=10)))
+    assert statuses(callback)[-1].startswith("diverg")
+    assert f"reward is {bad}" in caplog.text
+    assert "LayerNorm" not in caplog.text
+
+
+def test_such_a_reward_stops_training_before_it_is_learned():
+    model = make(SAC, Chain(lambda count: math.nan if count == 150 else 1.0, discrete=False))
+    guarded(model, on_divergence="stop")
+    assert model.num_timesteps == 150
+    assert all(parameter.isfinite().all() for parameter in model.policy.parameters())
+
+
+@BOTH
+def test_a_resumed_model_is_not_judged_by_its_empty_buffer(watcher, tmp_path):
+    model = make(DQN, Chain(lambda count: 100.0 * (count % 10 == 0)), learning_rate=0.1)
+    model.target_update_interval = 20
+    assert guarded(model, 1_000).q_max > 50
+    model.save(tmp_path / "model")
+    model = DQN.load(tmp_path / "model", Chain(lambda _: 0.0), learning_rate=1e-4)
+    model.learn(400, callback=[callback := watcher(every=20), Spoil(370)])
+    history = getattr(callback, "guard", callback).history
+    assert all(found.status.startswith("diverg") == (step >= 370) for step, found in history)
+    assert history[0][0] < 370 < history[-1][0]
+
+
+@BOTH
+def test_a_second_model_starts_afresh(watcher, caplog):
+    make(DQN, Chain(lambda _: 1e6)).learn(400, callback=(callback := watcher(every=50)))
+    make(DQN, Chain()).learn(200, callback=[Spoil(101), callback])
+    assert {status[:6] for status in statuses(callback)} == {"diverg"}
+    assert len(caplog.records) == 1
+
+
+def test_health_warns_only_of_divergence(caplog):
+    model = make(TD3, policy={"activation_fn": LayerNormReLU})
+    torch.nn.init.constant_(last_linear(model).bias, 5_000)
+    model.learn(200, callback=(callback := HealthCallback()))
+    assert statuses(callback) == ["at-risk"]
+    assert "learning_rate=0.001" in str(found := callback.history[-1][1])
+    assert "LayerNorm" not in str(found)
+    assert not caplog.records
+
+
+def test_results_reach_the_logger(tmp_path):
+    (model := make()).set_logger(configure(str(tmp_path), ["csv"]))
+    seen, last = guarded(model), pd.read_csv(tmp_path / "progress.csv").iloc[-1]
+    assert (last["guard/status"], last["guard/q_max"]) == (seen.status, pytest.approx(seen.q_max))
+
+
+def test_a_discount_of_one_needs_a_range_unless_rewards_are_final():
+    assert guarded(make(DQN, Chain(), gamma=1)).high == 1
+    assert guarded(make(gamma=1), value_range=(0, 500)).high == 500
+    with pytest.raises(InputError, match="value_range"):
+        guarded(make(gamma=1))
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda: guarded(PPO("MlpPolicy", "CartPole-v1")), "not PPO"),
+        (lambda: GuardCallback("restor"), "Did you mean 'restore'"),
+        (lambda: GuardCallback(every=0), "every"),
+        (lambda: GuardCallback(value_range=5), "value_range"),
+    ],
+)
+def test_what_cannot_be_guarded_is_refused(use, message):
+    with pytest.raises(InputError, match=message):
+        use()
