@@ -3,18 +3,18 @@ folder: guard
 length: 1 # multiplies the steps of every run
 runs: # seeds of each setup in stablerep/experiments/guard/setups.py
   dqn-cartpole: 8
-  dqn-acrobot: 2
-  sac-pendulum: 4
-  td3-pendulum: 4
-  tqc-pendulum: 3
-  cql-cartpole: 6
-  cql-acrobot: 6
-  cql-pendulum: 1
+  dqn-acrobot: 1
+  sac-pendulum: 3
+  td3-pendulum: 3
+  tqc-pendulum: 2
+  cql-cartpole: 7
+  cql-acrobot: 7
+  cql-pendulum: 2
   iql-pendulum: 2
   iql-mountaincar: 5
   dqn-cartpole-no-target: 5
   dqn-cartpole-high-rate: 4
-  td3-pendulum-no-target: 3
+  td3-pendulum-no-target: 2
   offline-dqn-cartpole: 4
   offline-dqn-acrobot: 3
-  offline-ddpg-pendulum: 4
+  offline-ddpg-pendulum: 3

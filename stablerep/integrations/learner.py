@@ -57,7 +57,7 @@ class Learner(ABC):
         self.guard.advice = lambda: self.settings().advice()
         self.largest_reward = 0.0  # of one step, in all the data: a sample can miss a rare one
         self.largest_bonus = 0.0
-        self._start = deepcopy(critic.state_dict())
+        self.start: dict[str, Any] | None = deepcopy(critic.state_dict())
         # The least and greatest reward that goes on, and the same that ends. They are kept
         # unscaled, since a scaler can move. NaN stands for none.
         self._rewards = np.full(4, np.nan)
@@ -121,20 +121,20 @@ class Learner(ABC):
                 continuation=[np.ones(len(extremes)), drawn.continuation],
                 bonus=bonuses,
             )
-            if self.guard.range.excess(q) > OUT_OF_RANGE:
-                self.guard.allow(self._starting_values(drawn.batch))
+            if self.start and self.guard.range.excess(q) > OUT_OF_RANGE:
+                self.guard.allow(self._starting_values(self.start, drawn.batch))
         self.largest_reward = float(np.abs(extremes).max(initial=self.largest_reward))
         self.largest_bonus = max([self.largest_bonus, *map(abs, bonuses)])
         return drawn, q
 
-    def _starting_values(self, batch: Any) -> Vector:
+    def _starting_values(self, start: dict[str, Any], batch: Any) -> Vector:
         """Return the values that the critic gave these pairs at first, where they are no fault.
 
         Backups only wear such values down. An untrained critic's can be as large as its inputs.
         """
         now = deepcopy(self.critic.state_dict())
         try:
-            self.critic.load_state_dict(self._start)
+            self.critic.load_state_dict(start)
             q = flat(self.values(batch), "q")
         finally:
             self.critic.load_state_dict(now)

@@ -43,13 +43,33 @@ ADVISED: dict[str, Callable[[Setup, RunSettings], Setup | None]] = {
 }
 
 
+SEEDS = {
+    "dqn-cartpole": 8,
+    "dqn-acrobot": 1,
+    "sac-pendulum": 3,
+    "td3-pendulum": 3,
+    "tqc-pendulum": 2,
+    "cql-cartpole": 7,
+    "cql-acrobot": 7,
+    "cql-pendulum": 2,
+    "iql-pendulum": 2,
+    "iql-mountaincar": 5,
+    "dqn-cartpole-no-target": 5,
+    "dqn-cartpole-high-rate": 4,
+    "td3-pendulum-no-target": 2,
+    "offline-dqn-cartpole": 4,
+    "offline-dqn-acrobot": 3,
+    "offline-ddpg-pendulum": 3,
+}
+
+
 class GuardSpec(StageSpec):
     folder: Name | None = "guard"
     # By setup, how many seeds. They count from 1: seed 0 served to choose the setups.
     runs: Annotated[
         dict[Annotated[str, one_of("setup", SETUPS)], Annotated[Whole, Field(ge=0, le=100)]],
         Field(min_length=1),
-    ] = {name: setup.seeds for name, setup in SETUPS.items()}
+    ] = SEEDS
     length: Annotated[Real, Field(ge=0.1, le=100)] = 1.0  # multiplies the steps of every run
 
 

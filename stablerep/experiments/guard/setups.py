@@ -19,7 +19,6 @@ class Setup:
     algorithm: str
     task: str
     steps: int
-    seeds: int  # in the committed study
     options: dict[str, Any]
     log: str | None = None  # the behaviour that collects it, as in the `deep` stage
     layer_norm: bool = False
@@ -55,32 +54,32 @@ DISCRETE = {"learning_rate": 1e-3, "target_update_interval": 100}
 CONTINUOUS = {"actor_learning_rate": 1e-3, "critic_learning_rate": 1e-3, "batch_size": 64}
 
 SOUND = {
-    "dqn-cartpole": Setup("DQN", "CartPole-v1", 25_000, 8, CARTPOLE),
-    "dqn-acrobot": Setup("DQN", "Acrobot-v1", 20_000, 2, ACROBOT),
-    "sac-pendulum": Setup("SAC", "Pendulum-v1", 6_000, 4, PENDULUM),
-    "td3-pendulum": Setup("TD3", "Pendulum-v1", 10_000, 4, PENDULUM | {"gamma": 0.98}),
-    "tqc-pendulum": Setup("TQC", "Pendulum-v1", 6_000, 3, PENDULUM),
-    "cql-cartpole": Setup("DiscreteCQL", "CartPole-v1", 3_000, 6, DISCRETE, "near"),
-    "cql-acrobot": Setup("DiscreteCQL", "Acrobot-v1", 3_000, 6, DISCRETE, "near"),
-    "cql-pendulum": Setup("CQL", "Pendulum-v1", 2_500, 1, CONTINUOUS, "near"),
-    "iql-pendulum": Setup("IQL", "Pendulum-v1", 4_000, 2, CONTINUOUS, "near"),
-    "iql-mountaincar": Setup("IQL", "MountainCarContinuous-v0", 3_000, 5, CONTINUOUS, "near"),
+    "dqn-cartpole": Setup("DQN", "CartPole-v1", 25_000, CARTPOLE),
+    "dqn-acrobot": Setup("DQN", "Acrobot-v1", 20_000, ACROBOT),
+    "sac-pendulum": Setup("SAC", "Pendulum-v1", 6_000, PENDULUM),
+    "td3-pendulum": Setup("TD3", "Pendulum-v1", 10_000, PENDULUM | {"gamma": 0.98}),
+    "tqc-pendulum": Setup("TQC", "Pendulum-v1", 6_000, PENDULUM),
+    "cql-cartpole": Setup("DiscreteCQL", "CartPole-v1", 3_000, DISCRETE, "near"),
+    "cql-acrobot": Setup("DiscreteCQL", "Acrobot-v1", 3_000, DISCRETE, "near"),
+    "cql-pendulum": Setup("CQL", "Pendulum-v1", 2_500, CONTINUOUS, "near"),
+    "iql-pendulum": Setup("IQL", "Pendulum-v1", 4_000, CONTINUOUS, "near"),
+    "iql-mountaincar": Setup("IQL", "MountainCarContinuous-v0", 3_000, CONTINUOUS, "near"),
 }
 
 HASTY = {"learning_rate": 3e-3, "target_update_interval": 1}
 UNSOUND = {
-    "dqn-cartpole-no-target": Setup("DQN", "CartPole-v1", 14_000, 5, HASTY).but(
+    "dqn-cartpole-no-target": Setup("DQN", "CartPole-v1", 14_000, HASTY).but(
         exploration_fraction=0.3
     ),
-    "dqn-cartpole-high-rate": Setup("DQN", "CartPole-v1", 8_000, 4, CARTPOLE).but(
+    "dqn-cartpole-high-rate": Setup("DQN", "CartPole-v1", 8_000, CARTPOLE).but(
         learning_rate=0.1, train_freq=16, gradient_steps=8
     ),
-    "td3-pendulum-no-target": Setup("TD3", "Pendulum-v1", 7_000, 3, PENDULUM).but(
+    "td3-pendulum-no-target": Setup("TD3", "Pendulum-v1", 7_000, PENDULUM).but(
         tau=1.0, gamma=0.999, learning_rate=3e-3
     ),
-    "offline-dqn-cartpole": Setup("DQN", "CartPole-v1", 3_000, 4, HASTY, "uniform"),
-    "offline-dqn-acrobot": Setup("DQN", "Acrobot-v1", 3_000, 3, HASTY, "near"),
-    "offline-ddpg-pendulum": Setup("DDPG", "Pendulum-v1", 3_000, 4, CONTINUOUS, "near").but(
+    "offline-dqn-cartpole": Setup("DQN", "CartPole-v1", 3_000, HASTY, "uniform"),
+    "offline-dqn-acrobot": Setup("DQN", "Acrobot-v1", 3_000, HASTY, "near"),
+    "offline-ddpg-pendulum": Setup("DDPG", "Pendulum-v1", 3_000, CONTINUOUS, "near").but(
         tau=1.0, critic_learning_rate=3e-3
     ),
 }

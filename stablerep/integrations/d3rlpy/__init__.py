@@ -104,6 +104,7 @@ class HealthEvaluator:
     def _follow(self, algo: Any, dataset: Any) -> D3rlpyLearner:
         if self._learner is None or self._learner.parts is not algo.impl.modules:
             self._learner = D3rlpyLearner(algo, dataset, self._watch.value_range)
+            self._learner.start = None  # an evaluator first sees the critic after a whole epoch
             self._watch.start()
         self._learner.dataset = dataset
         return self._learner

@@ -92,6 +92,7 @@ class GuardCallback(_Watching):
 
     def _on_step(self) -> bool:
         self._keep_up()
+        self._on_rollout_start()  # which a parent such as EveryNTimesteps does not pass on
         # One update on such a reward can crash the library, long before the next check.
         if not self.guard.bad_reward and not math.isfinite(self.locals["rewards"].sum()):
             self.guard.observe(self.locals["rewards"], True)
