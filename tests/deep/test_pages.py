@@ -3,7 +3,10 @@
 import re
 
 import pytest
+from stable_baselines3 import DQN
 
+from stablerep.integrations.learner import Learner
+from tests.deep import test_d3rlpy, test_sb3
 from tests.support.pages import blocks
 
 pytestmark = pytest.mark.filterwarnings("error:stablerep could not judge")
@@ -17,3 +20,30 @@ def test_the_minari_recipe_prints_what_its_comment_says(tmp_path, monkeypatch, c
     exec(training, names := {})
     assert capsys.readouterr().out.splitlines()[-1] == re.search(r"print.*  # (.*)", training)[1]
     assert max(abs(episode.observations[0]).max() for episode in names["dataset"].episodes) <= 0.05
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        code
+        for page in ("README.md", "docs/deep.md", "docs/health.md")
+        for code in blocks(page, "python")
+        if "Callback(" in code or "Evaluator(" in code
+    ],
+)
+def test_the_callback_examples_watch_a_short_run(code, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    looks, measure = [], Learner.measure
+    monkeypatch.setattr(Learner, "measure", lambda *given: looks.append(1) or measure(*given))
+    algo, data = test_d3rlpy.make("dqn")
+    code = code.replace("n_steps=100_000", "n_steps=100, n_steps_per_epoch=100")
+    exec(
+        code.replace("100_000", "200"), {"model": test_sb3.make(DQN), "algo": algo, "dataset": data}
+    )
+    assert len(looks) == 1
+
+
+def test_the_loop_example_stops_once_values_are_far_out_of_range():
+    (code,) = (code for code in blocks("docs/deep.md", "python") if "stablerep.Guard(" in code)
+    exec(code, names := {"training": ((1.0, False, 1.2 * step) for step in range(1_000))})
+    assert names["step"] == 300
