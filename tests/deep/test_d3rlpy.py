@@ -8,30 +8,16 @@ import pytest
 import torch
 from d3rlpy import algos, ope
 from d3rlpy import preprocessing as scalers
-from d3rlpy.dataset import MDPDataset, MultiStepTransitionPicker
-from d3rlpy.models import QRQFunctionFactory, VectorEncoderFactory
+from d3rlpy.models import QRQFunctionFactory
 
 from stablerep import InputError
 from stablerep.integrations.d3rlpy import HealthEvaluator
+from tests.deep.tasks import SMALL, dataset
 
 pytestmark = pytest.mark.filterwarnings("error:stablerep could not judge")
 
 ROWS = 128
-SMALL = VectorEncoderFactory([16, 16], use_batch_norm=True, dropout_rate=0.1)
 CASES = ["dqn", "double-dqn", "discrete-fqe", "td3+bc", "fqe"]
-
-
-def dataset(discrete, steps=1, reward=None):
-    """Episodes of ten steps. Every other one is cut short by a time limit."""
-    rng, place = np.random.default_rng(0), np.arange(200)
-    return MDPDataset(
-        rng.normal(5, 3, (200, 3)).astype(np.float32),
-        rng.integers(3, size=200) if discrete else rng.uniform(-2, 4, (200, 2)).astype(np.float32),
-        rng.uniform(0, 7, 200) if reward is None else np.full(200, reward),
-        terminals=place % 20 == 9,
-        timeouts=place % 20 == 19,
-        transition_picker=MultiStepTransitionPicker(steps, 0.9),
-    )
 
 
 def make(case, **options):

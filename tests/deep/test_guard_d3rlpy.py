@@ -16,8 +16,7 @@ from d3rlpy.models import IQNQFunctionFactory, QRQFunctionFactory, VectorEncoder
 
 from stablerep import Diverging, InputError
 from stablerep.integrations.d3rlpy import GuardCallback, HealthEvaluator
-from tests.deep.test_d3rlpy import SMALL, dataset
-from tests.deep.test_guard_sb3 import Chain
+from tests.deep.tasks import SMALL, Chain, dataset
 
 pytestmark = pytest.mark.filterwarnings("error:stablerep could not judge")
 

@@ -11,7 +11,7 @@ import pytest
 import torch
 from sb3_contrib import QRDQN, TQC, CrossQ
 from stable_baselines3 import DDPG, DQN, PPO, SAC, TD3, HerReplayBuffer
-from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.callbacks import BaseCallback, EveryNTimesteps
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.envs import BitFlippingEnv
 from stable_baselines3.common.logger import configure
@@ -20,28 +20,12 @@ from stable_baselines3.common.vec_env import VecNormalize
 from stablerep import InputError
 from stablerep.integrations.sb3 import GuardCallback, HealthCallback
 from stablerep.integrations.torch import LayerNormReLU
+from tests.deep.tasks import Chain
 
 pytestmark = pytest.mark.filterwarnings("error:stablerep could not judge")
 
 KINDS = [DQN, QRDQN, DDPG, TD3, SAC, TQC, CrossQ]
 BOTH = pytest.mark.parametrize("watcher", [GuardCallback, HealthCallback])
-
-
-class Chain(gymnasium.Env):
-    """Ten steps, whatever is done. `pay` maps the count of all steps so far to a reward."""
-
-    observation_space = gymnasium.spaces.Box(0, np.inf, (1,))
-
-    def __init__(self, pay=lambda count: float(count % 10 == 0), discrete=True, scale=0.1):
-        spaces, self.pay, self.scale, self.count = gymnasium.spaces, pay, scale, 0
-        self.action_space = spaces.Discrete(2) if discrete else spaces.Box(-1, 1, (1,))
-
-    def reset(self, *, seed=None, options=None):
-        return np.float32([self.count % 10 * self.scale]), {}
-
-    def step(self, action):
-        self.count += 1
-        return self.reset()[0], self.pay(self.count), self.count % 10 == 0, False, {}
 
 
 def make(kind=DQN, env=None, policy=None, **options):
@@ -263,6 +247,13 @@ def test_health_warns_only_of_divergence(caplog):
     assert "learning_rate=0.001" in str(found := callback.history[-1][1])
     assert "LayerNorm" not in str(found)
     assert not caplog.records
+
+
+def test_a_parent_callback_does_not_silence_it():
+    model = make().learn(
+        400, callback=[Spoil(150), EveryNTimesteps(60, GuardCallback("stop", every=1))]
+    )
+    assert model.num_timesteps == 180
 
 
 def test_results_reach_the_logger(tmp_path):

@@ -3,10 +3,11 @@
 import re
 
 import pytest
+from d3rlpy.algos import DQNConfig
 from stable_baselines3 import DQN
 
 from stablerep.integrations.learner import Learner
-from tests.deep import test_d3rlpy, test_sb3
+from tests.deep.tasks import dataset
 from tests.support.pages import blocks
 
 pytestmark = pytest.mark.filterwarnings("error:stablerep could not judge")
@@ -35,10 +36,11 @@ def test_the_callback_examples_watch_a_short_run(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     looks, measure = [], Learner.measure
     monkeypatch.setattr(Learner, "measure", lambda *given: looks.append(1) or measure(*given))
-    algo, data = test_d3rlpy.make("dqn")
+    model, algo = DQN("MlpPolicy", "CartPole-v1"), DQNConfig().create()
     code = code.replace("n_steps=100_000", "n_steps=100, n_steps_per_epoch=100")
     exec(
-        code.replace("100_000", "200"), {"model": test_sb3.make(DQN), "algo": algo, "dataset": data}
+        code.replace("100_000", "200"),
+        {"model": model, "algo": algo, "dataset": dataset(discrete=True)},
     )
     assert len(looks) == 1
 
