@@ -41,12 +41,13 @@ from stablerep.projection.model import ModelSource
 from stablerep.projection.project import narrow, project, project_model
 from stablerep.projection.projection import Source
 from stablerep.readers.load import load_problem as load_problem
-from stablerep.representations import METHODS, decompose
+from stablerep.representations import METHODS, bases, find_method, method_name
+from stablerep.representations.own import Function, own_basis
 
 
 def features(
     problem: Problem,
-    method: str,
+    method: str | Function,
     d: int,
     *,
     solver: str = "auto",
@@ -54,7 +55,10 @@ def features(
     learned: bool = False,
     steps: int = Budget.steps,
 ) -> Matrix:
-    """Return a method's features as (n, rank), Ξ-orthonormal for every method but `krylov`.
+    """Return a method's features as (n, rank), Ξ-orthonormal for every built-in one but `krylov`.
+
+    `method` is a name, or your own function `(problem, d) -> (n, d) array`, which may also be named
+    as `FILE.py:FUNCTION` or `MODULE:FUNCTION`. Its features come back as it returns them.
 
     The rank can fall short of d, and a warning then says why. The names of `sgd` recipes train one
     seed for `steps` steps; for `schur` and `krylov`, which are both, `learned` picks the recipe.
@@ -66,26 +70,36 @@ def features(
 
 
 def noted_features(
-    problem: Problem, method: str, d: int, solver: str, seed: int, learned: bool, steps: int
+    problem: Problem,
+    method: str | Function,
+    d: int,
+    solver: str,
+    seed: int,
+    learned: bool,
+    steps: int,
 ) -> tuple[Matrix, str]:
     for name, value, least in (("d", d, 1), ("seed", seed, 0), ("steps", steps, 1)):
         if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
             raise InputError(f"{name} is {value!r}. It must be a whole number, at least {least}.")
-    known = list(RECIPES) if learned else list(METHODS | RECIPES)
-    if method not in known:
-        kind = "recipe to learn" if learned else "method"
-        raise InputError(f"unknown {kind} '{method}'. {suggest(method, known)}")
-    size = min(d, problem.size)
-    if learned or method not in METHODS:
-        phi = learned_basis(problem, method, RECIPES[method], Budget(size, steps=steps), seed)
-        note = "the learned features are dependent on the data" if phi.shape[1] < size else ""
+    size, own = min(d, problem.size), method if callable(method) else None
+    name = getattr(own, "__name__", "it") if own else method_name(str(method), METHODS | RECIPES)
+    if learned and (own or name not in RECIPES):
+        raise InputError(f"unknown recipe to learn '{name}'. {suggest(name, RECIPES)}")
+    if learned or (not own and name in RECIPES.keys() - METHODS):
+        phi = learned_basis(problem, name, RECIPES[name], Budget(size, steps=steps), seed)
+        rank = phi.shape[1]
+        note = "the learned features are dependent on the data" if rank < size else ""
     else:
-        basis = decompose(problem, method, size, solver, seed)
-        phi, note = np.ascontiguousarray(basis.features[:, : basis.rank(size)]), basis.note(size)
-        if not phi.size:
-            raise NotDefinedError(f"{method} has no features at d = {d}: {note}.")
+        if own:
+            basis = own_basis(name, own, problem, size)
+        else:
+            ((basis, _),) = bases(problem, find_method(name), [size], solver, seed)
+        phi = np.ascontiguousarray(basis.features[:, : basis.width(size)])
+        rank, note = basis.rank(size), basis.note(size)
+        if not rank:
+            raise NotDefinedError(f"{name} has no features at d = {d}: {note}.")
     note = "; ".join(filter(None, [f"there are only {size} pairs" if d > size else "", note]))
-    return phi, note and f"{method} has rank {phi.shape[1]} at d = {d}: {note}."
+    return phi, note and f"{name} has rank {rank} at d = {d}: {note}."
 
 
 def check(

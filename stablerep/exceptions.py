@@ -12,6 +12,10 @@ class NotDefinedError(InputError):
     """The method does not exist for this problem."""
 
 
+class MethodError(InputError):
+    """The user's own method could not be loaded, raised an exception, or returned no features."""
+
+
 class NoConvergenceError(RuntimeError):
     """An iterative solver used up its budget."""
 

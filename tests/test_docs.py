@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from tests.support.pages import ROOT, blocks
@@ -20,6 +21,12 @@ def test_shell_recipes(tmp_path, script):
         ["sh", "-ec", script], cwd=tmp_path, env=os.environ | path, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
+    if "mine.py" in script:
+        assert {"figure2.png", "figure3.png"} <= {path.name for path in tmp_path.rglob("*.png")}
+        rows = pd.read_csv(tmp_path / "outputs/exact.csv").query("verdict == 'unstable'")
+        assert rows[["method", "d"]].values.tolist() == [
+            ["mine.py:horizons", d] for d in range(3, 8)
+        ]
     # A recipe marks each check that is meant to fail.
     checks = re.findall(r"^stablerep check.*", script, re.MULTILINE)
     expected = ["unstable" if "$? = 3" in line else "stable" for line in checks]

@@ -22,7 +22,12 @@ Source = Annotated[
     ),
 ]
 Methods = Annotated[
-    list[str] | None, Option("--method", metavar="NAME", help="Run only this method. Repeatable.")
+    list[str] | None,
+    Option(
+        "--method",
+        metavar="NAME",
+        help="Run only this method, or your FILE.py:FUNCTION. Repeatable.",
+    ),
 ]
 Assignments = Annotated[
     list[str] | None,

@@ -85,7 +85,8 @@ def check(
 def features(
     file: Annotated[Path, Argument(metavar="FILE", help="The .npz to write.")],
     method: Annotated[
-        str, Option(metavar="NAME", help="A method of `exact`, or a recipe of `sgd`.")
+        str,
+        Option(metavar="NAME", help="A method, a recipe of `sgd`, or FILE.py:FUNCTION."),
     ],
     d: Annotated[int, Option("-d", metavar="N", min=1, help="How many features.")],
     problem: o.Source = None,
@@ -107,7 +108,7 @@ def features(
     spec = inputs.spec_from_flags(FeaturesSpec, problem, assignments, discount)
     inputs.require_output(file, (".npz",), Path(spec.problem.source))
     model = inputs.build_telling(spec.problem, tell)
-    phi, note = api.noted_features(model, method.lower(), d, spec.solver, seed, learned, spec.steps)
+    phi, note = api.noted_features(model, method, d, spec.solver, seed, learned, spec.steps)
     if note:
         tell(note)
     inputs.save_features(file, model, phi)

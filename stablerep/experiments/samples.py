@@ -1,6 +1,7 @@
 """`samples`: how far a basis from an empirical P lies from the true one (Appendix C.3)."""
 
 import math
+from collections.abc import Container
 from functools import partial
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 from pydantic import Field
 
 from stablerep.arrays import Vector
-from stablerep.exceptions import NotDefinedError
+from stablerep.exceptions import MethodError, NotDefinedError
 from stablerep.linalg.geometry import subspace_distance
 from stablerep.pipeline.claims import SEEDS, Claim, Judgement, NotRunError, Runs
 from stablerep.pipeline.columns import Columns, Row, where
@@ -18,11 +19,11 @@ from stablerep.pipeline.runner import Failure, Runner, Work, attempt
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.spec import Draws, MethodsSpec, Positive, Seeds, Several
 from stablerep.pipeline.stage import Plot, Result, Stage
-from stablerep.pipeline.style import BAND, band, canvas, count_axis, legend_below, log_scale
+from stablerep.pipeline.style import BAND, band, canvas, count_axis, label, legend_below, log_scale
 from stablerep.pipeline.text import aligned, number
 from stablerep.problems.problem import Problem
 from stablerep.problems.sampling import empirical
-from stablerep.representations import decompose
+from stablerep.representations import AnyMethod, Bases, bases
 from stablerep.representations.basis import Basis
 from stablerep.seeds import generator
 
@@ -47,14 +48,14 @@ def run(problem: Problem, spec: SamplesSpec, runner: Runner) -> Result:
     if spec.d_max_transitions is not None:
         d_max = runner.cap(problem, "d_max", spec.d_max)
         sizes[spec.d_max_transitions] = sorted({d, *range(1, d_max + 1)})
-    most = max(map(max, sizes.values()))
-    found = {m: attempt(decompose, problem, m, most, spec.solver) for m in spec.methods}
+    methods, every = spec.loaded_methods(), set().union(*sizes.values())
+    found = {name: attempt(bases, problem, m, every, spec.solver) for name, m in methods.items()}
     if "random" in found:
         found["random"] = NotDefinedError("random does not depend on P: it has no sampling error.")
     shared, seeds = (problem, spec.known_policy, spec.solver), range(spec.seeds)
     works = [
-        Work(estimate, (*shared, method, truth, t, sizes[t]), seeds, SEEDS_TOGETHER)
-        for method, truth in runner.sift(found).items()
+        Work(estimate, (*shared, methods[name], _at(truth, sizes[t]), t), seeds, SEEDS_TOGETHER)
+        for name, truth in runner.sift(found).items()
         for t in sorted(sizes)
     ]
     rows = [row for work in runner.run(works) for unit in work for row in unit]
@@ -71,10 +72,9 @@ def estimate(
     problem: Problem,
     known_policy: bool,
     solver: str,
-    method: str,
-    truth: Basis,
+    method: AnyMethod,
+    truth: dict[int, Basis],
     transitions: int,
-    sizes: list[int],
     seeds: list[int],
 ) -> list[list[Row]]:
     results = []
@@ -82,10 +82,18 @@ def estimate(
         # The stream is not named after the method, so all methods see the same sample.
         rng = generator(seed, "samples", transitions)
         sample = empirical(problem, transitions, known_policy, rng)
-        found = attempt(decompose, sample, method, max(sizes), solver, audit=False)
-        unit = {"method": method, "transitions": transitions, "seed": seed}
-        results.append([unit | {"d": d} | _compare(problem, truth, found, d) for d in sizes])
+        try:
+            found = attempt(bases, sample, method, truth, solver, audit=False)
+        except MethodError as error:
+            raise MethodError(f"on {transitions:,} transitions of seed {seed}, {error}") from None
+        at = dict.fromkeys(truth, found) if isinstance(found, Failure) else _at(found, truth)
+        unit = {"method": str(method), "transitions": transitions, "seed": seed}
+        results.append([unit | {"d": d} | _compare(problem, truth[d], at[d], d) for d in truth])
     return results
+
+
+def _at(found: Bases, sizes: Container[int]) -> dict[int, Basis]:
+    return {d: basis for basis, served in found for d in served if d in sizes}
 
 
 def _compare(problem: Problem, truth: Basis, found: Basis | Failure, d: int) -> Row:
@@ -118,7 +126,7 @@ def figure3(samples: Saved) -> Figure:
     ranks = where(rows, d=d, transitions=transitions).groupby("method", sort=False)["rank"].median()
     # A basis that stops short has fewer directions to get wrong, which flatters it.
     if short := list(ranks.index[ranks < d - 1]):
-        remark = f"rank falls short of d = {d} in most seeds: {', '.join(short)}"
+        remark = f"rank falls short of d = {d} in most seeds: {', '.join(map(label, short))}"
         panels[0].set_title(f"{transitions:,} transitions\n{remark}")
     log_scale(panels[-1], "x")
     log_scale(panels[-1], "y")

@@ -112,7 +112,7 @@ class Runner:
 
 
 def attempt(
-    function: Callable[..., R], problem: Problem, method: str, *more: Any, **keys: Any
+    function: Callable[..., R], problem: Problem, method: object, *more: Any, **keys: Any
 ) -> R | Failure:
     """Return `function(problem, method, ...)`, or its failure, so that other results are kept."""
     try:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -9,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from stablerep.exceptions import suggest
 from stablerep.learning.training import Budget
 from stablerep.problems.settings import AnyCase, Block, ProblemSettings, Whole
-from stablerep.representations import METHODS, TABLE_1
+from stablerep.representations import TABLE_1, AnyMethod, find_method, method_name
 
 T = TypeVar("T")
 
@@ -27,7 +28,7 @@ def _plain_name(name: str) -> str:
     return name
 
 
-Method = Annotated[str, AnyCase, AfterValidator(lambda name: known_method(name, METHODS))]
+Method = Annotated[str, AfterValidator(method_name)]
 # A list of distinct values, or one value alone.
 Several = Annotated[
     list[T],
@@ -71,9 +72,19 @@ class ProblemSpec(StageSpec, ProblemOnly):
     """The spec of a stage that runs on a problem."""
 
 
-class MethodsSpec(ProblemSpec):
+class BasesSpec(ProblemSpec):
     """The spec of a stage that computes bases from the model."""
 
     methods: Several[Method] = list(TABLE_1)
+    # Where the user's own methods are. Their names stay as they were written.
+    method_folder: str | None = Field(default=None, exclude_if=lambda folder: folder is None)
     solver: Solver = "auto"
+
+    def loaded_methods(self) -> dict[str, AnyMethod]:
+        return {name: find_method(name, Path(self.method_folder or "")) for name in self.methods}
+
+
+class MethodsSpec(BasesSpec):
+    """The spec of a stage that judges the bases of every size."""
+
     d_max: Positive = 40

@@ -11,7 +11,7 @@ import yaml
 
 from stablerep import limits
 from stablerep.exceptions import InputError
-from stablerep.pipeline.spec import StageSpec
+from stablerep.pipeline.spec import BasesSpec, StageSpec
 from stablerep.problems.settings import Block, validate
 from stablerep.readers.load import is_file
 from stablerep.table_files import read_text
@@ -52,6 +52,8 @@ def read_spec(
     values = _read(path, schema) if path else {}
     overrides = dict(map(assignment, assignments))
     overrides |= {key: value for key, value in flags.items() if value is not None}
+    if overrides.keys() & {"methods", "sweep.methods"}:  # whose paths start at the working folder
+        values.pop("method_folder", None)
     for key, value in overrides.items():
         values = _with(values, key, value)
         if isinstance(values.get("sweep"), dict):
@@ -104,6 +106,10 @@ def _read(path: Path, schema: type[Block]) -> dict[str, Any]:
     if not isinstance(values, dict | None):
         raise InputError(f"{path} is not a spec. It must hold `key: value` lines.")
     values = _without_empty_blocks(values or {}, schema().model_dump())
+    sweep = values.get("sweep")
+    methods = values.get("methods"), isinstance(sweep, dict) and sweep.get("methods")
+    if issubclass(schema, BasesSpec) and ":" in str(methods):
+        values.setdefault("method_folder", ".")
     return {key: _anchor(str(key), value, path.parent) for key, value in values.items()}
 
 
@@ -122,7 +128,7 @@ def _anchor(key: str, value: Any, folder: Path) -> Any:
     if key.startswith("sweep.") and isinstance(value, list):
         return [_anchor(key.removeprefix("sweep."), option, folder) for option in value]
     if isinstance(value, str) and (
-        key in ("problem.target.file", "problem.data.policy")
+        key in ("problem.target.file", "problem.data.policy", "method_folder")
         or (
             key == "problem.source"
             and is_file(value)

@@ -34,6 +34,12 @@ LOOKS = {
     "example": ("#D55E00", "X"),
     "example-whitened": ("#0072B2", "d"),
 }
+# For the user's own methods. No built-in one has any of these colours or markers.
+OWN_LOOKS = (
+    ("#EE3377", "#7F3C00", "#7A28FF", "#00A0B0", "#C00000"),
+    ("*", "<", "H", (4, 1, 0), (6, 1, 0), (6, 2, 0), (3, 1, 0)),
+)
+LONGEST_NAME = 36
 GREY = "#888888"
 QUARTILES = (0.25, 0.5, 0.75)
 BAND = "median and interquartile range"
@@ -77,11 +83,19 @@ def writer(figure: Figure, path: Path, dpi: int) -> Writer:
 
 
 def look(method: str) -> dict[str, Any]:
-    """Return a method's colour and marker. A user's own recipe gets one from its name."""
-    choices, number = list(LOOKS.values()), zlib.crc32(method.encode())
-    own = choices[number % len(choices)][0], choices[number // 97 % len(choices)][1]
+    """Return a method's colour and marker. A user's method or recipe gets them from its name."""
+    colours, markers = OWN_LOOKS if ":" in method else zip(*LOOKS.values(), strict=True)
+    number = zlib.crc32(method.encode())
+    own = colours[number % len(colours)], markers[number // 97 % len(markers)]
     colour, marker = LOOKS.get(method, own)
     return {"color": colour, "marker": marker}
+
+
+def label(method: str) -> str:
+    """Return a method's name for a figure, which has no room for a long path."""
+    if len(method) > LONGEST_NAME and ":" in method:
+        return f"…{method[1 - LONGEST_NAME :]}"
+    return f" {method}" if method.startswith("_") else method  # or a legend would leave it out
 
 
 def curve(axes: Axes, x: Array, y: Array, method: str, shares_span: bool = True) -> None:
@@ -89,7 +103,7 @@ def curve(axes: Axes, x: Array, y: Array, method: str, shares_span: bool = True)
     style = look(method)
     # Staggered markers keep curves that coincide apart.
     spacing, earlier = max(1, len(x) // 8), len(axes.get_legend_handles_labels()[1])
-    style |= {"markevery": (earlier % spacing, spacing), "label": method}
+    style |= {"markevery": (earlier % spacing, spacing), "label": label(method)}
     if method == "krylov" and shares_span:
         style |= {"linestyle": (0, (2, 3)), "linewidth": 0.9, "zorder": 3}
     axes.plot(np.asarray(x), np.asarray(y), **style)
@@ -131,9 +145,12 @@ def count_axis(axes: Axes) -> None:
 def legend_below(figure: Figure, panels: Sequence[Axes], columns: int = 4) -> None:
     """Put one legend under all panels, where it covers no data."""
     entries = {
-        label: handle
+        name: handle
         for axes in panels
-        for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+        for handle, name in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     if entries:
-        figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+        legend = figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+        if columns > 1 and legend.get_window_extent().width > figure.bbox.width:
+            legend.remove()
+            legend_below(figure, panels, columns - 1)

@@ -1,6 +1,9 @@
 """Representations from the model: one function per method, and the table of their names."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeAlias
 
 from stablerep import limits
 from stablerep.exceptions import InputError, NotDefinedError, suggest
@@ -8,6 +11,7 @@ from stablerep.problems.problem import Problem
 from stablerep.representations import control, invariant, krylov, spectral
 from stablerep.representations.available import on_available
 from stablerep.representations.basis import Basis, Request
+from stablerep.representations.own import OwnMethod
 from stablerep.seeds import generator
 
 METHODS: dict[str, Callable[[Problem, Request], Basis]] = {
@@ -31,6 +35,47 @@ AUTO_DENSE_STATES = 1_000
 AUTO_DENSE_PAIRS = 6_000
 
 
+AnyMethod: TypeAlias = str | OwnMethod
+# Each basis, with the d that it serves.
+Bases: TypeAlias = list[tuple[Basis, list[int]]]
+
+
+def method_name(text: str, known: Iterable[str] = METHODS) -> str:
+    """Return a built-in name in lower case, or the user's own as it is. Nothing is loaded."""
+    if (text := text.strip()).lower() in known:
+        return text.lower()
+    if not (":" in text or text.lower().endswith(".py")):
+        raise InputError(f"unknown method '{text}'. {suggest(text, known)}")
+    if not (re.fullmatch(r"(?i)(.+\.py|\w+(\.\w+)*):\w+", text) and text.isprintable()):
+        raise InputError(f"Write {text!r} as FILE.py:FUNCTION or MODULE:FUNCTION.")
+    if text[0] in "=+-@":
+        raise InputError(f"A spreadsheet would take '{text}' for a formula. Write './{text}'.")
+    return text
+
+
+def find_method(name: str, folder: Path = Path()) -> AnyMethod:
+    """Return what `bases` takes. The user's own method is loaded, which runs its file."""
+    return name if name in METHODS else OwnMethod.find(name, folder)
+
+
+def bases(
+    problem: Problem,
+    method: AnyMethod,
+    sizes: Iterable[int],
+    solver: str = "auto",
+    seed: int = 0,
+    audit: bool = True,
+) -> Bases:
+    """Return a method's bases for these d ≤ n: one for all if they are nested, else one each."""
+    sizes = sorted(sizes)
+    if isinstance(method, str):
+        return [(decompose(problem, method, sizes[-1], solver, seed, audit), sizes)]
+    limits.require("d", sizes[-1], limits.COLUMNS, "Ask for fewer features.")
+    entries = problem.size * sum(sizes)
+    limits.require(f"{method}, entries for all d", entries, limits.ARRAY_ENTRIES, "Lower d_max.")
+    return [(method(problem, d), [d]) for d in sizes]
+
+
 def use_sparse(problem: Problem, size: int, solver: str) -> bool:
     """Choose the path for `size` columns, and refuse work that is past the limits."""
     if solver not in SOLVERS:
@@ -50,9 +95,7 @@ def use_sparse(problem: Problem, size: int, solver: str) -> bool:
 def decompose(
     problem: Problem, method: str, d: int, solver: str = "auto", seed: int = 0, audit: bool = True
 ) -> Basis:
-    """Return a method's nested bases for every size up to d, or up to n if that is smaller."""
-    if method not in METHODS:
-        raise InputError(f"unknown method '{method}'. {suggest(method, METHODS)}")
+    """Return a built-in method's nested bases for every size up to the lesser of d and n."""
     size = min(d, problem.size)
     request = Request(size, use_sparse(problem, size, solver), generator(seed, method), audit)
     try:

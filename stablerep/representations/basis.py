@@ -21,13 +21,14 @@ class Request:
 
 @dataclass(frozen=True)
 class Basis:
-    """One decomposition that serves every d: the features for d are the first `rank(d)` columns."""
+    """One decomposition. The span for d is that of its first `rank(d)` columns."""
 
     columns: Matrix  # Ξ-orthonormal
     exhausted: str = ""  # why there are no more columns, if there are fewer than requested
     split_pairs: frozenset[int] = frozenset()  # sizes that would halve a conjugate pair
     caveats: dict[int, str] = field(default_factory=dict)  # by rank
     raw: Matrix | None = None  # the features, if they are another basis of the same spans
+    nested: bool = True  # or else it serves one d alone, and `raw` may have dependent columns
 
     @property
     def features(self) -> Matrix:
@@ -37,6 +38,10 @@ class Basis:
         available = min(d, self.columns.shape[1])
         # Half a conjugate pair spans no invariant subspace, so stop one short.
         return available - (available in self.split_pairs)
+
+    def width(self, d: int) -> int:
+        """Return how many of the first columns of `features` are those for d."""
+        return self.rank(d) if self.nested else self.features.shape[1]
 
     def note(self, d: int) -> str:
         """Say why the rank is not d, and what cannot be promised of the span."""

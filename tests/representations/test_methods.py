@@ -9,7 +9,7 @@ import scipy.linalg
 from flint import fmpq, fmpq_mat
 
 from stablerep import InputError, Problem, features, load_problem
-from stablerep.experiments.exact.compute import score
+from stablerep.experiments.exact.compute import score as score_sizes
 from stablerep.problems.grids import grid_model
 from stablerep.problems.settings import ProblemSettings
 from stablerep.representations import METHODS, decompose
@@ -24,6 +24,10 @@ GRIDS = {
     "absorbing": ("..G..\nS.#..\n.....\n", {"goal": "absorb", "discount": 0.5}),
 }
 NAMES = [*GRIDS, 0, 1, 2]
+
+
+def score(problem, method, basis, size):
+    return score_sizes(problem, method, basis, range(1, size + 1))
 
 
 @cache

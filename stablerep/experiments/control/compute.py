@@ -9,18 +9,18 @@ from pydantic import Field
 
 from stablerep.algorithms.q_learning import QLearning
 from stablerep.algorithms.td import nested_stability
-from stablerep.exceptions import InputError, NoConvergenceError, NotDefinedError
+from stablerep.exceptions import InputError, MethodError, NoConvergenceError, NotDefinedError
 from stablerep.experiments.control.iteration import optimal_return, policy_iteration, policy_return
 from stablerep.pipeline.columns import Columns, Row, count, where
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
-from stablerep.pipeline.spec import Method, Positive, ProblemSpec, Seed, Several, Solver
+from stablerep.pipeline.spec import BasesSpec, Positive, Seed, Several
 from stablerep.pipeline.stage import Result
 from stablerep.pipeline.text import aligned, number
 from stablerep.problems.planning import uniform
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import Chance, Whole
 from stablerep.projection.project import project_model
-from stablerep.representations import TABLE_1, decompose, use_sparse
+from stablerep.representations import AnyMethod, bases, use_sparse
 from stablerep.representations.basis import Basis
 
 FEATURES = "fixed", "refreshed"
@@ -38,13 +38,11 @@ TABLES = {
 }
 
 
-class ControlSpec(ProblemSpec):
-    methods: Several[Method] = list(TABLE_1)
+class ControlSpec(BasesSpec):
     d: Several[Positive] = [10, 21, 40]
     iterations: Annotated[Whole, Field(ge=1, le=1_000)] = 15
     epsilon: Chance = 0.1
     d_max: Annotated[Whole, Field(ge=0)] | None = None  # for Q-learning; None is the largest d
-    solver: Solver = "auto"
     seed: Seed = 0
 
 
@@ -66,17 +64,17 @@ def run(problem: Problem, spec: ControlSpec, runner: Runner) -> Result:
         effect = "a worse policy has a relative_return above 1" if optimal else "it has no ratios"
         runner.tell(f"the optimal return is {optimal:.4g}, so {effect}.")
 
-    shared = problem, spec.solver, spec.seed
-    work = Work(iterate, (*shared, sizes, spec.iterations, spec.epsilon, optimal), spec.methods)
-    iterated: dict[str, Iterated] = runner.sift(
-        dict(zip(spec.methods, runner.run([work])[0], strict=True))
-    )
+    shared, methods = (problem, spec.solver, spec.seed), spec.loaded_methods()
+    settings = sizes, spec.iterations, spec.epsilon, optimal
+    (results,) = runner.run([Work(iterate, (*shared, *settings), [*methods.values()])])
+    iterated: dict[str, Iterated] = runner.sift(dict(zip(methods, results, strict=True)))
     for note in (note for own in iterated.values() for note in own.notes):
         runner.tell(note)
     if not (rows := [row for own in iterated.values() for row in own.rows]):
         raise InputError("the uniform policy, from which control starts, cannot be evaluated here.")
     verdicts: list[Row] = []
-    for found in runner.run([Work(compare, (*shared, most), list(iterated) if most else [])])[0]:
+    compared = [methods[name] for name in iterated if most]
+    for found in runner.run([Work(compare, (*shared, most), compared)])[0]:
         if isinstance(found, Failure):
             runner.tell(f"no Q-learning verdicts: {found}")
         else:
@@ -95,7 +93,7 @@ def iterate(
     iterations: int,
     epsilon: float,
     optimal: float,
-    method: str,
+    method: AnyMethod,
 ) -> Iterated | Failure:
     """A run that cannot go on keeps its rows. A method with no run at all has failed."""
     found, failure = Iterated([], []), None
@@ -105,10 +103,12 @@ def iterate(
         try:
             for done, (stability, greedy) in enumerate(islice(steps, iterations), 1):
                 value = None if greedy is None else policy_return(problem, uniform(greedy))
-                row = {"method": method, "d": d, "features": features, "iteration": done}
+                row = {"method": str(method), "d": d, "features": features, "iteration": done}
                 row |= {"verdict": stability.verdict, "margin": stability.margin}
                 ratio = value / optimal if optimal and value is not None else None
                 found.rows.append(row | {"relative_return": ratio})
+        except MethodError:
+            raise
         except (InputError, NoConvergenceError) as error:
             failure = error if isinstance(error, Failure) else failure
             found.notes.append(
@@ -118,36 +118,41 @@ def iterate(
     return failure if failure and not found.rows else found
 
 
-def _basis(problem: Problem, method: str, d: int, solver: str, seed: int) -> Basis:
-    basis = attempt(decompose, problem, method, d, solver, seed, audit=False)
-    if isinstance(basis, Failure):
-        raise basis
+def _basis(problem: Problem, method: AnyMethod, d: int, solver: str, seed: int) -> Basis:
+    found = attempt(bases, problem, method, [d], solver, seed, audit=False)
+    if isinstance(found, Failure):
+        raise found
+    ((basis, _),) = found
     if not basis.rank(d):
         raise NotDefinedError(f"{method} has no features at d = {d}: {basis.note(d)}.")
     return basis
 
 
 def compare(
-    problem: Problem, solver: str, seed: int, size: int, method: str
+    problem: Problem, solver: str, seed: int, size: int, method: AnyMethod
 ) -> list[Row] | Failure:
     """Judge the bases of `exact`, which are built for the problem's own target policy."""
-    basis = attempt(decompose, problem, method, size, solver, seed, audit=False)
-    if isinstance(basis, Failure):
-        return basis
-    ranks = {d: rank for d in range(1, size + 1) if (rank := basis.rank(d))}
-    td = nested_stability(problem, basis.features, set(ranks.values())) if ranks else {}
+    found = attempt(bases, problem, method, range(1, size + 1), solver, seed, audit=False)
+    if isinstance(found, Failure):
+        return found
+    return [{"method": str(method)} | row for each in found for row in _verdicts(problem, *each)]
+
+
+def _verdicts(problem: Problem, basis: Basis, sizes: list[int]) -> list[Row]:
+    widths = {d: basis.width(d) for d in sizes if basis.rank(d)}
+    td = nested_stability(problem, basis.features, set(widths.values())) if widths else {}
 
     @cache
-    def judge(rank: int) -> Row:
-        row = {"rank": rank, "td_verdict": td[rank].verdict, "td_margin": td[rank].margin}
+    def judge(width: int) -> Row:
+        row: Row = {"td_verdict": td[width].verdict, "td_margin": td[width].margin}
         try:
-            projection = project_model(problem, basis.features[:, :rank])
+            projection = project_model(problem, basis.features[:, :width])
         except InputError:  # columns outside the range of float64
             return row | {"q_verdict": "undecided"}
         finding = QLearning().judge(projection)
         return row | {"q_verdict": finding.verdict, "q_margin": finding.margin}
 
-    return [{"method": method, "d": d} | judge(rank) for d, rank in ranks.items()]
+    return [{"d": d, "rank": basis.rank(d)} | judge(width) for d, width in widths.items()]
 
 
 def run_table(rows: DataFrame) -> list[list[str]]:

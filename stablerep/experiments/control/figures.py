@@ -16,7 +16,7 @@ from stablerep.arrays import Array, Vector
 from stablerep.experiments.control.compute import FEATURES
 from stablerep.pipeline.columns import where
 from stablerep.pipeline.saved import Saved
-from stablerep.pipeline.style import GREY, canvas, count_axis, look
+from stablerep.pipeline.style import GREY, canvas, count_axis, label, look
 
 # Behind the data. What is stable is left white.
 SHADES: dict[str, dict[str, Any]] = {
@@ -48,7 +48,7 @@ def iterations(control: Saved) -> Figure:
                 axes.axvspan(len(run) + 0.5, last + 0.5, **STOPPED)
             if axes in grid[0]:
                 axes.set_title(f"{kind}, d = {d:.0f}")
-        panels[0].set_ylabel(method, rotation=0, ha="right", va="center")
+        panels[0].set_ylabel(label(method), rotation=0, ha="right", va="center")
     returns = np.append(rows["relative_return"], [0, 1])
     low, high = np.nanmin(returns), np.nanmax(returns)
     corner, room = grid[0, 0], 0.12 * (high - low)
@@ -79,7 +79,7 @@ def verdicts(control: Saved) -> Figure | None:
     axes.set_yticks(heights.ravel(), [*lines.values()] * len(methods), size="small")
     axes.set(xlim=(0.5, rows["d"].max() + 0.5), ylim=(heights.max() + 0.8, -0.8))
     names = axes.secondary_yaxis("left")
-    names.set_yticks(heights.mean(axis=1), rows["method"].unique())
+    names.set_yticks(heights.mean(axis=1), [*map(label, rows["method"].unique())])
     names.tick_params(length=0, pad=58)
     axes.tick_params(axis="y", length=0)
     count_axis(axes)

@@ -47,9 +47,9 @@ def policy_iteration(
 
 def evaluate(problem: Problem, basis: Basis, d: int) -> Evaluation:
     """The verdict is of the features, and the fixed point of their span."""
-    rank = basis.rank(d)
-    stability = nested_stability(problem, basis.features[:, :rank], [rank])[rank]
-    span = basis.columns[:, :rank]
+    width = basis.width(d)
+    stability = nested_stability(problem, basis.features[:, :width], [width])[width]
+    span = basis.columns[:, : basis.rank(d)]
     theta = fixed_point(iteration_matrix(problem, span), inner(problem.xi, span, problem.reward))
     if theta is None:
         return Evaluation(stability, None)

@@ -1,5 +1,6 @@
 """Decompose with each method, and score its bases of every size."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from stablerep.pipeline.spec import MethodsSpec, Positive, Seed
 from stablerep.pipeline.stage import Result
 from stablerep.pipeline.text import aligned, number, share
 from stablerep.problems.problem import Problem
-from stablerep.representations import decompose, use_sparse
+from stablerep.representations import AnyMethod, bases, use_sparse
 from stablerep.representations.basis import Basis
 
 RAW_COLUMNS = 20  # past about this many, Pⁱr in float64 no longer fixes its own span
@@ -33,7 +34,7 @@ class ExactSpec(MethodsSpec):
 
 
 class Scored(NamedTuple):
-    features: Matrix
+    features: dict[str, Matrix]  # by their keys in exact.npz
     rows: list[Row]
     raw_rows: list[Row]
 
@@ -41,48 +42,54 @@ class Scored(NamedTuple):
 def run(problem: Problem, spec: ExactSpec, runner: Runner) -> Result:
     size = runner.cap(problem, "d_max", spec.d_max)
     use_sparse(problem, size, spec.solver)  # refuses what is too large before any work starts
-    work = Work(score_method, (problem, size, spec.d_step, spec.solver, spec.seed), spec.methods)
+    sizes, methods = range(size, 0, -spec.d_step)[::-1], [*spec.loaded_methods().values()]
+    work = Work(score_method, (problem, sizes, spec.solver, spec.seed), methods)
     results = dict(zip(spec.methods, runner.run([work])[0], strict=True))
     scored: dict[str, Scored] = runner.sift(results)
     rows: list[Row] = []
     for method, result in results.items():
         if isinstance(result, NoConvergenceError):
-            rows += [_empty(method, d, str(result)) for d in range(size, 0, -spec.d_step)[::-1]]
+            rows += [_empty(method, d, str(result)) for d in sizes]
         rows += scored[method].rows if method in scored else []
     tables = {"exact": rows, "exact.raw": [row for s in scored.values() for row in s.raw_rows]}
-    bases = {method: result.features for method, result in scored.items()}
-    archives = {"exact": bases, "exact.problem": _picture(problem)}
+    features = {key: array for own in scored.values() for key, array in own.features.items()}
+    archives = {"exact": features, "exact.problem": _picture(problem)}
     return Result(_summary(scored, size), tables, archives)
 
 
 def score_method(
-    problem: Problem, size: int, step: int, solver: str, seed: int, method: str
+    problem: Problem, sizes: Sequence[int], solver: str, seed: int, method: AnyMethod
 ) -> Scored | Failure:
-    if isinstance(basis := attempt(decompose, problem, method, size, solver, seed), Failure):
-        return basis
-    rows = score(problem, method, basis, size, step)
-    return Scored(basis.features, rows, _score_raw(problem, method, basis))
+    if isinstance(found := attempt(bases, problem, method, sizes, solver, seed), Failure):
+        return found
+    name, scored = str(method), Scored({}, [], [])
+    for basis, served in found:
+        scored.features[name if basis.nested else f"{name}.{served[0]}"] = basis.features
+        scored.rows.extend(score(problem, name, basis, served))
+        scored.raw_rows.extend(_score_raw(problem, name, basis))
+    return scored
 
 
-def score(problem: Problem, method: str, basis: Basis, size: int, step: int = 1) -> list[Row]:
-    """Return the rows for d up to size. Verdicts are of the features, errors of their span."""
-    sizes = range(size, 0, -step)[::-1]
+def score(problem: Problem, method: str, basis: Basis, sizes: Sequence[int]) -> list[Row]:
+    """Return a row for each d. Verdicts are of the features, errors of their span."""
     ranks = sorted({basis.rank(d) for d in sizes} - {0})
-    verdicts = nested_stability(problem, basis.features, ranks) if ranks else {}
+    widths = {basis.width(d) for d in sizes} - {0}
+    verdicts = nested_stability(problem, basis.features, widths) if ranks else {}
     errors = nested_errors(problem, basis.columns, ranks) if ranks else {}
     rows = []
     for d in sizes:
         row = _empty(method, d, basis.note(d))
         if rank := basis.rank(d):
-            row |= {"verdict": verdicts[rank].verdict, "margin": verdicts[rank].margin}
-            row |= {"rank": rank} | vars(errors[rank])
+            found = verdicts[basis.width(d)]
+            row |= {"verdict": found.verdict, "margin": found.margin, "rank": rank}
+            row |= vars(errors[rank])
         rows.append(row)
     return rows
 
 
 def _score_raw(problem: Problem, method: str, basis: Basis) -> list[Row]:
     """Score a raw basis from its own columns, so that "same span, same errors" can be tested."""
-    if basis.raw is None:
+    if basis.raw is None or not basis.nested:
         return []
     own = orthonormalise(problem.xi, basis.raw[:, :RAW_COLUMNS])
     errors = nested_errors(problem, own, range(1, own.shape[1] + 1)) if own.size else {}

@@ -19,7 +19,7 @@ def figure2(exact: Saved) -> Figure:
     left, right = figure.subplots(1, 2, width_ratios=[1.15, 1])
     for height, method in enumerate(methods):
         _profile(left, where(rows, method=method), height, method, 4.5)
-    left.set_yticks(range(len(methods)), methods)
+    left.set_yticks(range(len(methods)), [*map(style.label, methods)])
     left.set(title="Stability: a marker where TD(0) is stable", ylim=(len(methods) - 0.5, -0.5))
     count_axis(left)
     if exact.problem.actions > 1:
@@ -60,7 +60,7 @@ def sweep(runs: list[Saved]) -> Figure:
         for height, saved in enumerate(runs):
             _profile(axes, where(saved.table, method=method), height, method, 3)
         axes.set_yticks(range(len(runs)), [", ".join(map(str, s.point.values())) for s in runs])
-        axes.set(title=method, ylim=(len(runs) - 0.5, -0.5))
+        axes.set(title=style.label(method), ylim=(len(runs) - 0.5, -0.5))
         count_axis(axes)
     for axes in panels.flat[len(methods) :]:
         axes.set_visible(False)
