@@ -16,15 +16,15 @@ import scipy.linalg
 from scipy.linalg.lapack import dgecon, dgetrf, dgetrs, dpotrf
 
 from stablerep.arrays import Complex, Matrix, Vector
-from stablerep.linalg.leftmost import growing_mode
+from stablerep.linalg.leftmost import growing_mode, slow_rate
 from stablerep.linalg.lyapunov import lyapunov, stein
 from stablerep.linalg.schur import SchurForm
 from stablerep.tolerances import rounding
 
 # From this size on, all the eigenvectors cost enough to try cheaper proofs first.
 LARGE = 256
-# In single precision, a mode this much slower than the fastest has about one digit left.
-SINGLE_RANGE = 1e-6
+# In single precision, a mode this much slower than the fastest has two digits left.
+SINGLE_RANGE = 1e-5
 
 
 class Verdict(StrEnum):
@@ -100,8 +100,8 @@ def _shortcut(matrix: Matrix, error: Matrix) -> Stability | None:
     """
     if mode := growing_mode(matrix, error.dot, len(matrix), 40, 4):
         return Stability(Verdict.UNSTABLE, matrix, mode=mode.vector)
-    if matrix.diagonal().min() <= SINGLE_RANGE * (scale := np.abs(matrix).max()):
-        return None
+    if not slow_rate(matrix) > SINGLE_RANGE * (scale := np.abs(matrix).max()):
+        return None  # it would fail, after most of the cost of the discs
     rough = SchurForm(*scipy.linalg.schur((matrix / scale).astype(np.float32)))
     if rough.form.diagonal().min() <= 0 or (witness := _witness(lambda: lyapunov(rough))) is None:
         return None

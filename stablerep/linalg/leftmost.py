@@ -1,14 +1,17 @@
-"""Prove a large matrix unstable from its leftmost eigenvalue alone, which Arnoldi finds."""
+"""The leftmost eigenvalues of a large matrix, by Arnoldi. One alone can prove it unstable."""
 
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dgetrf, dgetrs
 from scipy.sparse.linalg import ArpackError, eigs
 
-from stablerep.arrays import Complex, Features, Operator
+from stablerep.arrays import Complex, Features, Matrix, Operator
+from stablerep.linalg.arnoldi import arnoldi, fresh_row
 from stablerep.seeds import generator
 
 SAME_VALUE = 1e-6  # the share within which the runs on A and on Aᵀ must agree
+STEPS = 30  # with the inverse, whose outer eigenvalues lie far apart
 
 
 class Mode(NamedTuple):
@@ -36,6 +39,19 @@ def growing_mode(
     push = error(np.abs(right)) + np.abs(matrix @ right - value * right)
     clear = value.real * abs(left @ right) < -2 * cluster * (np.abs(left) @ push)
     return Mode(value, right) if clear and abs(twin - value) <= SAME_VALUE * abs(value) else None
+
+
+def slow_rate(matrix: Matrix) -> float:
+    """Estimate the least real part among the eigenvalues nearest zero, by Arnoldi on A⁻¹."""
+    factors, pivots, singular = dgetrf(matrix)
+    if singular:
+        return 0.0
+    basis, form = np.zeros((STEPS + 1, len(matrix))), np.zeros((STEPS + 1, STEPS))
+    basis[0], scale = fresh_row(basis[:0], generator(0, "leftmost")), np.abs(matrix).max()
+    with np.errstate(all="ignore"):
+        found = arnoldi(lambda v: dgetrs(factors, pivots, scale * v)[0], basis, form)
+        ritz = np.linalg.eigvals(np.nan_to_num(form[:-1][:found, :found]))
+        return float((scale / ritz).real.min())
 
 
 def _pair(matrix: Features, krylov_size: int, restarts: int) -> tuple[complex, Complex]:

@@ -8,7 +8,7 @@ import scipy.linalg
 
 from stablerep import check
 from stablerep.analysis import discount
-from stablerep.linalg import geometry, inertia
+from stablerep.linalg import geometry, inertia, leftmost
 from stablerep.linalg.lyapunov import lyapunov, stein
 from stablerep.linalg.schur import SchurForm
 from tests.support import wide
@@ -71,7 +71,8 @@ def test_a_witness_in_single_precision_proves_a_large_matrix_stable(monkeypatch)
     ("margin", "error", "verdict"),
     [(1e-9, 0, "stable"), (-1e-9, 0, "unstable"), (-3e-10, 0, "unstable"), (1e-3, 1, "undecided")],
 )
-def test_single_precision_decides_nothing_that_it_cannot_see(margin, error, verdict):
+def test_single_precision_decides_nothing_that_it_cannot_see(monkeypatch, margin, error, verdict):
+    monkeypatch.setattr(inertia, "SINGLE_RANGE", -np.inf)  # so that it is always tried
     matrix, plane = far_from_definite(margin)
     bound = 1e-18 + error * 2 * abs(margin * plane @ plane.T)  # enough to flip the sign
     assert inertia.judge(matrix, bound).verdict == verdict
@@ -85,3 +86,12 @@ def test_choleskys_pivots_give_the_pivoted_qr():
     assert np.array_equal(pivots, order)
     assert np.abs(r.diagonal()) == pytest.approx(np.abs(plain.diagonal()), rel=1e-10, abs=0)
     assert (q @ r - columns[:, pivots]) / np.abs(r.diagonal()) == pytest.approx(0, abs=1e-12)
+
+
+@pytest.mark.parametrize("slowest", [-1e-4, 0, 1e-7])
+def test_single_precision_is_not_tried_where_a_slow_mode_would_defeat_it(monkeypatch, slowest):
+    matrix = np.diag(np.r_[slowest, np.geomspace(1e-3, 1, 299)]) + np.eye(300, k=150) / 10
+    assert leftmost.slow_rate(matrix) == pytest.approx(slowest, abs=1e-12)
+    monkeypatch.delattr(inertia, "SchurForm")
+    found = inertia._shortcut(matrix, np.zeros_like(matrix))
+    assert found is None or (found.verdict, slowest) == ("unstable", -1e-4)
