@@ -3,5 +3,6 @@
 folder: algorithms
 d_max: 6
 bases: [{method: svd, d: 5}, {method: successor-svd, d: 5}]
+cost_batch: null
 sweep:
-  algorithm: [fqe, emphatic, q-learning]
+  algorithm: [fqe, emphatic, q-learning, tdc]

@@ -19,6 +19,7 @@ __all__ = [
     "NoRepairError",
     "Problem",
     "Remedy",
+    "Run",
     "Seen",
     "Verdict",
     "check",
@@ -28,6 +29,7 @@ __all__ = [
     "invariance_bounds",
     "load_problem",
     "one_hot",
+    "priorities",
     "repair",
     "stabilise",
 ]

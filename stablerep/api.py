@@ -40,9 +40,12 @@ from stablerep.projection.data import DataSource
 from stablerep.projection.model import ModelSource
 from stablerep.projection.project import narrow, project, project_model
 from stablerep.projection.projection import Source
+from stablerep.projection.replay import priorities as priorities
 from stablerep.readers.load import load_problem as load_problem
 from stablerep.representations import METHODS, bases, find_method, method_name
 from stablerep.representations.own import Function, own_basis
+from stablerep.runs.request import Minibatch
+from stablerep.runs.run import Run as Run
 
 
 def features(
@@ -118,14 +121,18 @@ def check(
     rank_tol: float | None = None,
     algorithm: str = "td",
     trace: float = 0.0,
+    batch_size: int | None = None,
+    step_size: float | None = None,
+    priority: ArrayLike | None = None,
     **parameters: float,
 ) -> Check:
-    """Will expected TD(0) diverge on these features? Bad input raises `InputError`.
+    """Will TD(0) diverge on these features? Bad input raises `InputError`.
 
     Features may be SciPy sparse.
 
     With a model: `check(phi, problem=problem)`, for `phi` of shape (n, d), or (S, d) to predict
     V. A `discount` replaces the problem's, and leaves its target policy and rewards as they are.
+    With a `priority` (n,), each pair is replayed in proportion to ξ times that; see `priorities`.
 
     From data alone: `check(phi, next_phi, discount=0.99)`, for rows (N, d) or (steps, envs, d),
     with `next_phi` taken under the target policy. `reward`, `terminated`, `continuation`, `weight`
@@ -134,15 +141,20 @@ def check(
 
     Singular values of the unit-norm columns count as zero below `rank_tol`.
 
-    `algorithm` (td, fqe, emphatic or q-learning) and its `trace` λ choose what `finding` answers
-    for; the other attributes describe TD(0). Traces and emphasis need a model. Q-learning from
-    data takes `next_phi` of shape (N, A, d), with a row for each next action.
+    `algorithm` (td, fqe, emphatic, retrace, tdc or q-learning) chooses what `finding` and `run`
+    answer for; the other attributes describe TD(0). Its parameters are keywords: `trace` is λ, and
+    `step_ratio` is the step of TDC's second weights over that of θ. Traces and emphasis need a
+    model. Q-learning from data takes `next_phi` of shape (N, A, d), with a row for each action.
+
+    With a `batch_size`, `run` gives the largest safe step for TD(0) or TDC on such minibatches, an
+    advised step, its noise and the updates that it needs. `step_size` asks about that step instead.
     """
     chosen = find_algorithm(algorithm, trace=trace, **parameters)
+    minibatch = Minibatch.of(batch_size, step_size)
     resampling = Resampling(bootstrap, seed) if bootstrap else None
     rows = dict(zip(COLUMNS, (reward, terminated, continuation, weight, episode), strict=True))
-    source = _source(phi, next_phi, problem, discount, **rows)
-    return diagnose(project(source, rank_tol), chosen, resampling)
+    source = _source(phi, next_phi, problem, discount, priority, **rows)
+    return diagnose(project(source, rank_tol), chosen, minibatch, resampling)
 
 
 def stabilise(
@@ -150,14 +162,15 @@ def stabilise(
 ) -> Matrix:
     """Return a transform (d, k) for which TD(0) on `phi @ transform` is stable.
 
-    The keywords are those of `check`, though `bootstrap` and `seed` change nothing. Stable
-    features get the identity, and others are whitened. If that is not enough, `NoRepairError` is
-    raised, unless `reduce` allows dropping the unstable directions; a warning then says how much
-    was dropped. This promises stability, not accuracy.
+    The keywords are those of `check`, though those of the bootstrap and of `run` change nothing.
+    Stable features get the identity, and others are whitened. If that is not enough,
+    `NoRepairError` is raised, unless `reduce` allows dropping the unstable directions; a warning
+    then says how much was dropped. This promises stability, not accuracy.
     """
     if keywords.pop("algorithm", "td") != "td" or keywords.pop("trace", 0):
         raise InputError("stabilise repairs TD(0) only. Leave out `algorithm` and `trace`.")
-    used = {name: value for name, value in keywords.items() if name not in ("bootstrap", "seed")}
+    unused = "bootstrap", "seed", "batch_size", "step_size"
+    used = {name: value for name, value in keywords.items() if name not in unused}
     rank_tol = used.pop("rank_tol", None)
     projection = narrow(project(_source(phi, next_phi, **used), rank_tol))
     transform = stabilising_transform(projection, reduce)
@@ -198,6 +211,7 @@ def _source(
     next_phi: ArrayLike | None,
     problem: Problem | None = None,
     discount: float | None = None,
+    priority: ArrayLike | None = None,
     **columns: ArrayLike | None,
 ) -> Source:
     for name in columns.keys() - COLUMNS:
@@ -205,6 +219,8 @@ def _source(
     if problem is None:
         if next_phi is None or discount is None or isinstance(next_phi, Problem):
             raise InputError("give (phi, problem=problem), or (phi, next_phi, discount=γ).")
+        if priority is not None:
+            raise InputError("priority is for a problem's pairs. Give rows theirs as `weight`.")
         return DataSource.of(Batch.of(phi=phi, next_phi=next_phi, **columns), discount)
     if not isinstance(problem, Problem):
         raise InputError(f"problem is a {type(problem).__name__}. Give it load_problem's result.")
@@ -212,4 +228,4 @@ def _source(
         raise InputError("give either a problem or transitions (next_phi and the rest), not both.")
     if discount is not None:
         problem = replace(problem, discount=checked_discount(discount))
-    return ModelSource.of(problem.snapshot(), phi)
+    return ModelSource.of(problem.snapshot(), phi, priority)

@@ -21,7 +21,7 @@ CALM_STEPS = 2_000  # two BLAS kernels part by under 1e-8 here, and by 4e-3 at t
 FALSE_ALARMS = 1e-3  # per table, at most, if the seeds of the two runs were independent
 ERRORS = ["policy_error", "projection_error", "td_error", "invariance_error"]
 SOME_ELSE_OPEN = "holds under some, else inconclusive"
-OUTCOMES = ["converged", "diverged", "inconclusive"]
+OUTCOMES = ["converged", "diverged", "inconclusive", "over-budget", "no-step"]
 
 
 def close(new, old, columns):
@@ -85,13 +85,23 @@ def td(new, old):
     # At a margin that rounding could flip, a run may or may not settle within its horizon.
     clear = ~sampled & ~(old.margin.abs() < FAINT_MARGIN) & (old.verdict == new.verdict)
     yield from close(new[clear], old[clear], ["outcome"])
-    settled = new[sampled].query("outcome != 'inconclusive' and verdict != 'undecided'")
+    settled = new[sampled].query("outcome in ['converged', 'diverged'] and verdict != 'undecided'")
     against = ((settled.verdict == "stable") != (settled.outcome == "converged")).sum()
     # The few sampled runs of other algorithms may diverge from variance alone.
     if against > 0.1 * len(settled) and sampled.sum() >= SEEDS:
         yield f"{against} sampled runs contradict their verdict"
     ends = [pd.get_dummies(pd.Categorical(rows.outcome[sampled], OUTCOMES)) for rows in (new, old)]
     yield from alike(*(end.assign(update="sampled") for end in ends), "update", OUTCOMES)
+
+
+def costs(new, old):
+    """How near a step is proved to its limit depends on rounding, and the updates are on a grid."""
+    both = new.transitions.notna() & old.transitions.notna()
+    if (new.transitions.notna() != old.transitions.notna()).any():
+        yield "other bases have a run"
+    for column, allowed in (("max_step_size", 0.01), ("step_size", 0.01), ("transitions", 0.07)):
+        if (apart := (new[column] / old[column] - 1)[both].abs() > allowed).any():
+            yield f"{column} differs in {apart.sum()} rows, first {apart.idxmax()}"
 
 
 def control(new, old):
@@ -119,6 +129,7 @@ RULES = {
     "sgd.csv": ("method seed step", sgd),
     "sgd.reference.csv": ("method basis seed", lambda new, old: close(new, old, ERRORS)),
     "td.csv": ("method d update", td),
+    "td.costs.csv": ("method d", costs),
     "control.csv": ("method d features iteration", control),
     "control.verdicts.csv": ("method d", q_verdicts),
 }

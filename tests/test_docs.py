@@ -42,7 +42,10 @@ def test_the_monitor_recipe(capsys):
     assert capsys.readouterr().out == recipe.rpartition("  # ")[2] == "unstable span 0.94\n"
 
 
-@pytest.mark.parametrize("example", [b for b in blocks("README.md", "python") if "print(" in b])
+@pytest.mark.parametrize(
+    "example",
+    [b for page in ("README.md", "docs/runs.md") for b in blocks(page, "python") if "print(" in b],
+)
 def test_the_readme_example_prints_what_its_comments_say(capsys, example):
     exec(example, {})
     assert capsys.readouterr().out.splitlines() == re.findall(

@@ -7,13 +7,17 @@ from stablerep.algorithms.base import Algorithm
 from stablerep.algorithms.emphatic import Emphatic
 from stablerep.algorithms.fqe import FittedQ
 from stablerep.algorithms.q_learning import QLearning
+from stablerep.algorithms.retrace import Retrace
 from stablerep.algorithms.td import TD
+from stablerep.algorithms.tdc import TDC
 from stablerep.exceptions import InputError, suggest
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
     "td": TD,
     "fqe": FittedQ,
     "emphatic": Emphatic,
+    "retrace": Retrace,
+    "tdc": TDC,
     "q-learning": QLearning,
 }
 

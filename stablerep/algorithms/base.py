@@ -2,21 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from numbers import Real
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
 
+from stablerep.algorithms.one_step import OneStep
 from stablerep.arrays import Matrix, Vector
 from stablerep.exceptions import InputError
 from stablerep.linalg.inertia import Verdict
 from stablerep.problems.problem import Problem
-from stablerep.projection.project import System, project_model
+from stablerep.projection.model import ModelSource
+from stablerep.projection.operator import ProjectedOperator
+from stablerep.projection.project import System, project
 from stablerep.simulation.expected import expected_td, td_update
 from stablerep.simulation.trial import Schedule, Trajectory, Trial, watch
 
-FIXED_STEP, FIXED_BATCH = 0.3, 1_000_000  # for the algorithms that have no rule to derive them
+Observed: TypeAlias = Literal["shrank", "grew", "mixed"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +28,12 @@ class Finding:
 
     algorithm: str
     verdict: Verdict
-    evidence: str  # one sentence
+    evidence: str
     margin: float | None = None  # positive if stable
     relative_td_error: float | None = None  # ‖Q − Φθ*‖_Ξ / ‖Q‖_Ξ at its fixed point; needs a model
     witness: Vector | None = field(default=None, repr=False)  # weights (d,) that diverge
+    observed: Observed | None = None  # if Q-learning is undecided, what its runs did; no proof
+    caveat: str = ""  # why a sampled run should not rely on a stable verdict
 
 
 def parameter(default: float, valid: Callable[[float], bool], wanted: str) -> Any:
@@ -71,9 +76,13 @@ class Algorithm(ABC):
         return "step"
 
     @property
-    def draws(self) -> int:
-        """How many bases of each method the `td` stage samples."""
-        return 1
+    def blocks(self) -> int:
+        """How many sets of d weights `one_step` updates, or 0 if the algorithm has no `run`."""
+        return 0
+
+    def one_step(self, operator: ProjectedOperator) -> OneStep:
+        """Return the update for one transition, if it is linear and carries nothing over."""
+        raise NotImplementedError
 
     @abstractmethod
     def judge(self, system: System) -> Finding:
@@ -93,7 +102,8 @@ class Algorithm(ABC):
         self, problem: Problem, features: Matrix, basis: Matrix, ranks: Iterable[int]
     ) -> dict[int, Finding]:
         """Judge the first k features for each k. `basis` has the same spans, Ξ-orthonormal."""
-        return {k: self.judge(project_model(problem, features[:, :k])) for k in ranks}
+        source = ModelSource.of(problem, features)  # whose episodes all ranks share
+        return {k: self.judge(project(replace(source, features=features[:, :k]))) for k in ranks}
 
     def expected(self, trial: Trial) -> Trajectory:
         return expected_td(self.mean_update(trial)[0])
@@ -101,9 +111,5 @@ class Algorithm(ABC):
     def sampled(
         self, trial: Trial, start: Vector, schedule: Schedule, rng: np.random.Generator
     ) -> Trajectory:
-        fixed = np.linalg.lstsq(*self.mean_update(trial))[0]
+        fixed = np.linalg.lstsq(*self.mean_update(trial))[0][: len(start)]
         return watch(trial, start, fixed, self.iterates(trial, start, schedule, rng), schedule)
-
-    def suited(self, trial: Trial, step_size: float | None) -> tuple[float, int]:
-        """Return a step, unless one is given, and a batch for it."""
-        return step_size or FIXED_STEP, FIXED_BATCH

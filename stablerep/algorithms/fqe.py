@@ -52,9 +52,9 @@ class FittedQ(Algorithm):
         self, trial: Trial, theta: Vector, schedule: Schedule, rng: np.random.Generator
     ) -> Iterator[Vector]:
         """Each update is a whole least-squares fit. What a batch leaves open keeps its value."""
-        batches = Batches.of(trial.problem, trial.problem.transitions @ trial.problem.choices)
-        while True:
-            values, shares = trial.features @ theta, batches.draw(schedule.batch, rng)
+        batches = Batches.of(trial.problem, to_states=False)
+        for shares in batches.draws(schedule, rng):
+            values = trial.features @ theta
             errors = batches.by_pair(shares * batches.td_errors(values, values))
             seen = (visits := batches.by_pair(shares)) > 0
             root = np.sqrt(visits[seen])

@@ -3,62 +3,77 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from operator import attrgetter
-from typing import Any, Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from stablerep.algorithms.base import Algorithm, Finding, parameter
+from stablerep.algorithms.one_step import OneStep
 from stablerep.arrays import Matrix, Vector
 from stablerep.exceptions import InputError
 from stablerep.linalg.inertia import Stability, Verdict, judge
 from stablerep.problems.problem import Problem
 from stablerep.projection.model import ModelSource, iteration_error, iteration_matrix
-from stablerep.projection.operator import given
-from stablerep.projection.project import System, project_model, reproject
-from stablerep.projection.projection import EVIDENCE
-from stablerep.simulation import streams
+from stablerep.projection.operator import ProjectedOperator, given
+from stablerep.projection.project import System, narrow, project, project_model
+from stablerep.projection.projection import EVIDENCE, Projection
 from stablerep.simulation.batches import Batches
 from stablerep.simulation.expected import td_update
+from stablerep.simulation.streams import Traces
 from stablerep.simulation.trial import Schedule, Trial
 
-NOISE_RATIO = 10
-LARGEST_BATCH = 10**15
-
-
-def trace_parameter() -> Any:
-    return parameter(0.0, lambda trace: 0 <= trace <= 1, "a number λ in [0, 1]")
+EXPLODES = "its variance explodes"
+CUT = "these data cannot carry its traces"
 
 
 @dataclass(frozen=True)
 class TD(Algorithm):
-    trace: float = trace_parameter()
+    trace: float = parameter(0.0, lambda trace: 0 <= trace <= 1, "a number λ in [0, 1]")
 
     name = "td"
     label = "TD({trace:g})"
-    scope = "expected updates on fixed features; not Adam, max-backups or a moving network."
+    scope = "plain SGD on fixed features; not Adam, max-backups or a moving network."
+    emphatic: ClassVar[bool] = False
+    truncated: ClassVar[bool] = False  # importance ratios are cut at 1
+
+    @property
+    def has_memory(self) -> bool:
+        """Tell whether an update depends on earlier transitions, so that their order matters."""
+        return bool(self.trace) or self.emphatic
 
     @property
     def can_wait(self) -> bool:
-        return not self.trace
+        return not self.has_memory
 
     @property
     def batch(self) -> Literal["step", "streams"]:
-        return "streams" if self.trace else "step"
+        return "streams" if self.has_memory else "step"
 
     @property
-    def draws(self) -> int:
-        return 1 if self.trace else 8  # which gives the paper's claim over 40 runs
+    def blocks(self) -> int:
+        return 0 if self.has_memory else 1
+
+    def one_step(self, operator: ProjectedOperator) -> OneStep:
+        """Aₓ = φ(φ − γφ′)ᵀ."""
+        discount, error = operator.discount, operator.given_error
+        return OneStep(
+            operator,
+            operator.matrix(discount),
+            error,
+            lambda phi, next_phi: [([phi], phi - discount * next_phi)],
+        )
 
     def judge(self, system: System) -> Finding:
-        own = reproject(system, self.trace) if self.trace else system
-        error = own.measure(attrgetter("relative_error"))
-        return Finding(self.name, own.verdict(given), own.evidence, own.margin, error, own.witness)
+        if self.has_memory:
+            return self._judge_traces(narrow(system))
+        error = system.measure(lambda own: own.relative_error)
+        verdict = system.verdict(given)
+        return Finding(self.name, verdict, system.evidence, system.margin, error, system.witness)
 
     def judge_nested(
         self, problem: Problem, features: Matrix, basis: Matrix, ranks: Iterable[int]
     ) -> dict[int, Finding]:
-        if self.trace:
+        if self.has_memory:
             return super().judge_nested(problem, features, basis, ranks)
         found = nested_stability(problem, features, ranks)
         errors = ModelSource.of(problem, basis).nested_errors(basis, found)
@@ -68,37 +83,51 @@ class TD(Algorithm):
         }
 
     def mean_update(self, trial: Trial) -> tuple[Matrix, Vector]:
-        return streams.mean_update(trial, self.trace) if self.trace else td_update(trial)
+        return self._streams.mean_update(trial) if self.has_memory else td_update(trial)
 
     def iterates(
         self, trial: Trial, theta: Vector, schedule: Schedule, rng: np.random.Generator
     ) -> Iterator[Vector]:
-        if self.trace:
-            yield from streams.iterates(trial, theta, schedule, rng, self.trace)
-        batches = Batches.of(trial.problem, trial.problem.transitions @ trial.problem.choices)
-        while True:
-            values, shares = trial.features @ theta, batches.draw(schedule.batch, rng)
-            errors = batches.by_pair(shares * batches.td_errors(values, values))
-            yield (theta := theta + schedule.step_size * (errors @ trial.features))
+        if self.has_memory:
+            yield from self._streams.iterates(trial, theta, schedule, rng)
+        batches = Batches.of(trial.problem, to_states=schedule.advised)
+        phi, next_phi = batches.features(trial.features)
+        differences, rewards = phi - trial.problem.discount * next_phi, batches.table.rewards
+        for shares in batches.draws(schedule, rng):
+            errors = shares * (rewards - differences @ theta)
+            yield (theta := theta + schedule.step_size * (errors @ phi))
 
-    def suited(self, trial: Trial, step_size: float | None) -> tuple[float, int]:
-        """η = ½ min(1/max|λ|, Re λ/|λ|²), over the eigenvalues of A and those with Re λ > 0.
+    @property
+    def _streams(self) -> Traces:
+        return Traces(self.trace, self.emphatic, self.truncated)
 
-        No decaying mode then overshoots, so the step cannot make a stable basis diverge, or save
-        an unstable one. Sampling adds at most η²V/B of the squared error to each update, where
-        V = 2 E ‖φ‖²(‖φ‖² + ‖φ′‖²). B = 10ηV/|margin| holds that to a tenth of the deciding rate.
-        """
-        if self.trace:
-            return super().suited(trial, step_size)
-        problem, features = trial.problem, trial.features
-        values = np.linalg.eigvals(iteration_matrix(problem, features))
-        decaying, squares = values[values.real > 0], (features**2).sum(axis=1)
-        fastest = np.max(np.abs(decaying) / decaying.real * np.abs(decaying), initial=0)
-        step_size = step_size or 0.5 / (max(fastest, np.abs(values).max()) or 1.0)
-        variance = 2 * problem.xi @ (squares * (squares + problem.step(squares)))
-        noise = NOISE_RATIO * step_size * variance
-        rate = max(abs(values.real.min()), noise / LARGEST_BATCH)
-        return float(step_size), min(int(np.ceil(noise / rate)), LARGEST_BATCH) if noise else 1
+    def _judge_traces(self, before: Projection) -> Finding:
+        source = before.modelled.traced(self.trace, self.emphatic, self.truncated)
+        if obstacle := before.obstacle or source.obstacle:
+            return Finding(self.name, Verdict.UNDECIDED, obstacle)
+        traced, behaviour = narrow(project(source, before.rank_tol)), source.behaviour
+        (verdict, reason), growth = self._verdict(traced), source.backup.variance_growth
+        carried = bool(behaviour.steps) or behaviour.uncut
+        if behaviour.steps:
+            scope = f"This is for episodes of {behaviour.steps:,} steps, each with fresh traces."
+        else:
+            scope = "The episodes are not known, so this assumes that a trace is never cut"
+            scope += "." if carried else ", which no run that has these data can do."
+        what = "emphasis" if self.emphatic else "trace"
+        variance = f"Each step multiplies the second moment of the {what} by {growth:.4g}"
+        variance += f", so {EXPLODES}." if growth >= 1 else ", so its variance is bounded."
+        return Finding(
+            self.name,
+            verdict,
+            f"{reason} {scope} {variance}",
+            traced.margin,
+            traced.relative_error,
+            traced.witness if verdict is Verdict.UNSTABLE else None,
+            caveat="; ".join([EXPLODES] * (growth >= 1) + [CUT] * (not carried)),
+        )
+
+    def _verdict(self, traced: Projection) -> tuple[Verdict, str]:
+        return traced.verdict(given), traced.evidence
 
 
 def nested_stability(

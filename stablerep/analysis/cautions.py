@@ -25,7 +25,7 @@ def cautions(system: System, survey: Survey | None) -> Iterator[str]:
     yield from index_notes(system.source.sample)
     yield from system.measure(lambda own: _impossible_values(own, survey)) or ()
     if not isinstance(source := system.source, DataSource):
-        if source.of_states and not source.obstacle:
+        if source.behaviour.of_states and not source.obstacle:
             yield OF_STATES
         return
     rows, enough = source.totals.rows, ROWS_PER_RANK * system.rank

@@ -12,6 +12,7 @@ from stablerep.analysis.coverage import Cause
 from stablerep.analysis.remedies import Remedy
 from stablerep.arrays import Complex, Matrix, Vector
 from stablerep.linalg.inertia import Verdict
+from stablerep.runs.run import Run
 
 C = TypeVar("C", bound=type)
 
@@ -57,8 +58,9 @@ class Check:
     relative_td_error: float | None = None  # ‖Q − Φθ*‖_Ξ / ‖Q‖_Ξ; needs a model
     diverging_pairs: tuple[str, ...] = ()  # the pairs or rows that feed the divergence most
     notes: tuple[str, ...] = ()
-    remedies: tuple[Remedy, ...] = ()  # if TD(0) is unstable; the most accurate first
+    remedies: tuple[Remedy, ...] = ()  # if TD(0) is unstable; the most useful first
     finding: Finding = NOT_JUDGED  # for the algorithm that was asked about
+    run: Run | None = None  # of that algorithm on minibatches, if a batch size was given
 
     @classmethod
     def lazy(cls, later: Mapping[str, Callable[[], object]], **known: object) -> "Check":

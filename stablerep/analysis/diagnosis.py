@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from stablerep.algorithms.base import Algorithm
+from stablerep.algorithms.td import TD
 from stablerep.analysis.bootstrap import Resampling
 from stablerep.analysis.cautions import cautions
 from stablerep.analysis.check import Check
@@ -20,6 +21,7 @@ from stablerep.projection.model import ModelSource
 from stablerep.projection.operator import contracts, given, whitened
 from stablerep.projection.project import System
 from stablerep.projection.projection import Projection
+from stablerep.runs.request import Minibatch, why_no_run
 
 PER_ACTION = "only `finding` is about Q-learning. The rest is TD(0) for uniform next actions."
 
@@ -27,6 +29,7 @@ PER_ACTION = "only `finding` is about Q-learning. The rest is TD(0) for uniform 
 def diagnose(
     system: System,
     algorithm: Algorithm,
+    minibatch: Minibatch | None = None,
     resampling: Resampling | None = None,
     remarks: Sequence[str] = (),
 ) -> Check:
@@ -45,7 +48,10 @@ def diagnose(
         survey = survey_rows(batch, source.discount, direction, system.measure(_weights))
     if batch and batch.per_action:
         caveats.append(PER_ACTION)
-    source.release()
+    if minibatch and (reason := why_no_run(system, algorithm)):
+        caveats.append(f"there is no `run`: {reason}")
+    batch_size = minibatch.batch_size if minibatch else None
+    source.release(keep_transitions=bool(minibatch) and not why_no_run(system, TD()))
 
     def drivers() -> tuple[str, ...]:
         if isinstance(source, ModelSource) and (direction := system.deciding_direction) is not None:
@@ -73,8 +79,9 @@ def diagnose(
         "relative_td_error": lambda: system.measure(lambda own: own.relative_error),
         "diverging_pairs": drivers if verdict is Verdict.UNSTABLE else tuple,
         "notes": lambda: (*remarks, *system.notes, *caveats, *cautions(system, survey)),
-        "remedies": lambda: system.measure(lambda own: remedies(own, critical)) or (),
+        "remedies": lambda: system.measure(lambda own: remedies(own, critical, batch_size)) or (),
         "finding": finding,
+        "run": lambda: minibatch and minibatch.run(system, algorithm, finding().verdict),
     }
     sizes = {"dimension": system.dimension, "rank": system.rank}
     return Check.lazy(later, verdict=verdict, discount=source.discount, stable_share=share, **sizes)

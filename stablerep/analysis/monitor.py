@@ -15,6 +15,7 @@ from stablerep.projection.blocks import BLOCKS, Blocks
 from stablerep.projection.data import DataSource, require_ending
 from stablerep.projection.project import project
 from stablerep.projection.projection import checked_rank_tol
+from stablerep.runs.request import Minibatch
 
 
 class Monitor:
@@ -83,9 +84,14 @@ class Monitor:
         trace: float = 0.0,
         bootstrap: int | None = None,
         seed: int | None = None,
+        batch_size: int | None = None,
+        step_size: float | None = None,
         **parameters: float,
     ) -> Check:
-        """Judge a replay of all rows so far. `bootstrap` and `seed` default to the monitor's."""
+        """Judge a replay of all rows so far. `bootstrap` and `seed` default to the monitor's.
+
+        A monitor keeps no rows, so the result has no `run`, whatever the `batch_size`.
+        """
         if not (blocks := self._blocks):
             raise InputError("the monitor has no rows yet. Call update first.")
         seed = self.seed if seed is None else seed
@@ -99,7 +105,8 @@ class Monitor:
         chosen = find_algorithm(algorithm, trace=trace, **parameters)
         source = DataSource(blocks.total(), self.discount)
         require_ending(source.totals, self.discount)
-        return diagnose(project(source, self.rank_tol), chosen, resampling)
+        minibatch = Minibatch.of(batch_size, step_size)
+        return diagnose(project(source, self.rank_tol), chosen, minibatch, resampling)
 
     def _fitting(self, new: Blocks) -> Blocks:
         """Return the blocks so far, which must be as wide as the new ones, or else those."""

@@ -10,18 +10,19 @@ from stablerep import limits
 from stablerep.algorithms.td import nested_stability
 from stablerep.analysis.coverage import cause
 from stablerep.arrays import Matrix
-from stablerep.exceptions import NoRepairError
+from stablerep.exceptions import InputError, NoRepairError
 from stablerep.linalg.geometry import norm, reject
 from stablerep.linalg.inertia import Stability, Verdict, certify
 from stablerep.problems.problem import Problem
 from stablerep.projection.data import DataSource
 from stablerep.projection.model import iteration_matrix
 from stablerep.projection.operator import ProjectedOperator, given, whitened
-from stablerep.projection.project import project_model
+from stablerep.projection.project import narrow, project, reproject
 from stablerep.projection.projection import Projection
+from stablerep.projection.replay import priorities
 from stablerep.tolerances import BREAKDOWN, rounding
 
-Action = Literal["unchanged", "whitened", "extended", "reduced"]
+Action = Literal["unchanged", "whitened", "extended", "reduced", "reweighted"]
 
 # Modes of Â are kept if their real part is above the first of these that leaves a provable margin.
 KEPT_MARGINS = (1e-9, 1e-3, 0.1)
@@ -48,7 +49,7 @@ def stabilising_transform(projection: Projection, reduce: bool) -> Transform:
     if (span := projection.verdict(whitened)) is Verdict.STABLE:
         return Transform("whitened", operator.transform, operator.whitened)
     if reduce:
-        return reduced(operator)
+        return reduced(operator)[0]
     _require_coverage(projection)
     raise NoRepairError(
         f"no repair: whitening is not enough (whitened verdict: {span}). Allow `reduce` to "
@@ -57,8 +58,8 @@ def stabilising_transform(projection: Projection, reduce: bool) -> Transform:
     )
 
 
-def reduced(operator: ProjectedOperator) -> Transform:
-    """Drop the unstable invariant subspace of Â.
+def reduced(operator: ProjectedOperator) -> tuple[Transform, Matrix]:
+    """Drop the unstable invariant subspace of Â, and return the whitened directions that remain.
 
     In a Schur form with the unstable modes first, the trailing block is Â for the trailing vectors.
     """
@@ -79,7 +80,7 @@ def reduced(operator: ProjectedOperator) -> Transform:
                 f"dropped {count} of {operator.rank} directions, which held {100 * energy:.3g}% of "
                 "the features' energy. What is left is stable, but may be far less accurate."
             )
-            return Transform("reduced", operator.transform @ kept, stability, note)
+            return Transform("reduced", operator.transform @ kept, stability, note), kept
     raise NoRepairError(
         "no repair: no direction of these features is provably stable, so dropping the others "
         "leaves nothing. Lower the discount, or collect data nearer to the target policy."
@@ -93,7 +94,7 @@ def repair_model(before: Projection) -> tuple[Action, Projection]:
     if before.verdict(given) is Verdict.STABLE:
         return "unchanged", before
     _require_coverage(before)
-    after = project_model(problem, extend(problem, before.basis))
+    after = reproject(before, extend(problem, before.basis))
     if (verdict := after.verdict(given)) is not Verdict.STABLE:
         raise NoRepairError(
             f"no repair: a larger span did not help, because {100 * share:.3g}% of the bootstrap "
@@ -103,6 +104,23 @@ def repair_model(before: Projection) -> tuple[Action, Projection]:
             "and nothing more can be added. Lower the discount."
         )
     return "whitened" if after.rank == before.rank else "extended", after
+
+
+def reweighted(before: Projection) -> Projection:
+    """Return the same features, replayed with the priorities that make any features stable."""
+    _require_verdict(before)
+    model = before.modelled
+    try:
+        priority = priorities(model.behaviour.pairs, of_states=model.behaviour.of_states)
+    except InputError as error:
+        raise NoRepairError(str(error)) from None
+    after = narrow(project(model.replayed(priority), before.rank_tol))
+    if after.verdict(given) is not Verdict.STABLE:
+        raise NoRepairError(
+            "no repair: even with priorities, rounding leaves the verdict undecided. Remove "
+            "nearly dependent columns, or put all on one scale."
+        )
+    return after
 
 
 def extend(problem: Problem, basis: Matrix) -> Matrix:

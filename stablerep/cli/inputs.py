@@ -5,9 +5,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
+
 from stablerep.algorithms import PARAMETERS, find_algorithm
 from stablerep.algorithms.base import Algorithm
-from stablerep.arrays import Array, Features, dense
+from stablerep.arrays import Array, dense
 from stablerep.exceptions import InputError
 from stablerep.pipeline.spec import ProblemOnly
 from stablerep.pipeline.specfile import assignment, read_spec
@@ -72,12 +74,15 @@ def problem_from_flags(
     return build_telling(settings, tell)
 
 
-def model_features(path: Path | None, problem: Problem, tell: Callable[[str], None]) -> Features:
-    if path is not None:
-        return read_features(path, problem, tell)
-    if problem.example is None:
-        raise InputError(f"{problem.name} brings no features of its own. Name a FEATURES file.")
-    return problem.example.features
+def _model_source(path: Path | None, problem: Problem, tell: Callable[[str], None]) -> ModelSource:
+    if path is None:
+        if problem.example is None:
+            raise InputError(f"{problem.name} brings no features of its own. Name a FEATURES file.")
+        return ModelSource.of(problem, problem.example.features)
+    phi, priority = read_features(path, problem, tell)
+    if priority is not None:
+        tell(f"{path} has priorities, so each pair is replayed in proportion to ξ times its own.")
+    return ModelSource.of(problem, phi, priority)
 
 
 @contextmanager
@@ -89,7 +94,7 @@ def opened(
 ) -> Iterator[tuple[Source, list[str]]]:
     """Yield the features in a file, with a model or as transitions, and notes on it."""
     if problem:
-        yield ModelSource.of(problem, model_features(path, problem, tell)), []
+        yield _model_source(path, problem, tell), []
         return
     if path is None or table_suffix(path):
         raise InputError(f"there is no problem to check against. {TWO_FORMS}")
@@ -112,13 +117,15 @@ def require_output(path: Path, suffixes: tuple[str, ...], *sources: Path) -> Non
         raise InputError(f"{path} is also an input, and would be lost. Write to another file.")
 
 
-def save_features(path: Path, problem: Problem, phi: Array) -> None:
-    state, action = problem.pair_labels()
-    labels, phi = {"state": state, "action": action}, dense(phi, "saving")
-    save(
-        {
-            path: as_npz(
-                {"phi": phi} | (labels if len(phi) == len(state) else {"state": problem.states})
-            )
-        }
+def save_features(
+    path: Path, problem: Problem, phi: Array, replayed: Problem | None = None
+) -> None:
+    """Save features with their labels, and with the priorities that turn ξ into a replay's."""
+    (state, action), phi = problem.pair_labels(), dense(phi, "saving")
+    labels = (
+        {"state": state, "action": action} if len(phi) == len(state) else {"state": problem.states}
     )
+    arrays = {"phi": phi} | labels
+    if replayed and not np.array_equal(replayed.xi, xi := problem.xi):
+        arrays["priority"] = np.divide(replayed.xi, xi, out=np.zeros_like(xi), where=xi > 0)
+    save({path: as_npz(arrays)})

@@ -57,12 +57,27 @@ RankTol = Annotated[
     ),
 ]
 
+Algorithm = Annotated[
+    str | None,
+    Option(metavar="NAME", help="td (the default), fqe, emphatic, retrace, tdc or q-learning."),
+]
+Trace = Annotated[
+    float | None, Option(metavar="λ", help="The trace of td, emphatic or retrace, in [0, 1].")
+]
+StepRatio = Annotated[
+    float | None,
+    Option(metavar="κ", help="For tdc: the step of its second weights, over θ's (default 1)."),
+]
+
 OUTPUTS = Path("outputs")
+# The library's arguments that have flags of the same name.
+ARGUMENTS = ["rank_tol", "reduce", "force", "set", "bootstrap"]
+ARGUMENTS += ["trace", "step_ratio", "batch_size", "step_size"]
 
 
 def with_flags(message: str) -> str:
     """Name the flags where a message of the library names its arguments."""
-    for name in ("rank_tol", "reduce", "trace", "force", "set", "bootstrap"):
+    for name in ARGUMENTS:
         message = message.replace(f"`{name}`", f"--{name.replace('_', '-')}")
     return message
 

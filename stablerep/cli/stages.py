@@ -12,13 +12,9 @@ from stablerep.experiments import STAGES
 
 # The flags that a stage may have, and the spec key that each sets.
 KEYS = {"d_max": "d_max", "seeds": "seeds", "problem": "problem.source", "method": "methods"}
-KEYS |= {"algorithm": "algorithm", "trace": "trace"}
+KEYS |= {"algorithm": "algorithm", "trace": "trace", "step_ratio": "step_ratio"}
 DMax = Annotated[int | None, Option("--d-max", metavar="N", help="The most features (default 40).")]
 Seeds = Annotated[int | None, Option("--seeds", metavar="N", help="How many seeds.")]
-Algorithm = Annotated[
-    str | None, Option(metavar="NAME", help="td (the default), fqe, emphatic or q-learning.")
-]
-Trace = Annotated[float | None, Option(metavar="λ", help="The trace of td or emphatic, in [0, 1].")]
 
 
 def stage_command(name: str) -> Callable[..., None]:
@@ -30,8 +26,9 @@ def stage_command(name: str) -> Callable[..., None]:
         seeds: Seeds = None,
         problem: o.Source = None,
         method: o.Methods = None,
-        algorithm: Algorithm = None,
-        trace: Trace = None,
+        algorithm: o.Algorithm = None,
+        trace: o.Trace = None,
+        step_ratio: o.StepRatio = None,
         assignments: o.Assignments = None,
         out: o.Out = o.OUTPUTS,
         jobs: o.Jobs = None,
@@ -43,7 +40,7 @@ def stage_command(name: str) -> Callable[..., None]:
         from stablerep.pipeline.runner import Runner
         from stablerep.pipeline.specfile import read_spec
 
-        given = d_max, seeds, problem, method or None, algorithm, trace
+        given = d_max, seeds, problem, method or None, algorithm, trace, step_ratio
         flags = dict(zip(KEYS.values(), given, strict=True))
         settings = read_spec((stage := load()).spec, spec, assignments or [], flags)
         tell = o.teller(quiet)

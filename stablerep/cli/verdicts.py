@@ -26,13 +26,16 @@ def check(
     problem: o.Source = None,
     discount: o.Discount = None,
     assignments: o.Assignments = None,
-    algorithm: Annotated[
-        str,
-        Option(metavar="NAME", help="td, fqe, emphatic or q-learning. It sets the exit code."),
-    ] = "td",
-    trace: Annotated[
+    algorithm: o.Algorithm = None,
+    trace: o.Trace = None,
+    step_ratio: o.StepRatio = None,
+    batch_size: Annotated[
+        int | None,
+        Option(metavar="B", help="Give the largest safe step and an advised one, for this batch."),
+    ] = None,
+    step_size: Annotated[
         float | None,
-        Option(metavar="λ", help="The trace of td or emphatic, in [0, 1]. Needs --problem."),
+        Option(metavar="η", help="With --batch-size: judge this step. It sets the exit code."),
     ] = None,
     rank_tol: o.RankTol = None,
     bootstrap: Annotated[
@@ -54,15 +57,22 @@ def check(
     from stablerep.analysis.diagnosis import diagnose
     from stablerep.cli import inputs, wording
     from stablerep.projection.project import project
+    from stablerep.runs.request import Minibatch
 
     tell = o.teller(quiet)
-    chosen, assignments = inputs.algorithm_from_flags(algorithm, assignments, trace=trace)
+    chosen, assignments = inputs.algorithm_from_flags(
+        "td" if algorithm is None else algorithm, assignments, trace=trace, step_ratio=step_ratio
+    )
+    minibatch = Minibatch.of(batch_size, step_size)
     resampling = Resampling(bootstrap, seed) if bootstrap else None
     if plot:
         inputs.require_output(plot, (".png", ".pdf", ".svg"))
     model = inputs.problem_from_flags(problem, assignments, discount, tell)
     with inputs.opened(features, model, discount, tell) as (source, remarks):
-        result = diagnose(project(source, rank_tol), chosen, resampling, remarks)
+        system = project(source, rank_tol)
+        if not (minibatch or as_json):
+            minibatch = Minibatch.unasked(system, chosen)
+        result = diagnose(system, chosen, minibatch, resampling, remarks)
     notes = [o.with_flags(note) for note in result.notes]
     notes += [f"--quick leaves out {' and '.join(SEARCHES)}."] * (quick and as_json)
     for note in notes:
@@ -70,7 +80,7 @@ def check(
     if as_json:
         typer.echo(json.dumps(result.to_dict(SEARCHES * quick) | {"notes": notes}))
     else:
-        for line in wording.explain(result, chosen, quick):
+        for line in wording.explain(result, chosen, quick, step_size is None):
             typer.echo(line)
     if plot and not len(result.eigenvalues):
         tell(f"did not draw {plot}: the spectrum of so many columns is not computed.")
@@ -79,7 +89,10 @@ def check(
 
         save_spectrum(result, plot)
         tell(f"drew the spectrum to {plot}.")
-    raise typer.Exit(EXIT_CODES[result.finding.verdict])
+    verdict: str = result.finding.verdict
+    if step_size is not None and verdict == "stable":
+        verdict = result.run.verdict if result.run else "undecided"
+    raise typer.Exit(EXIT_CODES[verdict])
 
 
 def features(
@@ -130,27 +143,36 @@ def repair(
     reduce: Annotated[
         bool, Option("--reduce", help="If whitening is not enough, drop the unstable directions.")
     ] = False,
+    reweight: Annotated[
+        bool,
+        Option("--reweight", help="Keep the features, and add a replay priority for each pair."),
+    ] = False,
     quiet: o.Quiet = False,
 ) -> None:
-    """Make features stable: whiten, extend or reduce them. Exit code 3 if nothing will do."""
+    """Make features stable: whiten, extend, reduce or reweight. Exit code 3 if nothing will do."""
     from stablerep.algorithms.td import TD
     from stablerep.analysis.diagnosis import diagnose
-    from stablerep.analysis.repair import repair_model, stabilising_transform
+    from stablerep.analysis.repair import Action, repair_model, reweighted, stabilising_transform
     from stablerep.cli import inputs, wording
     from stablerep.pipeline.store import as_npz, save
-    from stablerep.projection.project import narrow, project, project_model
+    from stablerep.projection.project import narrow, project, reproject
 
     tell = o.teller(quiet)
     model = inputs.problem_from_flags(problem, assignments, discount, tell)
     if len(paths) != 2 and not (len(paths) == 1 and model and model.example):
         raise InputError("repair takes two paths: the features, and the .npz file to write.")
+    if reweight and (reduce or not model):
+        raise InputError("--reweight needs a model or a tabular log in --problem, and no --reduce.")
     *sources, file = paths
     inputs.require_output(file, (".npz",), *sources, Path(problem or ""))
     with inputs.opened(sources[0] if sources else None, model, discount, tell) as (source, remarks):
         before = narrow(project(source, rank_tol))
         for note in diagnose(before, TD(), remarks=remarks).notes:
             tell(note)
-    if model and not reduce:
+    action: Action
+    if reweight:
+        action, after = "reweighted", reweighted(before)
+    elif model and not reduce:
         action, after = repair_model(before)
     else:
         transform = stabilising_transform(before, reduce)
@@ -158,9 +180,9 @@ def repair(
         if transform.note:
             typer.echo(transform.note[0].upper() + transform.note[1:])
         if model and action != "unchanged":
-            after = project_model(model, before.modelled.features @ transform.matrix)
+            after = reproject(before, before.modelled.features @ transform.matrix)
     if model:
-        inputs.save_features(file, model, after.modelled.features)
+        inputs.save_features(file, model, after.modelled.features, after.modelled.behaviour.pairs)
         typer.echo(wording.repaired(action, before, after))
     else:
         save({file: as_npz({"transform": transform.matrix})})

@@ -1,14 +1,19 @@
 """What check and repair say to a person."""
 
+import math
 from collections.abc import Iterator
 
 from stablerep.algorithms.base import Algorithm
 from stablerep.analysis.accuracy import span_errors
+from stablerep.analysis.changes import three_digits
 from stablerep.analysis.check import Check
+from stablerep.analysis.remedies import Remedy
 from stablerep.analysis.repair import Action, Transform
+from stablerep.linalg.geometry import weighted_qr
 from stablerep.pipeline.text import aligned, number, share
 from stablerep.projection.operator import given
 from stablerep.projection.projection import Projection
+from stablerep.runs.run import Run
 
 CAUSES = {
     "basis": "basis. The span is stable, but this parametrisation of it is not.",
@@ -18,8 +23,10 @@ CAUSES = {
 }
 REMEDIES = {
     "whiten": "whiten the features (`stablerep repair`)",
+    "reweight": "replay with priorities (`repair --reweight`)",
+    "tdc": "use TDC, with a step ratio of {:g}",
     "emphatic": "use emphatic TD",
-    "trace": "use traces, with λ of {:g} or more",
+    "trace": "use traces, with λ = {:g}",
     "extend": "extend to {:g} features (`stablerep repair`)",
     "reduce": "reduce to {:g} features (`repair --reduce`)",
     "discount": "lower the discount to {:g}",
@@ -30,6 +37,8 @@ ACTIONS = {
     "whitened": "Whitened: the span and the TD fixed point are unchanged.",
     "extended": "Extended: the span holds the original one on the visited pairs, and {added} more.",
     "reduced": "Reduced: the span is smaller by {dropped}, and the TD fixed point is another.",
+    "reweighted": "Reweighted: the features are unchanged. Replay each transition in proportion to "
+    "its pair's `priority`.",
 }
 
 
@@ -41,14 +50,16 @@ def headline(check: Check) -> str:
     )
 
 
-def explain(check: Check, algorithm: Algorithm, quick: bool) -> Iterator[str]:
+def explain(check: Check, algorithm: Algorithm, quick: bool, advised: bool) -> Iterator[str]:
     """Yield the answer line by line, the verdict first, each as soon as it is known."""
     width = max(len(algorithm.title), len("Driven by")) + 3
-    for label, text in _findings(check, algorithm, quick):
+    for label, text in _findings(check, algorithm, quick, advised):
         yield f"{label and f'{label}:':{width}}{text}"
 
 
-def _findings(check: Check, algorithm: Algorithm, quick: bool) -> Iterator[tuple[str, str]]:
+def _findings(
+    check: Check, algorithm: Algorithm, quick: bool, advised: bool
+) -> Iterator[tuple[str, str]]:
     finding, title = check.finding, algorithm.title
     if title != "TD(0)":
         yield (
@@ -56,6 +67,7 @@ def _findings(check: Check, algorithm: Algorithm, quick: bool) -> Iterator[tuple
             f"{_judged(finding.verdict, finding.margin)}{_quality(finding.relative_td_error)}",
         )
         yield "Because", finding.evidence
+        yield from _run(check.run, advised)
     yield "TD(0)", headline(check)
     yield "Whitened", _judged(check.whitened_verdict, check.whitened_margin)
     if finding.algorithm != "fqe":
@@ -68,16 +80,21 @@ def _findings(check: Check, algorithm: Algorithm, quick: bool) -> Iterator[tuple
         yield "Driven by", "; ".join(check.diverging_pairs)
     if check.uncovered_share >= 1e-6 and check.cause != "coverage":
         yield "Uncovered", f"{share(check.uncovered_share)} of the bootstrap target"
-    if check.max_expected_step_size is not None:
+    if title == "TD(0)":
+        yield from _run(check.run, advised)
+    if not check.run and check.max_expected_step_size is not None:
         bound = f"below {check.max_expected_step_size:.3g} for expected TD(0) updates"
-        yield "Step size", f"{bound}; small batches can need a thousandth of it"
+        yield "Step size", f"{bound}. Minibatches can need a far smaller one: see --batch-size."
     if check.stable_share is not None:
         yield "Bootstrap", f"{check.stable_share:.0%} of resamples are stable"
     if not quick:
         if check.critical_discount is not None:
             yield "Discount", f"TD(0) is stable below {check.critical_discount:.6g}"
         heading = "Remedies" if title == "TD(0)" else "For TD(0)"
-        yield from (("" if k else heading, line) for k, line in enumerate(_remedies(check)))
+        yield from _listed(heading, _remedies(check))
+        yield from _listed(
+            "Doubtful", [[*_remedy(r), r.caveat] for r in check.remedies if r.caveat]
+        )
     if finding.algorithm == "fqe" and finding.verdict != "stable" and check.verdict == "stable":
         yield "Remedy", "use TD(0) without a target network, or lower the discount"
     yield "Scope", algorithm.scope
@@ -87,19 +104,61 @@ def _judged(verdict: str, margin: float | None) -> str:
     return verdict if margin is None else f"{verdict} (margin {margin:.6g})"
 
 
-def _remedies(check: Check) -> list[str]:
-    """Return a line for each remedy, with its price if that is known, and then any advice."""
-    rows = [
-        (REMEDIES[r.name].format(r.value), _quality(r.relative_td_error).removeprefix("; "))
-        for r in check.remedies
-    ]
+def _run(run: Run | None, advised: bool) -> Iterator[tuple[str, str]]:
+    if run is None or (advised and run.verdict == "unstable"):
+        return
+    step, batch = f"{run.step_size or 0:.3g}", f"at batch size {run.batch_size:,}"
+    if not advised:
+        yield "Step size", f"{step} is {run.verdict} in mean square {batch}"
+    elif run.step_size:
+        yield "Step size", f"use {step} {batch}"
+    else:
+        yield "Step size", f"none is proved safe {batch}"
+    if run.max_step_size:
+        safe, unsafe = run.max_step_size, run.min_diverging_step_size
+        limit = f"the mean square of the weights stays bounded up to {_rounded_down(safe):.3g}"
+        yield "", limit + (f", and not from {-_rounded_down(-unsafe):.3g}" if unsafe else "")
+    if run.updates:
+        noise = "" if run.noise is None else f"; then noise of {share(run.noise)} remains"
+        yield "Updates", f"about {_about(run.updates)} to come near the fixed point{noise}"
+
+
+def _rounded_down(value: float) -> float:
+    return three_digits(value, math.floor)
+
+
+def _about(count: int) -> str:
+    return f"{float(f'{count:.2g}'):,.0f}" if count < 1e6 else f"{count:.1e}"
+
+
+def _listed(heading: str, rows: list[list[str]]) -> Iterator[tuple[str, str]]:
+    """Lay out rows under one heading, without the columns that are empty in all of them."""
+    columns = [column for column in zip(*rows, strict=True) if any(column)]
+    for k, line in enumerate(aligned(list(zip(*columns, strict=True))).splitlines()):
+        yield "" if k else heading, line
+
+
+def _remedy(remedy: Remedy) -> list[str]:
+    quality = _quality(remedy.relative_td_error).removeprefix("; ")
+    return [REMEDIES[remedy.name].format(remedy.value), quality]
+
+
+def _course(run: Run | None) -> str:
+    if not (run and run.updates):
+        return ""
+    return f"step {run.step_size:.3g}, {_about(run.updates)} updates of {run.batch_size:,}"
+
+
+def _remedies(check: Check) -> list[list[str]]:
+    """Return a row for each remedy without a caveat, and then any other advice."""
+    rows = [[*_remedy(r), _course(r.run)] for r in check.remedies if not r.caveat]
     if check.verdict == "undecided" and check.whitened_verdict == "stable":
-        rows.append((REMEDIES["whiten"], ""))
+        rows.append([REMEDIES["whiten"], "", ""])
     elif check.verdict == "undecided" and 0 < len(check.eigenvalues) < check.dimension:
-        rows.append(("remove dependent columns, or put all on one scale", ""))
+        rows.append(["remove dependent columns, or put all on one scale", "", ""])
     elif check.verdict == "unstable" and check.cause != "basis" and check.uncovered_share >= 1e-6:
-        rows.append(("collect more data where the target policy leads", ""))
-    return aligned(rows).splitlines() if rows else []
+        rows.append(["collect more data where the target policy leads", "", ""])
+    return rows
 
 
 def _quality(error: float | None) -> str:
@@ -111,9 +170,10 @@ def repaired(action: Action, before: Projection, after: Projection) -> str:
         ["", "verdict", "margin", "features", "policy error", "projection error", "TD error/‖Q‖"]
     ]
     for label, projection in (("before", before), ("after", after)):
-        score = span_errors(projection.modelled.problem, projection.basis)
-        quality = number(score.policy_error, ".2f"), number(score.projection_error)
-        table.append([label, *_standing(projection), *quality, share(score.relative_td_error)])
+        model, basis = projection.modelled, projection.basis
+        nearest = span_errors(model.asked, weighted_qr(model.asked.xi, basis)).projection_error
+        quality = number(span_errors(model.problem, basis).policy_error, ".2f"), number(nearest)
+        table.append([label, *_standing(projection), *quality, share(projection.relative_error)])
     added = after.rank - before.rank
     return f"{ACTIONS[action].format(added=added, dropped=-added)}\n{aligned(table)}"
 

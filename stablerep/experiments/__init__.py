@@ -61,7 +61,7 @@ STAGES: dict[str, tuple[Callable[[], "Stage"], str]] = {
     "exact": (_exact, "problem method d_max"),
     "samples": (_samples, "problem method seeds"),
     "sgd": (_sgd, "problem method seeds"),
-    "td": (_td, "problem method d_max algorithm trace"),
+    "td": (_td, "problem method d_max algorithm trace step_ratio"),
     "control": (_control, "problem method"),
     "deep": (_deep, ""),
     "guard": (_guard, ""),

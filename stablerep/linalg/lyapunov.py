@@ -16,7 +16,7 @@ def lyapunov(schur: SchurForm) -> Matrix:
     """Return X with AᵀX + XA = I, in the precision of A's form (Bartels and Stewart, 1972)."""
     form, vectors = schur.form, schur.vectors
     identity = np.eye(len(form), dtype=form.dtype)
-    solution: Matrix = vectors @ _symmetric(form, identity) @ vectors.T
+    solution: Matrix = vectors @ triangular_lyapunov(form, identity) @ vectors.T
     return solution
 
 
@@ -25,20 +25,20 @@ def stein(matrix: Matrix) -> Matrix:
     inverse = np.linalg.inv(np.eye(len(matrix)) + matrix)
     form, vectors = scipy.linalg.schur(2 * inverse - np.eye(len(matrix)))
     root = inverse @ vectors
-    solution: Matrix = vectors @ _symmetric(form, 2 * root.T @ root) @ vectors.T
+    solution: Matrix = vectors @ triangular_lyapunov(form, 2 * root.T @ root) @ vectors.T
     return solution
 
 
-def _symmetric(form: Matrix, side: Matrix) -> Matrix:
+def triangular_lyapunov(form: Matrix, side: Matrix) -> Matrix:
     """Solve TᵀX + XT = C for a quasi-triangular T and a symmetric C, in half of the work."""
     if len(form) <= LEAF:
         solution = _sylvester(form, form, side)
         return (solution + solution.T) / 2
     top, rest = slice(_half(form)), slice(_half(form), None)
-    first = _symmetric(form[top, top], side[top, top])
+    first = triangular_lyapunov(form[top, top], side[top, top])
     corner = _sylvester(form[top, top], form[rest, rest], side[top, rest] - first @ form[top, rest])
     known = form[top, rest].T @ corner
-    last = _symmetric(form[rest, rest], side[rest, rest] - known - known.T)
+    last = triangular_lyapunov(form[rest, rest], side[rest, rest] - known - known.T)
     return np.block([[first, corner], [corner.T, last]])
 
 

@@ -1,7 +1,8 @@
 """Transitions as the source of a projection: a batch, or the moments that remain of one."""
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import reduce
 from typing import TypeAlias
 
@@ -12,6 +13,7 @@ from stablerep.problems.chunks import RowTotals
 from stablerep.projection.moments import GramSums, RunningQR
 from stablerep.projection.sparse import SparseSums
 from stablerep.projection.svd import FeatureSVD
+from stablerep.projection.transitions import Transitions, batch_transitions
 
 Moments: TypeAlias = GramSums | SparseSums | RunningQR
 
@@ -23,6 +25,8 @@ class DataSource:
     reread: Callable[[], Moments] | None = None  # the same rows again, with every digit
     batch: Batch | None = None
     sample: Array | None = None  # the first rows of phi, as they came
+    transition_entries: int | None = None  # how many numbers phi holds, if there are rows
+    kept: list[Transitions] = field(default_factory=list)  # a copy of the rows, if a run needs one
 
     obstacle = ""
     closed = False
@@ -42,7 +46,8 @@ class DataSource:
         def reread() -> RunningQR:
             return reduce(RunningQR.with_rows, batch.chunks(), RunningQR.empty(batch.width))
 
-        return cls(sums, discount, reread, batch, batch.sample())
+        entries = getattr(batch.phi, "nnz", math.prod(batch.phi.shape))
+        return cls(sums, discount, reread, batch, batch.sample(), entries)
 
     @property
     def totals(self) -> RowTotals:
@@ -55,8 +60,13 @@ class DataSource:
         """Decompose the rows with every digit, if they can be read again."""
         return self.reread().svd() if self.reread else None
 
-    def release(self) -> None:
+    def transitions(self) -> list[Transitions]:
+        return self.kept
+
+    def release(self, keep_transitions: bool = False) -> None:
         """Let go of the rows, which the caller may now change or close."""
+        if keep_transitions and self.batch:
+            self.kept = list(batch_transitions(self.batch, self.totals.mass))
         self.batch = self.reread = None
 
 

@@ -1,6 +1,6 @@
 """Features under a problem's own P and ξ, as the source of a projection."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,7 +12,6 @@ from stablerep import limits
 from stablerep.arrays import (
     Array,
     Features,
-    Mask,
     Matrix,
     Vector,
     dense,
@@ -28,54 +27,52 @@ from stablerep.problems.batch import SAMPLE_ROWS
 from stablerep.problems.chunks import RowTotals
 from stablerep.problems.problem import Problem
 from stablerep.projection.backup import Backup
+from stablerep.projection.behaviour import Behaviour
 from stablerep.projection.moments import GramSums
+from stablerep.projection.replay import prioritised
 from stablerep.projection.sparse import SparseSums
 from stablerep.projection.svd import FeatureSVD, svd_of_rows
+from stablerep.projection.transitions import Transitions, model_transitions
 from stablerep.tolerances import rounding
-
-PAIRS_NAMED = 3
 
 
 @dataclass(frozen=True, eq=False)
 class ModelSource:
     backup: Backup
-    features: Features  # (n, d), a copy in the dtype that they came in
-    of_states: bool = False  # then the problem is the chain of states under the target policy
-    obstacle: str = ""  # why no verdict can be given, if none can
+    features: Features  # (n, d) or (S, d), a copy in the dtype that they came in
+    asked: Problem  # whose Q and ξ measure errors, however the data are replayed
 
     @classmethod
-    def of(cls, problem: Problem, phi: ArrayLike) -> "ModelSource":
-        """Take features of pairs (n, d), for Q, or of states (S, d), for V."""
-        features = fit_rows(problem, phi).copy()
-        if features.shape[0] == problem.size:
-            return cls(Backup(problem), features)
-        # With importance ratios, TD for V is TD on the chain of states, if every ratio exists.
-        visits = problem.xi.reshape(problem.policy.shape)
-        untaken = (visits == 0) & (problem.policy > 0) & visits.any(axis=1, keepdims=True)
-        obstacle = _obstacle(problem, untaken.ravel(), "importance ratios need the data to take")
-        chain = Problem(
-            problem.chain,
-            np.ones((len(visits), 1)),
-            problem.choices @ problem.reward,
-            visits.sum(axis=1),
-            problem.discount,
-            problem.states,
-            np.arange(1),
-            problem.name,
-        )
-        return cls(Backup(chain), features, True, obstacle)
+    def of(
+        cls, problem: Problem, phi: ArrayLike, priority: ArrayLike | None = None
+    ) -> "ModelSource":
+        """Take features of pairs (n, d), for Q, or of states (S, d), for V.
 
-    def traced(self, trace: float, emphatic: bool) -> "ModelSource":
-        """Return the same features for TD(λ), or for emphatic TD(λ)."""
-        problem, visited = self.problem, self.problem.xi > 0
-        reached = (visited @ problem.transitions @ problem.choices > 0) & ~visited
-        what = "emphasis needs" if emphatic else "traces need"
-        return replace(
-            self,
-            backup=Backup(problem, trace, emphatic),
-            features=dense(self.features, "a trace") if trace else self.features,
-            obstacle=self.obstacle or _obstacle(problem, reached, f"{what} the data to visit"),
-        )
+        With importance ratios, TD for V is TD on the chain of states under the target policy.
+        """
+        features = fit_rows(problem, phi).copy()
+        behaviour = Behaviour(problem, of_states=features.shape[0] != problem.size)
+        source = cls(Backup(behaviour), features, behaviour.problem)
+        return source if priority is None else source.replayed(priority)
+
+    def replayed(self, priority: ArrayLike) -> "ModelSource":
+        """Return the same features, with each pair drawn in proportion to ξ times its priority."""
+        behaviour = replace(self.behaviour, pairs=prioritised(self.behaviour.pairs, priority))
+        return replace(self, backup=Backup(behaviour))
+
+    def traced(self, trace: float, emphatic: bool, truncated: bool) -> "ModelSource":
+        """Return the same features under traces or emphasis."""
+        features = dense(self.features, "a trace") if trace else self.features
+        backup = Backup(self.behaviour, trace, emphatic, truncated)
+        return replace(self, backup=backup, features=features)
+
+    @property
+    def behaviour(self) -> Behaviour:
+        return self.backup.behaviour
+
+    @cached_property
+    def obstacle(self) -> str:
+        return self.backup.obstacle
 
     @property
     def problem(self) -> Problem:
@@ -122,13 +119,22 @@ class ModelSource:
         backup, precision = self.backup, precision_of(self.features.dtype)
         return svd_of_rows(backup.emphasis, phi, next_phi, backup.reward, len(phi), precision)
 
-    def release(self) -> None:
+    @property
+    def transition_entries(self) -> int:
+        """About how many numbers the features of all transitions take."""
+        moves = self.behaviour.pairs.transitions
+        return int((moves.nnz + moves.shape[0]) * self.features.size // self.features.shape[0])
+
+    def transitions(self) -> Iterator[Transitions]:
+        return model_transitions(self.behaviour, self.features)
+
+    def release(self, keep_transitions: bool = False) -> None:
         """Let go of the two n × d arrays that only projecting reads."""
         vars(self).pop("_sides", None)
 
     def relative_error(self, estimate: Vector) -> float | None:
         """Return ‖Q − estimate‖_Ξ / ‖Q‖_Ξ, unless Q = 0."""
-        xi, values = self.problem.xi, self.problem.values
+        xi, values = self.asked.xi, self.asked.values
         return norm(xi, values - estimate) / scale if (scale := norm(xi, values)) else None
 
     def nested_errors(self, basis: Matrix, ranks: Iterable[int]) -> dict[int, float | None]:
@@ -152,15 +158,6 @@ class ModelSource:
     @property
     def _root(self) -> Features:
         return scipy.sparse.diags_array(np.sqrt(self.backup.emphasis))
-
-
-def _obstacle(problem: Problem, missing: Mask, needs: str) -> str:
-    """Name the pairs without which the formulas would weight updates that no sample makes."""
-    if not len(pairs := np.flatnonzero(missing)):
-        return ""
-    named = "; ".join(problem.describe(int(pair)) for pair in pairs[:PAIRS_NAMED])
-    more = f"; and {len(pairs) - PAIRS_NAMED:,} more" if len(pairs) > PAIRS_NAMED else ""
-    return f"{needs} whatever the target policy leads to, but there are none on {named}{more}."
 
 
 def iteration_matrix(problem: Problem, features: Matrix) -> Matrix:

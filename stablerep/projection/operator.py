@@ -63,6 +63,21 @@ class ProjectedOperator:
         )
         return product
 
+    def within(self, directions: Matrix) -> "ProjectedOperator":
+        """Return the operator of the features ΦM·directions, for orthonormal ones (k, j)."""
+        reward, transform = self.projected_reward, self.transform @ directions
+        error = np.abs(directions.T) @ self.whitened_error @ np.abs(directions)
+        return ProjectedOperator(
+            directions.T @ self.induced @ directions,
+            None if reward is None else reward @ directions,
+            self.discount,
+            transform,
+            transform,  # which takes a row of Φ to the new weights' coordinates, as V does
+            np.eye(directions.shape[1]),
+            error,
+            error,
+        )
+
     @cached_property
     def definite(self) -> bool | None:
         return self._dominant or positive_definite(self.whitened_matrix, self.whitened_error)

@@ -7,7 +7,7 @@ from typing import Protocol, TypeVar
 from numpy.typing import ArrayLike
 
 from stablerep import limits
-from stablerep.arrays import Complex, Vector
+from stablerep.arrays import Complex, Features, Vector
 from stablerep.exceptions import InputError
 from stablerep.linalg.inertia import Verdict
 from stablerep.problems.problem import Problem
@@ -96,7 +96,6 @@ def project_model(problem: Problem, phi: ArrayLike, rank_tol: float | None = Non
     return narrow(project(ModelSource.of(problem, phi), rank_tol))
 
 
-def reproject(system: System, trace: float, emphatic: bool = False) -> Projection:
-    """Return the projection of the same features for TD(λ), or for emphatic TD(λ)."""
-    before = narrow(system)
-    return narrow(project(before.modelled.traced(trace, emphatic), before.rank_tol))
+def reproject(before: Projection, features: Features) -> Projection:
+    """Project other features under the same model."""
+    return narrow(project(replace(before.modelled, features=features)))

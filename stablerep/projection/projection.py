@@ -135,6 +135,19 @@ class Projection:
         outside = np.eye(self.dimension) - row_space @ row_space.T
         return float(np.clip(np.sum((outside @ next_gram) * outside) / next_gram.trace(), 0, 1))
 
+    @property
+    def leaves_row_space(self) -> bool:
+        """Tell whether some next features may lie outside the row space, beyond rounding."""
+        svd = self.svd
+        if svd.closed or self.rank == self.dimension:
+            return False
+        if self.model or svd.next_gram.diagonal()[~svd.live].any():
+            return True
+        scaled = svd.next_gram[np.ix_(svd.live, svd.live)] / svd.scales / svd.scales[:, None]
+        inside = svd.directions[:, : self.rank]
+        outside = scaled.trace() - np.sum(inside * (scaled @ inside))
+        return bool(outside > (16 * svd.unit + self.cut**2) * scaled.trace())
+
     def sums_suffice(self) -> bool:
         """Tell whether the digits that sums lose cannot have shaped the answer."""
         if not self.svd.squared:

@@ -1,5 +1,6 @@
 """Features saved as `.npy`, `.npz` or a table, for a problem with a model."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -27,8 +28,8 @@ LABEL_RULE = (
 )
 
 
-def read_features(path: Path, problem: Problem, tell: Tell) -> Features:
-    """Return the features in a file, with a row for each pair or for each state.
+def read_features(path: Path, problem: Problem, tell: Tell) -> tuple[Features, Array | None]:
+    """Return a file's features, with a row for each pair or state, and any priorities of the pairs.
 
     Rows that carry labels are put in the problem's order.
     """
@@ -39,7 +40,17 @@ def read_features(path: Path, problem: Problem, tell: Tell) -> Features:
     else:
         raise InputError(f"{path} is in a format that is not read. Give .npy, .npz or .csv.")
     if any(name in arrays for name in LABELS):
-        return _by_label(path, arrays, problem, tell)
+        phi = _by_label(path, arrays, problem, tell)
+        if (priority := arrays.get("priority")) is None:
+            return phi, None
+        # A state's row has the priorities of all its actions, which go where that row goes.
+        shape = len(arrays["state"]), 1 if "action" in arrays else len(problem.actions)
+        if priority.size != math.prod(shape):
+            raise InputError(
+                f"{path}: priority has shape {priority.shape}. Give one for each pair."
+            )
+        as_rows = arrays | {"phi": priority.reshape(shape)}
+        return phi, _by_label(path, as_rows, problem, lambda note: None).ravel()
     if problem.states.dtype.kind == "U" and problem.layout is None:  # sorted, not as first met
         rows = [problem.describe(pair) for pair in range(min(3, problem.size))]
         if arrays["phi"].shape[:1] == problem.states.shape and arrays["phi"].ndim < 3:
@@ -47,7 +58,7 @@ def read_features(path: Path, problem: Problem, tell: Tell) -> Features:
         tell(
             f"{path} has no state and action labels, so its rows are taken as: {'; '.join(rows)}; …"
         )
-    return arrays["phi"]
+    return arrays["phi"], arrays.get("priority")
 
 
 def _read_arrays(path: Path, problem: Problem, tell: Tell) -> dict[str, Array]:
@@ -62,7 +73,8 @@ def _read_arrays(path: Path, problem: Problem, tell: Tell) -> dict[str, Array]:
                 f"{path} has no array 'phi' (it has: {', '.join(stored) or 'none'}). "
                 "Save the features under that name."
             )
-        arrays = {key: stored[name].read() for name, key in keys.items() if key in ("phi", *LABELS)}
+        wanted = "phi", "priority", *LABELS
+        arrays = {key: stored[name].read() for name, key in keys.items() if key in wanted}
     unread = [name for name, key in keys.items() if key not in arrays]
     refuse_misnamed_labels(path, [*keys.values()])
     for note in unread_notes(path, "array", unread, arrays, ()):

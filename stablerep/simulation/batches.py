@@ -1,31 +1,49 @@
 """Fresh batches, drawn as counts of the distinct transitions, so that their size costs nothing."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from stablerep.arrays import Sparse, Vector
+from stablerep.arrays import Matrix, Vector
 from stablerep.problems.model import Log
 from stablerep.problems.problem import Problem
 from stablerep.problems.sampling import outcomes
+from stablerep.simulation.trial import Schedule
+
+SORTED = 8  # up to so many draws per transition, sorting them is faster than a multinomial draw
 
 
 @dataclass(frozen=True, eq=False)
 class Batches:
     problem: Problem
     table: Log  # every possible transition, with its chance
+    to_states: bool  # a transition leads to a state, and not to a pair whose action is drawn from π
 
     @classmethod
-    def of(cls, problem: Problem, successors: Sparse | None = None) -> "Batches":
-        """Transitions lead to states or, with P as `successors`, to pairs."""
-        return cls(problem, outcomes(problem, successors))
+    def of(cls, problem: Problem, to_states: bool) -> "Batches":
+        successors = problem.transitions if to_states else problem.transitions @ problem.choices
+        return cls(problem, outcomes(problem, successors), to_states)
 
-    def draw(self, size: int, rng: np.random.Generator) -> Vector:
-        """Return each transition's share of a new batch."""
-        return rng.multinomial(size, self.table.counts) / size
+    def draws(self, schedule: Schedule, rng: np.random.Generator) -> Iterator[Vector]:
+        """Yield each transition's share of one batch after another."""
+        size, chances = schedule.batch, self.table.counts
+        # Runs at a given step keep to one way of drawing, so that a spec's numbers never change.
+        while not schedule.advised or size > SORTED * len(chances):
+            yield rng.multinomial(size, chances) / size
+        edges = np.concatenate([[0.0], chances.cumsum()[:-1], [1.0]])
+        while True:
+            passed = np.sort(rng.random(size)).searchsorted(edges)
+            yield (passed[1:] - passed[:-1]) / size
+
+    def features(self, features: Matrix) -> tuple[Matrix, Matrix]:
+        """Return each transition's φ and φ′. In a state φ′ is the mean under π, and at an end 0."""
+        following = self.problem.choices @ features if self.to_states else features
+        following = np.vstack([following, np.zeros(features.shape[1])])
+        return features[self.table.pairs], following[self.table.next_states]
 
     def td_errors(self, values: Vector, next_values: Vector) -> Vector:
-        """Return each transition's r + γv′ − v. After an episode ends, v′ is 0."""
+        """Return each transition's r + γv′ − v, from values of where it starts and leads."""
         targets = self.problem.discount * np.append(next_values, 0.0)[self.table.next_states]
         return np.asarray(self.table.rewards + targets - values[self.table.pairs])
 

@@ -1,5 +1,6 @@
 """What a run is given, and how its outcome is read from its iterates."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -9,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stablerep.arrays import Array, Matrix, Vector
-from stablerep.linalg.geometry import norm
 from stablerep.problems.problem import Problem
 
 # A constant step leaves sampled TD a noise floor, so "converged" is a large and lasting fall.
 SAMPLED_CONVERGED, SAMPLED_DIVERGED = 0.05, 1e12
+# An advised run is predicted to end near 0.15 of its first distance, in root mean square.
+ADVISED_CONVERGED = 0.25
 CURVE_POINTS = 200
 
 
@@ -21,6 +23,11 @@ class Outcome(StrEnum):
     CONVERGED = "converged"
     DIVERGED = "diverged"
     INCONCLUSIVE = "inconclusive"
+    OVER_BUDGET = "over-budget"  # not run: it would need more updates than are allowed
+    NO_STEP = "no-step"  # not run: rounding leaves no step proved safe
+
+
+NOT_RUN = Outcome.OVER_BUDGET, Outcome.NO_STEP
 
 
 @dataclass(frozen=True)
@@ -56,19 +63,22 @@ class Schedule(NamedTuple):
     step_size: float
     batch: int
     updates: int
+    advised: bool = False  # the step and length come from `run`, which averages the next action
 
 
 def watch(
     trial: Trial, start: Vector, fixed: Array, iterates: Iterator[Vector], schedule: Schedule
 ) -> Trajectory:
     """Follow sampled iterates θ by ‖Φθ − Φθ*‖_Ξ, for the fixed point θ* of the expected update."""
-    xi, features = trial.problem.xi, trial.features
-    solution = features @ fixed
-    distances, initial = [1.0], norm(xi, features @ start - solution) or 1.0
+    metric = np.linalg.qr(np.sqrt(trial.problem.xi)[:, None] * trial.features, mode="r")
+    distances, initial = [1.0], math.hypot(*(metric @ (start - fixed)).tolist()) or 1.0
     for theta in islice(iterates, schedule.updates):
-        distances.append(norm(xi, features @ theta - solution) / initial)
+        distances.append(math.hypot(*(metric @ (theta - fixed)).tolist()) / initial)
         if not distances[-1] < SAMPLED_DIVERGED:
             return Trajectory.of(Outcome.DIVERGED, schedule.step_size, distances)
-    fallen = max(distances[-(schedule.updates // 10 + 1) :]) < SAMPLED_CONVERGED
+    last = np.array(distances[-(schedule.updates // 10 + 1) :])
+    fallen = last.max() < SAMPLED_CONVERGED
+    if schedule.advised:
+        fallen = np.sqrt(np.mean(last**2)) < ADVISED_CONVERGED
     outcome = Outcome.CONVERGED if fallen else Outcome.INCONCLUSIVE
     return Trajectory.of(outcome, schedule.step_size, distances)

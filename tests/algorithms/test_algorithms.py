@@ -2,6 +2,7 @@
 
 import itertools
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -76,21 +77,20 @@ def test_the_two_state_chain_is_stable_from_94_99ths():
     assert {r.name: r.value for r in check([1, 2], problem=problem).remedies}["trace"] == 0.95
 
 
-def test_emphasis_cuts_the_successor_basis_error_from_60_to_a_tenth_of_a_percent(rooms):
-    phi = features(rooms, "successor-svd", 10)
+def test_traces_that_are_never_cut_would_bring_the_successor_basis_to_under_one_percent(rooms):
+    phi, uncut = features(rooms, "successor-svd", 10), replace(rooms, horizon=None)
     for how, margin, error in (
         ({}, -0.012523, 0.599),
         ({"trace": 0.9}, 0.108345, 0.0061),
         ({"algorithm": "emphatic"}, 1.01843, 0.00099),
     ):
-        found = check(phi, problem=rooms, **how).finding
+        found = check(phi, problem=uncut, **how).finding
         assert found.margin == pytest.approx(margin, rel=5e-5)
         assert found.relative_td_error == pytest.approx(error, rel=5e-3)
-    margins = [check(phi, problem=rooms, trace=t).finding.margin for t in (0.5, 0.78898, 0.789)]
+    margins = [check(phi, problem=uncut, trace=t).finding.margin for t in (0.5, 0.78898, 0.789)]
     assert margins[0] == pytest.approx(-0.0443, abs=1e-4)
     assert margins[1] < 0 < margins[2]
-    best, second, *_ = check(phi, problem=rooms).remedies
-    assert (best.name, second.name, second.value) == ("emphatic", "trace", 0.79)
+    assert {r.name: r.value for r in check(phi, problem=uncut).remedies}["trace"] == 0.79
 
 
 def test_the_collision_task_has_its_published_errors():
@@ -131,7 +131,7 @@ def test_without_coverage_traces_and_emphasis_are_undecided_and_no_remedy(how):
         None,
     )
     assert "state 1" in found.finding.evidence
-    assert {remedy.name for remedy in found.remedies} == {"discount", "weight-decay"}
+    assert {remedy.name for remedy in found.remedies} == {"tdc", "discount", "weight-decay"}
 
 
 def test_unvisited_pairs_that_the_target_never_reaches_do_no_harm():
@@ -181,7 +181,7 @@ def test_every_remedy_is_stable_near_its_boundary_and_states_its_price():
     for problem, phi in random_cases(80):
         found = check(phi, problem=problem)
         assert bool(found.remedies) == (found.verdict == "unstable")
-        prices = [remedy.relative_td_error for remedy in found.remedies]
+        prices = [(bool(r.caveat), round(r.relative_td_error, 5)) for r in found.remedies]
         assert prices == sorted(prices)
         for remedy in found.remedies:
             value, changed, how = remedy.value, phi, {}
@@ -189,6 +189,15 @@ def test_every_remedy_is_stable_near_its_boundary_and_states_its_price():
                 changed = phi @ stabilise(phi, problem=problem, reduce=True)
             elif remedy.name == "extend":
                 changed = repair(problem, phi)
+            elif remedy.name == "reweight":
+                how = {"emphatic": True}  # which has the same A, but for a factor
+            elif remedy.name == "tdc":
+                assert remedy.relative_td_error == found.relative_td_error
+                assert (
+                    check(phi, problem=problem, algorithm="tdc", step_ratio=value).finding.margin
+                    > 0
+                )
+                continue
             else:
                 how = {remedy.name.removeprefix("weight-"): value or True}
             margin, error = plain(problem, changed, **how)
@@ -200,15 +209,17 @@ def test_every_remedy_is_stable_near_its_boundary_and_states_its_price():
             assert remedy.name != "discount" or 0.99 < value / found.critical_discount < 1
             assert remedy.name != "weight-decay" or 1 < -value / found.margin < 1.03
             seen[remedy.name] += 1
-    assert len(seen) == 7
+    assert len(seen) == 8
 
 
 def test_from_data_remedies_have_no_price_and_need_no_model(rooms):
     found = check(**cases.as_rows(rooms, features(rooms, "successor-svd", 10)), discount=0.99)
-    assert found.to_dict()["remedies"] == [
-        {"name": name, "value": value, "relative_td_error": None}
+    *sound, doubtful = found.to_dict()["remedies"]
+    assert sound == [
+        {"name": name, "value": value, "relative_td_error": None, "run": None, "caveat": ""}
         for name, value in (("reduce", 6), ("discount", 0.977), ("weight-decay", 0.0127))
     ]
+    assert (doubtful["name"], "slowest mode" in doubtful["caveat"]) == ("tdc", True)
 
 
 def test_a_fixed_point_that_the_rewards_cannot_explain_gets_a_note():

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from stablerep import InputError, Monitor, Problem, check, features, stabilise
+from stablerep.algorithms.q_learning import QLearning
 from stablerep.problems.sampling import outcomes
+from stablerep.simulation.trial import Trial
 from tests.support import q_runs
 
 
@@ -119,3 +121,23 @@ def test_the_finding_sets_the_exit_code(cli):
     found = cli(*words, "--json", code=3).json
     assert (found["verdict"], found["finding"]["witness"]) == ("stable", [1])
     assert cli(*words, code=3).out.startswith("Q-learning:")
+
+
+def test_an_undecided_verdict_says_what_real_runs_do():
+    seen = set()
+    for _, problem, phi in map(q_runs.draw, range(60)):
+        found = check(phi, problem=problem, algorithm="q-learning").finding
+        assert (found.observed is None) == (found.verdict != "undecided")
+        if found.observed:
+            assert "no proof" in found.evidence
+            seen.add((found.observed, QLearning().expected(Trial(problem, phi)).outcome))
+    assert ("shrank", "converged") in seen
+    assert not {("shrank", "diverged"), ("grew", "converged")} & seen
+
+
+def test_divergence_that_spirals_is_observed_though_it_has_no_ray():
+    # Both actions turn the weights and stretch them, so no direction is kept.
+    turn = np.array([[1.3, 1.0], [-1.0, 1.3]])
+    next_phi = np.stack([turn, 1.001 * turn], axis=1)
+    found = check(np.eye(2), next_phi, discount=0.9, algorithm="q-learning").finding
+    assert (found.verdict, found.observed) == ("undecided", "grew")

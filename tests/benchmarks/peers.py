@@ -13,7 +13,15 @@ from importlib import import_module
 
 # The module of each row, and the BLAS threads that both sides get. `sgd` uses both cores: we
 # through processes, and JAX through its own threads.
-ROWS = {"schur": 1, "exact": 1, "solves": 1, "sgd": 1, "wide": 1, "check": os.cpu_count()}
+ROWS = {
+    "schur": 1,
+    "exact": 1,
+    "solves": 1,
+    "sgd": 1,
+    "wide": 1,
+    "runs": 1,
+    "check": os.cpu_count(),
+}
 
 
 def race(ours, peer, rounds, clock=time.perf_counter):

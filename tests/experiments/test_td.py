@@ -1,11 +1,16 @@
 """TD(0) really run."""
 
+from itertools import islice
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from stablerep import check, features
 from stablerep.algorithms.td import TD
 from stablerep.experiments.td.compute import TdSpec
+from stablerep.simulation.batches import Batches
 from stablerep.simulation.expected import expected_td
 from stablerep.simulation.trial import Schedule, Trial
 from tests.support import cases
@@ -39,7 +44,7 @@ def test_sampled_td_with_huge_batches_follows_equation_1():
 
 
 def test_expected_td_agrees_with_all_280_four_room_verdicts(cli):
-    cli("td", "--set", "bases=[]")
+    cli("td", "--set", "bases=[]", "--set", "cost_batch=null")
     rows = pd.read_csv("outputs/td.csv")
     assert len(rows) == 280
     assert set(zip(rows.verdict, rows.outcome, strict=True)) == {
@@ -48,24 +53,37 @@ def test_expected_td_agrees_with_all_280_four_room_verdicts(cli):
     }
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_the_derived_step_shrinks_just_the_decaying_modes_at_any_scale(seed):
-    problem = cases.random_problem(seed)
-    phi = cases.random_features(seed, problem)
-    step, batch = TD().suited(Trial(problem, phi), None)
-    values = np.linalg.eigvals(cases.plain_matrix(problem, phi))
-    assert np.array_equal(np.abs(1 - step * values) < 1, values.real > 0)
-    assert TD().suited(Trial(problem, 1e3 * phi), None) == pytest.approx(
-        (step / 1e6, batch), rel=1e-3
-    )
+def test_small_batches_are_multinomial():
+    batches, rng = Batches.of(cases.random_problem(0), to_states=True), np.random.default_rng(0)
+    draws = np.array([*islice(batches.draws(Schedule(1.0, 20, 1, advised=True), rng), 20_000)])
+    chance = batches.table.counts
+    variance = chance * (1 - chance) / 20
+    assert draws.sum(axis=1) == pytest.approx(1)
+    assert (np.abs(draws.mean(axis=0) - chance) < 5 * np.sqrt(variance / 20_000) + 1e-5).all()
+    assert draws.var(axis=0)[chance > 0.01] == pytest.approx(variance[chance > 0.01], rel=0.1)
 
 
-def test_the_derived_step_and_batch_of_a_constant_feature():
-    # A = 1 − γ and V = 4, so η = 1/(2A) and B = 10·4η/A.
-    problem = cases.random_problem(0)
-    rate = 1 - problem.discount
-    found = TD().suited(Trial(problem, np.ones((problem.size, 1))), None)
-    assert found == pytest.approx((0.5 / rate, 20 / rate**2), rel=1e-3)
+def test_sampled_runs_follow_the_advice_or_count_as_over_the_budget(cli, rooms):
+    bases = "bases=[{method: schur, d: 9}, {method: svd, d: 5}, {method: laplacian, d: 4}]"
+    cli("td", "--d-max", 9, "--set", bases, "--set", "sampled.updates=10000")
+    rows = pd.read_csv("outputs/td.csv").query("update == 'sampled'").set_index("method")
+    costs = pd.read_csv("outputs/td.costs.csv").set_index(["method", "d"])
+    assert set(rows.batch) == {1024}
+    outcomes = {"laplacian": "diverged", "svd": "over-budget", "schur": "converged"}
+    assert rows.outcome.to_dict() == outcomes
+    for method, d in (("schur", 9), ("svd", 5)):
+        large, small = (
+            check(features(rooms, method, d), problem=rooms, batch_size=batch).run
+            for batch in (1024, 32)
+        )
+        found = rows.step_size[method], rows.updates[method], costs.transitions[method, d]
+        assert found == pytest.approx(
+            (large.step_size, large.updates, 32 * small.updates), rel=1e-3
+        )
+    assert (costs.transitions.notna() == (costs.verdict == "stable")).all()
+    assert "transitions" in cli("plot").out
+    cli("report")
+    assert "What the stable bases cost" in Path("outputs/report.md").read_text()
 
 
 def test_bases_are_drawn_by_seed_and_method_alone():

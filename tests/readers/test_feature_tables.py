@@ -32,7 +32,7 @@ from tests.support.tables import SHORT, read_table, short_log, with_column
 def test_a_feature_table_as_people_save_it(tmp_path, write, width):
     baird, phi = load_problem("baird"), np.random.default_rng(0).normal(size=(7, width))
     write(pd.DataFrame(phi), tmp_path / "phi.csv")
-    assert read_features(tmp_path / "phi.csv", baird, print).tolist() == phi.tolist()
+    assert read_features(tmp_path / "phi.csv", baird, print)[0].tolist() == phi.tolist()
 
 
 def test_one_column_with_decimal_commas_is_ambiguous(tmp_path):
@@ -118,7 +118,7 @@ def test_labels_may_be_bytes_and_other_arrays_are_named(tmp_path):
     problem, notes = short_log(tmp_path, SHORT.replace("\na,", "\né,")), []
     states = np.strings.encode(["é", "b"], "utf-8")
     np.savez(tmp_path / "f.npz", phi=[[6], [5]], states=states, config=np.array([{}]))
-    assert read_features(tmp_path / "f.npz", problem, notes.append).tolist() == [[5], [6]]
+    assert read_features(tmp_path / "f.npz", problem, notes.append)[0].tolist() == [[5], [6]]
     assert "ignored array config" in notes[0]
 
 

@@ -81,7 +81,7 @@ def test_every_table_of_a_check_may_be_in_any_format_under_the_users_names(cli, 
 def test_unlabelled_features_in_parquet(tmp_path, clean, width):
     phi = np.random.default_rng(0).normal(size=(4, width))
     pd.DataFrame(phi).add_prefix("f").to_parquet(tmp_path / "phi.parquet")
-    assert read_features(tmp_path / "phi.parquet", clean, print).tolist() == phi.tolist()
+    assert read_features(tmp_path / "phi.parquet", clean, print)[0].tolist() == phi.tolist()
 
 
 def test_a_mapping_beats_a_column_of_our_name(clean):

@@ -11,7 +11,7 @@ import pytest
 
 from stablerep import Problem, check
 from stablerep.algorithms import ALGORITHMS, find_algorithm
-from stablerep.simulation.streams import iterates, mean_update, streams
+from stablerep.simulation.streams import Traces, streams
 from stablerep.simulation.trial import Schedule, Trial
 from tests.reproduction import algorithm_faults
 from tests.support import cases, q_runs
@@ -29,7 +29,7 @@ def two_actions(**keys):
 
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_every_algorithm_runs_as_its_verdict_says(name):
-    # One action and one feature, with A = 2.5 − 3γ. Only emphasis changes its sign here.
+    # One action and one feature, with A = 2.5 − 3γ. Emphasis and TDC are stable at any γ.
     algorithm, schedule, seen = find_algorithm(name), Schedule(0.02, 100, 3_000), []
     for discount in (0.3, 0.95):
         trial = Trial(
@@ -40,7 +40,7 @@ def test_every_algorithm_runs_as_its_verdict_says(name):
         assert algorithm.expected(trial).outcome == PREDICTED[verdict]
         assert (sampled.distances[-1] > 1) == (verdict == "unstable")
         seen.append(verdict)
-    assert seen == ["stable", "stable" if name == "emphatic" else "unstable"]
+    assert seen == ["stable", "stable" if name in ("emphatic", "tdc") else "unstable"]
 
 
 @pytest.mark.parametrize("emphatic", [False, True])
@@ -52,7 +52,7 @@ def test_the_backward_view_is_the_forward_view(trace, emphatic):
     left = (
         phi.T * (trace * problem.xi + (1 - trace) * follow_on) @ np.linalg.inv(eye - trace * step)
     )
-    matrix, vector = mean_update(Trial(problem, phi), trace, emphatic)
+    matrix, vector = Traces(trace, emphatic).mean_update(Trial(problem, phi))
     assert matrix == pytest.approx(left @ (eye - step) @ phi)
     assert vector == pytest.approx(left @ problem.reward)
 
@@ -73,7 +73,8 @@ def test_no_trace_passes_through_a_pair_without_data(algorithm, trace):
 
 def test_streams_keep_to_the_data_and_their_ratios_restore_the_target():
     problem, rng = cases.random_problem(3, states=3, episodic=True), np.random.default_rng(0)
-    (before, _, _), (after, ratios, _) = islice(streams(problem, 400_000, rng), 5, 7)
+    (before, _, _), (after, factors, _) = islice(streams(problem, 400_000, rng), 5, 7)
+    ratios = factors * (problem.policy / problem.behaviour).ravel()[after]
     assert np.bincount(after, minlength=6) / len(after) == pytest.approx(problem.xi, abs=0.004)
     sums = [np.bincount(6 * before + after, ratios**k, 36) / len(after) for k in (1, 2)]
     flow = (problem.xi[:, None] * cases.dense(problem)).ravel()
@@ -88,10 +89,10 @@ def test_sampled_traces_have_the_expected_update_as_their_mean(trace, emphatic):
     problem = Problem.from_arrays(*arrays, termination=np.full((3, 2), 0.1), layout="sas", **keys)
     trial, theta = Trial(problem, cases.random_features(4, problem)), np.ones(3)
     path = list(
-        islice(iterates(trial, theta, Schedule(1e-9, 10_000, 0), rng, trace, emphatic), 120)
+        islice(Traces(trace, emphatic).iterates(trial, theta, Schedule(1e-9, 10_000, 0), rng), 120)
     )
-    matrix, vector = mean_update(trial, trace, emphatic)
-    plain = mean_update(trial, 0.0)
+    matrix, vector = Traces(trace, emphatic).mean_update(trial)
+    plain = Traces(0.0).mean_update(trial)
     error = np.linalg.norm((path[-1] - path[19]) / 1e-7 - (vector - matrix @ theta))
     assert error < 0.03 * np.linalg.norm(vector - plain[1] - (matrix - plain[0]) @ theta)
 

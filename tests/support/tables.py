@@ -18,4 +18,4 @@ def with_column(name, *cells, text=SHORT):
 def read_table(tmp_path, text, problem=None):
     (tmp_path / "phi.csv").write_text(text)
     notes, problem = [], problem or load_problem("tsitsiklis-van-roy")
-    return read_features(tmp_path / "phi.csv", problem, notes.append).tolist(), " ".join(notes)
+    return read_features(tmp_path / "phi.csv", problem, notes.append)[0].tolist(), " ".join(notes)

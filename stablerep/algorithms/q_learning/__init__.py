@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stablerep.algorithms.base import Algorithm, Finding
+from stablerep.algorithms.base import Algorithm, Finding, Observed
 from stablerep.algorithms.q_learning import updates
 from stablerep.algorithms.q_learning.proofs import prove
 from stablerep.algorithms.q_learning.witness import search
@@ -31,10 +31,18 @@ class QLearning(Algorithm):
         projection = narrow(system)
         if proof := prove(choices := _choices(projection.source), projection):
             return Finding(self.name, Verdict.STABLE, f"for every greedy policy, {proof}.")
-        ray, searched = search(choices, projection.operator)
+        ray, growth, tried = search(choices, projection.operator)
         if ray is None:
-            evidence = f"no proof applies, and no diverging ray was found {searched}."
-            return Finding(self.name, Verdict.UNDECIDED, evidence)
+            grown = int(np.sum(growth > 0))
+            observed: Observed = (
+                "mixed" if 0 < grown < len(growth) else "grew" if grown else "shrank"
+            )
+            evidence = (
+                f"no proof applies, and no diverging ray was found (greedy policies tried: "
+                f"{tried}). Of {len(growth)} expected runs from random starts, "
+                f"{len(growth) - grown} shrank and {grown} grew, which is no proof."
+            )
+            return Finding(self.name, Verdict.UNDECIDED, evidence, observed=observed)
         far = "whatever the rewards" if ray.strict else "with no reward (some greedy actions tie)"
         evidence = (
             f"weights along the witness grow at rate {ray.rate:.6g}, so a start far enough along "
@@ -60,7 +68,7 @@ class QLearning(Algorithm):
 
 def _choices(source: Source) -> Choices:
     if not isinstance(source, DataSource):
-        if source.of_states:
+        if source.behaviour.of_states:
             raise InputError("Q-learning needs one row of features per pair, not per state.")
         return model_choices(source.problem, source.features)
     if not (source.batch and source.batch.per_action):

@@ -62,9 +62,9 @@ def iterates(
     trial: Trial, theta: Vector, schedule: Schedule, rng: np.random.Generator
 ) -> Iterator[Vector]:
     problem = replace(trial.problem, reward=np.zeros(trial.problem.size))
-    batches = Batches.of(problem)
-    while True:
-        values, shares = trial.features @ theta, batches.draw(schedule.batch, rng)
+    batches = Batches.of(problem, to_states=True)
+    for shares in batches.draws(schedule, rng):
+        values = trial.features @ theta
         errors = batches.by_pair(shares * batches.td_errors(values, _best(problem, values)))
         yield (theta := theta + schedule.step_size * (errors @ trial.features))
 

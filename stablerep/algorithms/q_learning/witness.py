@@ -27,8 +27,8 @@ class Ray:
     strict: bool  # no two different options tie for the best
 
 
-def search(choices: Choices, operator: ProjectedOperator) -> tuple[Ray | None, str]:
-    """Return the fastest ray that was found, and what was searched.
+def search(choices: Choices, operator: ProjectedOperator) -> tuple[Ray | None, Vector, int]:
+    """Return the fastest ray that was found, how much each run grew, and the policies tried.
 
     F is followed on the unit sphere from several starts. Each greedy policy reached gives the
     rightmost eigenvector of its own F, and that gives a ray or another policy to try.
@@ -36,7 +36,8 @@ def search(choices: Choices, operator: ProjectedOperator) -> tuple[Ray | None, s
     width = len(choices.gram)
     starts = int(np.clip(WORK // (STEPS * max(1, choices.options.size)), *STARTS))
     budget = int(np.clip(WORK // (width**2 * (20 * width + 2 * len(choices.pull))), *POLICIES))
-    queue, tried, rays = deque(_follow(choices, operator, starts).T), set[bytes](), []
+    ends, growth = _follow(choices, operator, starts)
+    queue, tried, rays = deque(ends.T), set[bytes](), []
     while queue and len(tried) < budget:
         actions = choices.values(queue.popleft()).argmax(axis=1)
         if actions.tobytes() in tried:
@@ -58,24 +59,28 @@ def search(choices: Choices, operator: ProjectedOperator) -> tuple[Ray | None, s
                 queue.appendleft(signed)
             elif counted:
                 rays.append(ray)
-    searched = f"from {starts} starts (greedy policies tried: {len(tried)})"
-    return max(rays, key=lambda ray: (ray.strict, ray.rate), default=None), searched
+    return max(rays, key=lambda ray: (ray.strict, ray.rate), default=None), growth, len(tried)
 
 
-def _follow(choices: Choices, operator: ProjectedOperator, starts: int) -> Matrix:
-    """Return where runs on the unit sphere end, (d, starts), those that grow fastest first."""
+def _follow(choices: Choices, operator: ProjectedOperator, starts: int) -> tuple[Matrix, Vector]:
+    """Return where runs on the unit sphere end, (d, starts), those that grow fastest first.
+
+    With them comes the log of the factor by which each run's weights grew in its second half.
+    """
     rotation, singular, _ = np.linalg.svd(operator.triangle)
     axes, rates = operator.row_space @ rotation, singular[:, None] ** 2  # of ΦᵀΞΦ
     coordinates = generator(0, "witness").standard_normal((operator.rank, starts))
     coordinates[:, ::3] /= singular[:, None]  # so that every direction has a share of the values
     steps = np.resize(STEP_SIZES, starts) / rates[0]
-    for _ in range(STEPS):
+    lengths = np.empty((STEPS, starts))
+    for step in range(STEPS):
         pushed = axes.T @ choices.update(axes @ coordinates)
         coordinates += steps * pushed / (1 + steps * rates)
-        coordinates /= np.linalg.norm(coordinates, axis=0) + np.finfo(np.float64).tiny
+        lengths[step] = np.linalg.norm(coordinates, axis=0) + np.finfo(np.float64).tiny
+        coordinates /= lengths[step]
     growth = (coordinates * (axes.T @ choices.update(axes @ coordinates))).sum(axis=0)
     ends: Matrix = axes @ coordinates[:, np.argsort(-growth, kind="stable")]
-    return ends
+    return ends, np.log(lengths[STEPS // 2 :]).sum(axis=0)
 
 
 def _verified(choices: Choices, theta: Vector, rate: float, actions: Indices) -> Ray | None:

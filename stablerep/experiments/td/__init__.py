@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from stablerep.experiments.exact.claims import D_MAX, Reading, each_reading
-from stablerep.experiments.td import compute, figures
+from stablerep.experiments.td import compute, costs, figures
 from stablerep.experiments.td.algorithms import SWEEPS, other_algorithms
 from stablerep.pipeline.claims import SEEDS, Claim, Judgement, NotRunError, Runs
 from stablerep.pipeline.columns import count, where
@@ -13,6 +13,7 @@ from stablerep.pipeline.intervals import share_interval
 from stablerep.pipeline.stage import Plot, Stage
 from stablerep.pipeline.text import markdown, plain
 from stablerep.representations import TABLE_1
+from stablerep.simulation.trial import NOT_RUN, Outcome
 
 MOST_LISTED = 20
 BASIS = ["method", "d"]
@@ -32,8 +33,8 @@ def _theory_matches_practice(reading: Reading) -> Judgement:
     if saved.spec.bases is not None or runs < SEEDS:  # chosen bases say nothing of the others
         raise NotRunError(command)
     chance = share_interval(agree, settled)
-    batch = where(saved.table, update="sampled")["batch"].median()
-    words += f"; {more}; share that agree {chance:.0%}, with a median batch of {batch:.0e}"
+    batch = where(saved.table, update="sampled")["batch"].max()
+    words += f"; {more}; share that agree {chance:.0%}, with batches of at most {batch:,.0f}"
     return Judgement([*parts, chance.at_least(0.9)], words)
 
 
@@ -42,17 +43,24 @@ def _tally(rows: pd.DataFrame, update: str) -> tuple[int, int, int, str]:
     undecided = count(rows, update=update, verdict="undecided")
     rows = where(rows[rows["verdict"] != "undecided"], update=update)
     agree, unsettled = int(compute.agrees(rows).sum()), count(rows, outcome="inconclusive")
+    made = len(rows[~rows["outcome"].isin(NOT_RUN)])
     words = (
-        f"of {len(rows)} {update} runs {agree} agree, {len(rows) - agree - unsettled} disagree "
+        f"of {made} {update} runs {agree} agree, {made - agree - unsettled} disagree "
         f"and {unsettled} are inconclusive"
     )
-    words += f" ({undecided} undecided bases aside)" if undecided else ""
-    return agree, len(rows) - unsettled, len(rows), words
+    aside = {
+        "undecided bases aside": undecided,
+        "more would need more updates than the budget": count(rows, outcome=Outcome.OVER_BUDGET),
+        "more have no step that is proved safe": count(rows, outcome=Outcome.NO_STEP),
+    }
+    if any(aside.values()):
+        words += f" ({'; '.join(f'{n} {why}' for why, n in aside.items() if n)})"
+    return agree, made - unsettled, len(rows), words
 
 
 def _disagreements(runs: Runs) -> str:
     rows = pd.concat([runs.single(folder).table for folder in ("", "baird")])
-    if not len(rows := rows[~compute.agrees(rows)]):
+    if not len(rows := rows[~compute.agrees(rows) & ~rows["outcome"].isin(NOT_RUN)]):
         return ""
     table = [["basis", "update", "verdict", "outcome", "why"]]
     for _, row in rows.head(MOST_LISTED).iterrows():
@@ -86,22 +94,25 @@ def _required(folder: str) -> dict[str, Any]:
 
 PLOTS = {
     "td": Plot(figures.runs, "TD(0) runs against their verdicts."),
+    "transitions": Plot(costs.figure, "The transitions that sampled TD(0) needs."),
     "baird": Plot(figures.runs, "TD(0) on Baird's example, one transition at a time.", "baird"),
 }
 CLAIM = Claim(
     "The theoretical conditions match stability in practice",
     "5",
     "on each basis with d ≤ 40, expected TD(0) does what the verdict says; under our reading so "
-    "do 90% of the sampled runs that settle, on bases drawn at random",
+    "do 90% of the sampled runs that settle, at the advised step on bases drawn at random",
     each_reading(_theory_matches_practice),
 )
 STAGE = Stage(
     "td",
     compute.TdSpec,
     compute.run,
-    {"td": compute.COLUMNS},
+    {"td": compute.COLUMNS, "td.costs": costs.COLUMNS},
     PLOTS,
     [CLAIM],
-    lambda runs: "\n".join(filter(None, [_disagreements(runs), other_algorithms(runs)])),
+    lambda runs: "\n".join(
+        filter(None, [costs.section(runs), _disagreements(runs), other_algorithms(runs)])
+    ),
     _required,
 )

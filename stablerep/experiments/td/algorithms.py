@@ -38,7 +38,7 @@ def other_algorithms(runs: Runs) -> str:
     if noisy:
         words += (
             f" Sampled runs diverged on {noisy} of the stable bases: a verdict is about the mean "
-            "update, and importance ratios can give traces an unbounded variance."
+            "update, and importance ratios can make the variance of traces explode."
         )
     return f"{INTRODUCTION}\n{markdown(table)}\n{words}\n"
 

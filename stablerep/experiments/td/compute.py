@@ -5,12 +5,14 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from pandas import DataFrame
-from pydantic import Field, create_model, model_validator
+from pydantic import create_model, model_validator
 
 from stablerep.algorithms import PARAMETERS, find_algorithm
 from stablerep.algorithms.base import Algorithm, Finding
 from stablerep.arrays import Mask, Vector
 from stablerep.exceptions import InputError
+from stablerep.experiments.td.costs import cost
+from stablerep.experiments.td.sampling import Sampled, SampledExample, Streams
 from stablerep.linalg.geometry import inner, norm
 from stablerep.pipeline.columns import Columns, Row, count
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
@@ -19,11 +21,12 @@ from stablerep.pipeline.stage import Result
 from stablerep.pipeline.text import aligned
 from stablerep.problems.model import Example
 from stablerep.problems.problem import Problem
-from stablerep.problems.settings import AnyCase, Block, Real, Whole
+from stablerep.problems.settings import AnyCase, Block, Real
 from stablerep.projection.project import project_model
 from stablerep.representations import decompose
+from stablerep.runs.request import USUAL_BATCH
 from stablerep.seeds import generator
-from stablerep.simulation.trial import Outcome, Schedule, Trajectory, Trial
+from stablerep.simulation.trial import NOT_RUN, Outcome, Trajectory, Trial
 
 PREDICTED = {"stable": Outcome.CONVERGED, "unstable": Outcome.DIVERGED}
 COLUMNS = Columns(
@@ -32,32 +35,12 @@ COLUMNS = Columns(
     keys="method update d",
     text="method verdict update outcome",
 )
+DRAWS = 8  # bases per method, which gives the paper's claim over 40; runs with memory are slower
 
 
 class Choice(Block):
     method: Method
     d: Positive
-
-
-class Sampled(Block):
-    batch: Draws | None = None  # None suits it to each basis
-    step_size: Annotated[Real, Field(gt=0)] | None = None
-    updates: Annotated[Whole, Field(ge=1, le=10_000_000)] = 5_000
-
-    def schedule(self, algorithm: Algorithm, trial: Trial) -> Schedule:
-        step_size, batch = algorithm.suited(trial, self.step_size)
-        return Schedule(step_size, self.batch or batch, self.updates)
-
-
-class SampledExample(Sampled):
-    batch: Draws = 1
-    step_size: Annotated[Real, Field(gt=0)] = 0.01
-    updates: Annotated[Whole, Field(ge=1, le=10_000_000)] = 100_000
-
-
-class Streams(Sampled):
-    batch: Draws = 1_000
-    step_size: Annotated[Real, Field(gt=0)] = 0.01
 
 
 # Each parameter of an algorithm is a key.
@@ -73,6 +56,7 @@ class TdSpec(_Parameters):  # type: ignore[misc]
     sampled: Sampled = Sampled()
     streams: Streams = Streams()
     example: SampledExample = SampledExample()
+    cost_batch: Draws | None = USUAL_BATCH  # for td.costs.csv; None leaves that table empty
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:
@@ -91,7 +75,7 @@ class TdSpec(_Parameters):  # type: ignore[misc]
         """Return the d that are listed for a method, or else drawn evenly from 1 … size."""
         if self.bases is not None:
             return sorted({min(choice.d, size) for choice in self.bases if choice.method == method})
-        draws = self.draws or self.chosen().draws
+        draws = self.draws or (DRAWS if self.chosen().blocks else 1)
         order = generator(self.seed, "td", method).permutation(size) + 1
         return sorted(order[:draws].tolist())
 
@@ -110,7 +94,7 @@ def run(problem: Problem, spec: TdSpec, runner: Runner) -> Result:
     for method in spec.methods:
         chosen = [] if own_only else spec.sampled_sizes(method, size)
         arguments = problem, size, spec.solver, spec.seed, chosen, spec.sampling(example=False)
-        works.append(Work(run_method, (*arguments, spec.chosen()), [method]))
+        works.append(Work(run_method, (*arguments, spec.chosen(), spec.cost_batch), [method]))
     results = {m: unit for m, (unit,) in zip(spec.methods, runner.run(works), strict=True)}
     rows = [row for own in runner.sift(results).values() for row in own]
     if problem.example:
@@ -118,8 +102,10 @@ def run(problem: Problem, spec: TdSpec, runner: Runner) -> Result:
     if not rows:
         raise InputError("no method has any features on this problem. Try other methods.")
     drawn = {(row["method"], row["d"]) for row in rows if row["update"] == "sampled"}
-    curves = {curve_name(row): row["curve"] for row in rows if (row["method"], row["d"]) in drawn}
-    return Result(_summary(COLUMNS.frame(rows)), {"td": rows}, {"td": curves})
+    shown = (row for row in rows if (row["method"], row["d"]) in drawn and "curve" in row)
+    curves = {curve_name(row): row["curve"] for row in shown}
+    tables = {"td": rows, "td.costs": [row["cost"] for row in rows if "cost" in row]}
+    return Result(_summary(COLUMNS.frame(rows)), tables, {"td": curves})
 
 
 def run_method(
@@ -130,6 +116,7 @@ def run_method(
     chosen: list[int],
     sampling: Sampled,
     algorithm: Algorithm,
+    cost_batch: int | None,
     method: str,
 ) -> list[Row] | Failure:
     basis = attempt(decompose, problem, method, size, solver, seed, audit=False)
@@ -144,11 +131,11 @@ def run_method(
         row = {"method": method, "d": d, "rank": rank} | _verdict(found[rank])
         trial = Trial(problem, basis.features[:, :rank], found[rank].witness)
         rows.append(row | _ending("expected", algorithm.expected(trial)))
+        if cost_batch and algorithm.blocks:
+            rows[-1]["cost"] = row | cost(algorithm, trial, found[rank].verdict, cost_batch)
         if d in chosen:
             rng = generator(seed, "td", method, d)
-            # A random start, as far from zero as Q is, has a part along every direction.
-            start = rng.standard_normal(rank) * (norm(problem.xi, problem.values) or 1.0)
-            rows.append(row | _sample(algorithm, trial, start / np.sqrt(rank), sampling, rng))
+            rows.append(row | _sample(algorithm, trial, None, sampling, rng))
     return rows
 
 
@@ -172,11 +159,26 @@ def _run_example(problem: Problem, example: Example, spec: TdSpec) -> Iterator[R
 
 
 def _sample(
-    algorithm: Algorithm, trial: Trial, start: Vector, sampling: Sampled, rng: np.random.Generator
+    algorithm: Algorithm,
+    trial: Trial,
+    start: Vector | None,
+    sampling: Sampled,
+    rng: np.random.Generator,
 ) -> Row:
-    schedule = sampling.schedule(algorithm, trial)
-    found = algorithm.sampled(trial, start, schedule, rng)
-    return _ending("sampled", found) | {"batch": schedule.batch}
+    """Make a sampled run, unless it has no step or would need more updates than the budget."""
+    schedule, run = sampling.schedule(algorithm, trial)
+    row = {"update": "sampled", "batch": sampling.size}
+    if schedule is None:
+        return row | {"outcome": Outcome.NO_STEP}
+    if schedule.updates > sampling.budget:
+        needed = {"step_size": schedule.step_size, "updates": float(schedule.updates)}
+        return row | needed | {"outcome": Outcome.OVER_BUDGET}
+    problem, rank = trial.problem, trial.features.shape[1]
+    if start is None and run and run.noise is not None:
+        start = np.zeros(rank)
+    elif start is None:  # a random start, as far from zero as Q is, has a part along every mode
+        start = rng.standard_normal(rank) * (norm(problem.xi, problem.values) or 1) / np.sqrt(rank)
+    return row | _ending("sampled", algorithm.sampled(trial, start, schedule, rng))
 
 
 def _ending(update: str, run: Trajectory) -> Row:
@@ -192,8 +194,9 @@ def agrees(rows: DataFrame) -> Mask:
 
 
 def _summary(rows: DataFrame) -> str:
-    table: list[list[object]] = [["update", "runs", *Outcome, "as the verdict predicts"]]
+    outcomes = [o for o in Outcome if o not in NOT_RUN or count(rows, outcome=o)]
+    table: list[list[object]] = [["update", "runs", *outcomes, "as the verdict predicts"]]
     for update, runs in rows.groupby("update", sort=False):
-        counts = [count(runs, outcome=outcome) for outcome in Outcome]
+        counts = [count(runs, outcome=outcome) for outcome in outcomes]
         table.append([update, len(runs), *counts, agrees(runs).sum()])
     return aligned(table)

@@ -11,9 +11,10 @@ from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.style import canvas, legend_below, log_scale, look, power_of_ten
 from stablerep.pipeline.text import share
+from stablerep.simulation.trial import NOT_RUN
 
-SHOWN = 1e-6, 1e10
-MOST_NAMED = 10  # past this many bases, the legend names only the methods
+SHOWN = {"expected": (1e-6, 1e10), "sampled": (1e-2, 1e4)}
+MOST_NAMED = 10  # past this many bases, only some are drawn
 
 
 def runs(td: Saved) -> Figure | None:
@@ -21,28 +22,32 @@ def runs(td: Saved) -> Figure | None:
         return None
     algorithm = td.spec.chosen().title
     title = f"{algorithm} on {td.problem.name}: solid if the verdict is stable, dashed if not"
-    figure = canvas(title, 11, 4.8)
-    crowded = count(td.table, update="sampled") > MOST_NAMED
-    panels = list(figure.subplots(1, 2, sharey=True))
+    made = td.table[~td.table["outcome"].isin(NOT_RUN)]
+    sampled = where(made, update="sampled")
+    if len(sampled) > MOST_NAMED:
+        sampled = sampled.groupby(["method", "verdict"], sort=False).tail(1)
+        title += "\nShown for each method and verdict: the largest d that was sampled"
+    figure, bases = canvas(title, 11, 4.8), {*zip(sampled["method"], sampled["d"], strict=True)}
+    panels = list(figure.subplots(1, 2))
     for axes, update in zip(panels, ("expected", "sampled"), strict=True):
-        rows = where(td.table, update=update)
+        rows = where(made, update=update)
         for _, row in rows.iterrows():
-            if curve_name(row) in curves:
+            if curve_name(row) in curves and (row["method"], row["d"]) in bases:
                 updates, distances = curves[curve_name(row)]
-                label = row["method"] if crowded else _label(row)
+                label = _label(row)
                 line = look(row["method"]) | {"ls": "-" if row["verdict"] == "stable" else "--"}
-                shown = np.clip(distances, SHOWN[0] / 1e3, SHOWN[1] * 1e3)
-                axes.plot(
-                    updates, shown, markevery=0.12, label=label, lw=0.8 if crowded else None, **line
-                )
+                shown = np.clip(distances, SHOWN[update][0] / 1e3, SHOWN[update][1] * 1e3)
+                axes.plot(updates, shown, markevery=0.12, label=label, **line)
         setting = _batches(rows["batch"]) if update == "sampled" and len(rows) else ""
         unsettled = count(rows, outcome="inconclusive")
         score = f"{agrees(rows).sum()} of {len(rows)} runs as predicted, {unsettled} inconclusive"
+        if left := count(td.table, update=update) - len(rows):
+            score += f"; {left} more not run"
         axes.set(title=f"{update.capitalize()} updates{setting}\n{score}", xlabel="updates")
         log_scale(axes, "x")
-    log_scale(panels[0], "y")
-    panels[0].set(ylabel="distance to the fixed point, relative to the start", ylim=SHOWN)
-    legend_below(figure, panels, 7 if crowded else 2)
+        log_scale(axes, "y")
+        axes.set(ylabel="distance to the fixed point (1 at the start)", ylim=SHOWN[update])
+    legend_below(figure, panels, 2)
     return figure
 
 

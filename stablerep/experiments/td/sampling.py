@@ -1,0 +1,80 @@
+"""The settings of sampled runs, and the step and the length that each basis gets by default."""
+
+import math
+from typing import Annotated
+
+from pydantic import Field
+
+from stablerep.algorithms.base import Algorithm
+from stablerep.algorithms.td import TD
+from stablerep.linalg.inertia import Verdict
+from stablerep.pipeline.spec import Draws
+from stablerep.problems.settings import Block, Real, Whole
+from stablerep.projection.project import project_model
+from stablerep.runs.request import why_no_run
+from stablerep.runs.run import Run, plan
+from stablerep.simulation.trial import SAMPLED_DIVERGED, Schedule, Trial
+
+Step = Annotated[Real, Field(gt=0)]
+Updates = Annotated[Whole, Field(ge=1, le=10_000_000)]
+
+BATCH = 1_024
+BUDGET, UPDATES = 50_000, 5_000  # the most for a run of predicted length, and those of any other
+# The growing mode may start this much smaller than the whole error.
+FAINT_START = 1e-6
+
+
+class Sampled(Block):
+    batch: Draws | None = None
+    step_size: Step | None = None  # None is the advised one
+    updates: Updates | None = None
+
+    @property
+    def size(self) -> int:
+        return self.batch or BATCH
+
+    @property
+    def budget(self) -> int:
+        return self.updates or BUDGET
+
+    def schedule(self, algorithm: Algorithm, trial: Trial) -> tuple[Schedule | None, Run | None]:
+        """Return the schedule, if a step can be found, and the advice that it follows, if any.
+
+        An unstable basis has no advised step. It gets half of the largest step at which weight
+        decay of twice its margin would keep it bounded, so that neither noise nor overshoot makes
+        it diverge. An algorithm with no advice of its own takes half of TD(0)'s largest step.
+        """
+        length = self.updates or UPDATES
+        if self.step_size or algorithm.batch == "fit":  # a fit is a whole step
+            return Schedule(self.step_size or 1.0, self.size, length), None
+        guide, system = (
+            algorithm if algorithm.blocks else TD(),
+            project_model(trial.problem, trial.features),
+        )
+        finding = guide.judge(system)
+        if finding.verdict is Verdict.UNDECIDED or why_no_run(system, guide):
+            return None, None
+        growth = max(-(finding.margin or 0.0), 0.0)
+        update = guide.one_step(system.operator).decayed(2 * growth)
+        run = plan(update, system.source.transitions(), self.size)
+        if not (run.max_step_size and run.step_size and run.updates):
+            return None, None
+        if algorithm.blocks and not growth:
+            return Schedule(run.step_size, self.size, run.updates, advised=True), run
+        step_size = run.max_step_size / 2
+        if algorithm.blocks:
+            folds = math.log(SAMPLED_DIVERGED / FAINT_START)
+            length = math.ceil(folds / math.log1p(step_size * growth))
+        return Schedule(step_size, self.size, length, bool(algorithm.blocks)), None
+
+
+class SampledExample(Sampled):
+    batch: Draws = 1
+    step_size: Step = 0.01
+    updates: Updates = 100_000
+
+
+class Streams(Sampled):
+    batch: Draws = 1_000
+    step_size: Step = 0.01
+    updates: Updates = UPDATES

@@ -1,0 +1,114 @@
+"""The run for one batch size: its step, the noise that remains, and the updates that it needs."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import brentq
+
+from stablerep.algorithms.one_step import OneStep
+from stablerep.arrays import Array, Matrix, Vector
+from stablerep.linalg.inertia import Verdict
+from stablerep.projection.transitions import Transitions
+from stablerep.runs.moments import SecondMoment
+from stablerep.runs.steps import Forms, Steps
+from stablerep.tolerances import TIE, rounding
+
+NOISE = 0.1  # the most that an advised step leaves, as a share of ‖Φθ*‖
+NEAR = 0.1  # the share of ‖Φθ*‖ within which the mean counts as arrived
+# A squared distance that decays at one rate has fallen to e⁻⁶ after six times its sum. Rare
+# transitions make it decay more slowly than the square of the mean does.
+SUMS = 6
+DOUBLINGS, LOOKS = 200, 4  # the mean is followed up to 2²⁰⁰ updates, 2⁴ times in each doubling
+
+
+@dataclass(frozen=True)
+class Run:
+    """What happens on minibatches of independent transitions. What is not known is None."""
+
+    batch_size: int
+    verdict: Verdict  # for `step_size`, in mean square
+    max_step_size: float | None = None  # up to here the mean square is proved to stay bounded
+    step_size: float | None = None  # the one given, or else the one advised
+    noise: float | None = None  # the limit of √E‖Φ(θ − θ*)‖²_Ξ, over ‖Φθ*‖_Ξ
+    updates: int | None = None  # from θ = 0, until that distance is near 0.15 or the noise
+    min_diverging_step_size: float | None = None  # from here on it is proved unbounded
+
+
+def plan(
+    update: OneStep,
+    transitions: Iterable[Transitions],
+    batch_size: int,
+    step_size: float | None = None,
+) -> Run:
+    """Return the run of an update whose mean is stable, at this step or else at the advised one."""
+    moment = SecondMoment(update, transitions, batch_size)
+    steps = Steps(Forms(moment, np.eye(moment.size)))
+    safe, unsafe = steps.bracket
+    verdict = steps.verdict(step_size or safe / 2) if step_size or safe else Verdict.UNDECIDED
+    noise = updates = None
+    if verdict is Verdict.STABLE:
+        step_size, noise, updates = _course(steps.forms, step_size or safe / 2, not step_size)
+    diverging = unsafe if unsafe < math.inf else None
+    return Run(batch_size, verdict, safe or None, step_size, noise, updates, diverging)
+
+
+def _course(forms: Forms, step_size: float, advise: bool) -> tuple[float, float | None, int]:
+    """Return the step, made small enough for the noise if it is advice, the noise and the updates.
+
+    With X = X(η), the squared distance settles at η⟨X, E[ggᵀ]/B⟩. Without that additive noise, its
+    sum over all updates from an error e is eᵀXe/η.
+    """
+    moment, update = forms.moment, forms.moment.update
+    rank, theta = update.operator.rank, update.fixed_point
+    if update.blocks > 1:  # only θ counts towards the distance
+        forms = Forms(moment, np.diag(1.0 * (np.arange(moment.size) < rank)))
+    forms.refine(step_size)
+    metric = moment.root.T[:rank]  # ‖Φθ‖_Ξ = ‖metric·z‖
+    start: Array = np.pad(theta, (0, moment.size - rank))
+    noise = None
+    if _is_rewarded(moment):
+        forcing = moment.forcing(theta) / np.linalg.norm(metric @ start) ** 2
+        parts = np.array([np.vdot(form, forcing) for form in forms.forms])
+
+        def squared(step: float) -> float:
+            return max(step * float(forms.coefficients(step) @ parts), 0.0)
+
+        most = (1 - TIE) * NOISE**2
+        if advise and (excess := squared(step_size) / most) > 1:
+            # The squared noise grows at least in proportion to the step.
+            low = step_size / excess / 2
+            step_size = brentq(lambda step: squared(step) - most, low, step_size, xtol=TIE**2 * low)
+        noise = math.sqrt(squared(step_size))
+    else:
+        values, vectors = np.linalg.eig(update.matrix)
+        start = vectors[:, np.argmin(2 * values.real - step_size * np.abs(values) ** 2)]
+    start = start / np.linalg.norm(metric @ start)
+    total = float((start.conj() @ forms.at(step_size) @ start).real) / step_size
+    arrival = _arrival(step_size * update.matrix, metric, start)
+    return step_size, noise, math.ceil(max(arrival, SUMS * total))
+
+
+def _is_rewarded(moment: SecondMoment) -> bool:
+    """Tell whether θ* ≠ 0: whether more of the rewards lies in the span than rounding would."""
+    projected = moment.update.operator.projected_reward
+    size = math.sqrt(sum(part.weights @ part.reward**2 for part in moment.factors))
+    rows = sum(len(part.weights) for part in moment.factors)
+    return projected is not None and bool(np.linalg.norm(projected) > rounding(rows) * size)
+
+
+def _arrival(step: Matrix, metric: Array, error: Vector) -> float:
+    """Return the number of updates after which (I − step)ᵗ·error stays within `NEAR`."""
+    # Holding E = (I − ηA)ᵏ − I, and squaring it as 2E + E², keeps the digits of a tiny ηA.
+    change, stride, time, last = -step, 1.0, 0.0, 1.0
+    for doubling in range(DOUBLINGS):
+        peak = 0.0
+        for _ in range(2 ** (LOOKS + (not doubling))):
+            error, time = error + change @ error, time + stride
+            peak = max(peak, distance := float(np.linalg.norm(metric @ error)))
+            last = time + stride if distance > NEAR else last
+        if peak < NEAR / 100:
+            break
+        change, stride = 2 * change + change @ change, 2 * stride
+    return last

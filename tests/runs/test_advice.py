@@ -1,0 +1,159 @@
+"""Advice, followed in plain sampled loops, and the remedies that carry it."""
+
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from stablerep import InputError, Run, check, features, load_problem, priorities, repair, stabilise
+from tests.support import brute, cases, followers
+
+
+def test_the_first_advice_works_on_random_problems_maps_and_tasks():
+    found = [followers.outcome(seed, most=10_000) for seed in range(45)]
+    endings = Counter(ending for *_, ending in found)
+    assert endings["diverged"] == endings["no advice"] == 0
+    assert endings["near"] >= max(20, 0.95 * (endings["near"] + endings["far"]))
+    followed = {(kind, remedy is None) for kind, remedy, ending in found if ending == "near"}
+    assert {kind for kind, _ in followed} == {"random", "map", "gym"}
+    assert {plain for _, plain in followed} == {True, False}
+
+
+def unstable_cases(count):
+    baird = load_problem("baird")  # whose span is stable
+    baird, phi = replace(baird, reward=np.arange(7.0)), baird.example.features[:, 1:]
+    yield baird, phi, check(phi, problem=baird, batch_size=16)
+    for seed in range(count):
+        problem = cases.random_problem(seed, episodic=seed % 2)
+        phi = cases.random_features(seed, problem, 2 + seed % 3)
+        phi = phi[:6] if seed % 4 == 0 else phi
+        if (found := check(phi, problem=problem, batch_size=16)).verdict == "unstable":
+            yield problem, phi, found
+
+
+@pytest.mark.filterwarnings("ignore:dropped")
+def test_each_remedy_carries_the_run_after_its_change_or_a_caveat():
+    seen = set()
+    for problem, phi, found in unstable_cases(70):
+        for remedy in found.remedies:
+            assert remedy.run or remedy.name in ("emphatic", "trace")
+            if not remedy.run:
+                assert remedy.caveat
+                continue
+            changed, priority, how = phi, 1.0, {"discount": problem.discount}
+            if remedy.name in ("whiten", "reduce"):
+                changed = phi @ stabilise(phi, problem=problem, reduce=True)
+            elif remedy.name == "extend":
+                changed = repair(problem, phi)
+            elif remedy.name == "reweight":
+                priority = priorities(problem, of_states=len(phi) == 6)
+            else:
+                key = {"tdc": "step_ratio", "weight-decay": "decay"}.get(remedy.name, remedy.name)
+                how[key] = remedy.value
+            exact = brute.Moments(brute.table(problem, changed, priority), batch=16, **how)
+            run = remedy.run
+            assert run.max_step_size == pytest.approx(exact.largest_step, rel=1e-3)
+            assert run.noise == pytest.approx(exact.noise(run.step_size), rel=1e-3)
+            assert bool(remedy.caveat) == (run.updates > 1e9)
+            seen.add(remedy.name)
+        order = [(bool(r.caveat), round(r.relative_td_error, 5)) for r in found.remedies]
+        assert order == sorted(order)
+    assert seen == {"whiten", "reweight", "tdc", "extend", "reduce", "discount", "weight-decay"}
+
+
+@pytest.mark.filterwarnings("ignore:dropped")
+def test_remedies_from_rows_have_the_runs_that_they_have_with_a_model():
+    seen = set()
+    for problem, phi, modelled in unstable_cases(40):
+        if len(phi) == problem.size:
+            rows, runs = brute.table(problem, phi), {r.name: r.run for r in modelled.remedies}
+            keys = {"reward": rows.reward, "weight": rows.chance, "discount": problem.discount}
+            for remedy in check(rows.phi, rows.next_phi, batch_size=16, **keys).remedies:
+                assert brute.numbers(remedy.run) == pytest.approx(
+                    brute.numbers(runs[remedy.name]), rel=2e-3
+                )
+                seen.add(remedy.name)
+    assert seen == {"whiten", "tdc", "reduce", "discount", "weight-decay"}
+
+
+def test_reweighting_brings_the_successor_basis_to_a_tenth_of_a_percent(rooms):
+    phi = features(rooms, "successor-svd", 10)
+    best, *others = check(phi, problem=rooms, batch_size=32).remedies
+    assert (best.name, best.caveat) == ("reweight", "")
+    assert best.relative_td_error == pytest.approx(0.00099, rel=5e-3)
+    assert followers.follow(rooms, phi, best.run, np.random.default_rng(0), "reweight") < 0.15
+    doubtful = {"trace": "variance explodes", "tdc": "updates"}
+    for remedies in (others, check(phi, problem=rooms).remedies):
+        assert "emphatic" not in [remedy.name for remedy in remedies]
+        assert {r.name for r in remedies if r.caveat} == set(doubtful)
+        assert all(doubtful[r.name] in r.caveat for r in remedies if r.caveat)
+
+
+@pytest.mark.parametrize("of_states", [False, True])
+def test_priorities_make_any_features_definite(of_states):
+    for seed in range(10):
+        problem = cases.random_problem(seed, episodic=seed % 2)
+        priority, moves, xi = (
+            priorities(problem, of_states=of_states),
+            cases.dense(problem),
+            problem.xi,
+        )
+        if of_states:
+            moves, xi = problem.chain.toarray(), xi.reshape(6, 2).sum(axis=1)
+        emphasis = np.linalg.solve(np.eye(len(xi)) - problem.discount * moves.T, xi)
+        assert priority == pytest.approx(np.repeat(emphasis / xi, 1 + of_states))
+        phi = cases.random_features(seed, problem)[: len(xi)]
+        found = check(phi, problem=problem, priority=priority)
+        assert found.positive_definite
+        emphatic = check(phi, problem=problem, algorithm="emphatic").finding
+        assert found.relative_td_error == pytest.approx(emphatic.relative_td_error)
+
+
+def test_priorities_need_data_wherever_the_target_leads(cli):
+    with pytest.raises(InputError, match="state 1"):
+        priorities(cases.chain([[0, 1], [0, 1]], xi=[1, 0]))
+    np.savez("model.npz", P=[[0, 1], [0, 1]], r=[0, 1], xi=[1, 0])
+    np.save("phi.npy", [[1], [2]])
+    flags = "repair", "phi.npy", "out.npz", "--reweight"
+    assert "state 1" in cli(*flags, "--problem", "model.npz", code=3).err
+    assert "--problem" in cli(*flags, "--discount", 0.9, code=2).err
+
+
+@pytest.mark.parametrize("priority", [[1, 2, 3], [1, -1], [1, np.nan], [0, 0]])
+def test_bad_priorities_are_refused(priority):
+    with pytest.raises(InputError, match="priority"):
+        check([1, 2], problem=load_problem("kolter"), priority=priority)
+
+
+@pytest.mark.parametrize("of_states", [False, True])
+def test_check_reads_back_what_repair_reweights_in_any_order_of_rows(cli, of_states):
+    problem, phi, found = next(
+        c for c in unstable_cases(70) if len(c[1]) == (6 if of_states else 12)
+    )
+    arrays = {"pi": problem.policy, "xi": problem.xi.reshape(6, 2), "gamma": problem.discount}
+    moves = problem.transitions.toarray().reshape(6, 2, 6)
+    np.savez(
+        "m.npz",
+        P=moves,
+        r=problem.reward.reshape(6, 2),
+        termination=(1 - moves.sum(2)).clip(0),
+        **arrays,
+    )
+    np.save("phi.npy", phi)
+    cli("repair", "phi.npy", "out.npz", "--problem", "m.npz", "--reweight")
+    saved, remedy = dict(np.load("out.npz")), {r.name: r for r in found.remedies}["reweight"]
+    assert (saved["phi"] == phi).all()
+    shares = saved["priority"] / priorities(problem, of_states=of_states)
+    assert shares == pytest.approx(np.full(12, shares[0]))
+    turned = {
+        key: rows.reshape(len(phi), -1)[::-1].reshape(rows.shape) for key, rows in saved.items()
+    }
+    np.savez("turned.npz", **turned)
+    cli("repair", "turned.npz", "again.npz", "--problem", "m.npz")
+    for name in ("out.npz", "turned.npz", "again.npz"):
+        after = cli("check", name, "--problem", "m.npz", "--batch-size", 16, "--json").json
+        assert after["relative_td_error"] == pytest.approx(remedy.relative_td_error)
+        assert brute.numbers(Run(**after["run"])) == pytest.approx(
+            brute.numbers(remedy.run), rel=1e-3
+        )
