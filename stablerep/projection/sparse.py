@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse
 
-from stablerep.arrays import Features, Matrix, Sparse, Vector
+from stablerep.arrays import Features, Matrix, Sparse, Vector, narrowed
 from stablerep.problems.chunks import Chunk, RowTotals
 from stablerep.projection.moments import mass
 from stablerep.projection.svd import FeatureSVD, svd_of_sums
@@ -44,7 +44,7 @@ class SparseSums:
     def of(
         cls, phi: Features, next_phi: Features, reward: Vector | None, totals: RowTotals
     ) -> "SparseSums":
-        phi, next_phi = scipy.sparse.csr_array(phi), scipy.sparse.csr_array(next_phi)
+        phi, next_phi = (narrowed(scipy.sparse.csr_array(side)) for side in (phi, next_phi))
         columns = phi.T.tocsr()
         products = scipy.sparse.vstack(
             [columns @ phi, columns @ next_phi, next_phi.T.tocsr() @ next_phi]
