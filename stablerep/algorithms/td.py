@@ -139,7 +139,9 @@ def nested_stability(
     data, the product holds half the digits, and what it leaves undecided is projected in full.
     """
     matrix, error = iteration_matrix(problem, features), iteration_error(problem, features)
-    found = {k: judge(matrix[:k, :k], error[:k, :k]) for k in ranks}
+    found = {k: Stability(Verdict.UNDECIDED, matrix[:k, :k]) for k in ranks}
+    if features.dtype == np.float64:  # in a coarser type, the product would take noise for rank
+        found = {k: judge(matrix[:k, :k], error[:k, :k]) for k in found}
     for k in [k for k, stability in found.items() if stability.verdict is Verdict.UNDECIDED]:
         with suppress(InputError):  # columns outside the range of float64 stay undecided
             projection = project_model(problem, features[:, :k])

@@ -15,7 +15,9 @@ import scipy.sparse
 
 from stablerep import InputError, check, errors, features, load_problem
 from stablerep.experiments import STAGES
+from stablerep.experiments.exact.compute import score
 from stablerep.pipeline import style
+from stablerep.representations.own import own_basis
 from tests.support import cases
 
 # Not nested, not orthonormal, and with a repeated column at d = 3.
@@ -33,6 +35,7 @@ ROOM = "--problem", "map.txt"
 QUICK = {
     "exact": ["--d-max", 4],
     "samples": ["--seeds", 2, "--set", "d=2", "--set", "d_max=4", "--set", "transitions=1e12"],
+    "td": ["--d-max", 4, "--set", "draws=4", "--set", "sampled={updates: 20, step_size: 0.01}"],
     "control": ["--set", "d=[2, 3]", "--set", "iterations=2"],
 }
 
@@ -63,6 +66,16 @@ def test_exact_judges_each_basis_as_it_was_returned_and_saves_it(cli):
         assert row.td_error == pytest.approx(errors(problem, phi).td_error)
 
 
+@pytest.mark.parametrize("kind", [np.float16, np.float32])
+def test_the_rounding_of_dependent_columns_does_not_decide_a_verdict(kind):
+    for seed in range(20):
+        problem, mix = cases.random_problem(seed), np.random.default_rng(seed).normal(size=(2, 4))
+        phi = cases.random_features(seed, problem, 2) @ mix
+        basis = own_basis("f", lambda *_, phi=phi: phi.astype(kind), problem, 4)
+        (row,) = score(problem, "f", basis, [4])
+        assert (row["rank"], row["verdict"]) == (2, check(phi, problem=problem).verdict)
+
+
 def test_bairds_features_stay_unstable_since_nothing_whitens_them(cli):
     Path("b.py").write_text("def f(problem, d):\n    return problem.example.features[:, -d:]\n")
     cli("exact", "--problem", "baird", "--method", "b.py:f")
@@ -70,6 +83,19 @@ def test_bairds_features_stay_unstable_since_nothing_whitens_them(cli):
     found = check(baird.example.features[:, -7:], problem=baird)
     assert (found.verdict, found.whitened_verdict) == ("unstable", "stable")
     assert pd.read_csv("outputs/exact.csv").verdict.iloc[-1] == "unstable"
+
+
+@pytest.mark.parametrize("algorithm", ["td", "q-learning"])
+def test_td_runs_each_basis_and_dependent_columns_do_not_stall_it(cli, algorithm):
+    cli("td", *ROOM, "--method", OWN, *QUICK["td"], "--algorithm", algorithm)
+    rows, problem = pd.read_csv("outputs/td.csv"), load_problem("map.txt")
+    assert (rows["update"] == "sampled").sum() == 4
+    for row in rows[rows["update"] == "expected"].itertuples():
+        found = check(mine(problem, row.d), problem=problem, algorithm=algorithm)
+        assert (row.verdict, row.rank) == (found.finding.verdict, found.rank)
+        if algorithm == "td":
+            assert row.margin == pytest.approx(found.margin)
+            assert row.outcome == {"stable": "converged", "unstable": "diverged"}[row.verdict]
 
 
 @pytest.mark.parametrize("stage", ["samples", "control"])

@@ -23,7 +23,8 @@ from stablerep.problems.model import Example
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import AnyCase, Block, Real
 from stablerep.projection.project import project_model
-from stablerep.representations import decompose
+from stablerep.representations import AnyMethod, bases
+from stablerep.representations.basis import Basis
 from stablerep.runs.request import USUAL_BATCH
 from stablerep.seeds import generator
 from stablerep.simulation.trial import NOT_RUN, Outcome, Trajectory, Trial
@@ -91,8 +92,8 @@ def run(problem: Problem, spec: TdSpec, runner: Runner) -> Result:
     # A textbook example is about its own features, so those are what is sampled on it.
     own_only = problem.example and spec.bases is None and spec.draws is None
     works = []
-    for method in spec.methods:
-        chosen = [] if own_only else spec.sampled_sizes(method, size)
+    for name, method in spec.loaded_methods().items():
+        chosen = [] if own_only else spec.sampled_sizes(name, size)
         arguments = problem, size, spec.solver, spec.seed, chosen, spec.sampling(example=False)
         works.append(Work(run_method, (*arguments, spec.chosen(), spec.cost_batch), [method]))
     results = {m: unit for m, (unit,) in zip(spec.methods, runner.run(works), strict=True)}
@@ -117,26 +118,37 @@ def run_method(
     sampling: Sampled,
     algorithm: Algorithm,
     cost_batch: int | None,
-    method: str,
+    method: AnyMethod,
 ) -> list[Row] | Failure:
-    basis = attempt(decompose, problem, method, size, solver, seed, audit=False)
-    if isinstance(basis, Failure):
-        return basis
-    ranks = {d: rank for d in range(1, size + 1) if (rank := basis.rank(d))}
-    if not ranks:
-        return []
-    found = algorithm.judge_nested(problem, basis.features, basis.columns, set(ranks.values()))
+    found = attempt(bases, problem, method, range(1, size + 1), solver, seed, audit=False)
+    if isinstance(found, Failure):
+        return found
     rows = []
-    for d, rank in ranks.items():
-        row = {"method": method, "d": d, "rank": rank} | _verdict(found[rank])
-        trial = Trial(problem, basis.features[:, :rank], found[rank].witness)
+    for d, finding, trial in (one for each in found for one in _trials(problem, algorithm, *each)):
+        row = {"method": str(method), "d": d, "rank": trial.features.shape[1]} | _verdict(finding)
         rows.append(row | _ending("expected", algorithm.expected(trial)))
         if cost_batch and algorithm.blocks:
-            rows[-1]["cost"] = row | cost(algorithm, trial, found[rank].verdict, cost_batch)
+            rows[-1]["cost"] = row | cost(algorithm, trial, finding.verdict, cost_batch)
         if d in chosen:
-            rng = generator(seed, "td", method, d)
+            rng = generator(seed, "td", str(method), d)
             rows.append(row | _sample(algorithm, trial, None, sampling, rng))
     return rows
+
+
+def _trials(
+    problem: Problem, algorithm: Algorithm, basis: Basis, sizes: list[int]
+) -> Iterator[tuple[int, Finding, Trial]]:
+    """Judge each d. Dependent features are run on their row space, which no update leaves."""
+    ranks = {basis.rank(d) for d in sizes if basis.rank(d) == basis.width(d)} - {0}
+    found = algorithm.judge_nested(problem, basis.features, basis.columns, ranks) if ranks else {}
+    for d in filter(basis.rank, sizes):
+        features = basis.features[:, : basis.width(d)]
+        if finding := found.get(basis.width(d)):
+            yield d, finding, Trial(problem, features.astype(float, copy=False), finding.witness)
+        else:
+            finding = algorithm.judge(projection := project_model(problem, features))
+            trial = Trial(problem, features, finding.witness)
+            yield d, finding, trial.within(projection.operator.row_space)
 
 
 def _verdict(finding: Finding) -> Row:

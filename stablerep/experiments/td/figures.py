@@ -9,7 +9,7 @@ from stablerep.arrays import Vector
 from stablerep.experiments.td.compute import agrees, curve_name
 from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.saved import Saved
-from stablerep.pipeline.style import canvas, legend_below, log_scale, look, power_of_ten
+from stablerep.pipeline.style import canvas, label, legend_below, log_scale, look, power_of_ten
 from stablerep.pipeline.text import share
 from stablerep.simulation.trial import NOT_RUN
 
@@ -34,10 +34,9 @@ def runs(td: Saved) -> Figure | None:
         for _, row in rows.iterrows():
             if curve_name(row) in curves and (row["method"], row["d"]) in bases:
                 updates, distances = curves[curve_name(row)]
-                label = _label(row)
                 line = look(row["method"]) | {"ls": "-" if row["verdict"] == "stable" else "--"}
                 shown = np.clip(distances, SHOWN[update][0] / 1e3, SHOWN[update][1] * 1e3)
-                axes.plot(updates, shown, markevery=0.12, label=label, **line)
+                axes.plot(updates, shown, markevery=0.12, label=_label(row), **line)
         setting = _batches(rows["batch"]) if update == "sampled" and len(rows) else ""
         unsettled = count(rows, outcome="inconclusive")
         score = f"{agrees(rows).sum()} of {len(rows)} runs as predicted, {unsettled} inconclusive"
@@ -58,6 +57,6 @@ def _batches(sizes: Vector) -> str:
 
 
 def _label(row: Any) -> str:
-    label = f"{row['method']}, d = {row['d']:.0f}: {row['verdict']}"
+    name = f"{label(row['method'])}, d = {row['d']:.0f}: {row['verdict']}"
     error = row["relative_td_error"]
-    return label if np.isnan(error) else f"{label}, TD error {share(error)} of ‖Q‖"
+    return name if np.isnan(error) else f"{name}, TD error {share(error)} of ‖Q‖"
