@@ -37,7 +37,7 @@ LOOKS = {
 # For the user's own methods. No built-in one has any of these colours or markers.
 OWN_LOOKS = (
     ("#EE3377", "#7F3C00", "#7A28FF", "#00A0B0", "#C00000"),
-    ("*", "<", "H", (4, 1, 0), (6, 1, 0), (6, 2, 0), (3, 1, 0)),
+    ("*", "<", (4, 2, 20), (4, 1, 0), (6, 1, 0), (6, 2, 0), (3, 1, 0)),
 )
 LONGEST_NAME = 36
 GREY = "#888888"

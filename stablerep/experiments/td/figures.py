@@ -44,8 +44,8 @@ def runs(td: Saved) -> Figure | None:
             score += f"; {left} more not run"
         axes.set(title=f"{update.capitalize()} updates{setting}\n{score}", xlabel="updates")
         log_scale(axes, "x")
-        log_scale(axes, "y")
         axes.set(ylabel="distance to the fixed point (1 at the start)", ylim=SHOWN[update])
+        log_scale(axes, "y")
     legend_below(figure, panels, 2)
     return figure
 
