@@ -43,11 +43,12 @@ def edge_model(
 def without_placeholders(edges: Log, entered: Indices, actions: int) -> Log:
     """Remove the edges that Gymnasium's tables list for a state where episodes end.
 
-    Such a state is entered from others only on termination, and all its own edges terminate in
-    it with reward 0. `entered` holds each edge's next state, even where the edge terminates.
+    Such a state is entered from others only on termination, and each of its own edges pays 0 and
+    either stays there or terminates. `entered` holds each edge's next state, even if it terminates.
     """
     origins, possible = edges.pairs // actions, edges.counts > 0
-    ended = entered != edges.next_states
-    ends = np.setdiff1d(entered[possible & (entered != origins)], entered[possible & ~ended])
-    ends = np.setdiff1d(ends, origins[possible & ((entered != origins) | (edges.rewards != 0))])
+    leaves = possible & (entered != origins)
+    goes_on = leaves & (entered == edges.next_states)
+    active = origins[goes_on | (possible & (edges.rewards != 0))]
+    ends = np.setdiff1d(entered[leaves], np.r_[entered[goes_on], active])
     return edges.take(~np.isin(origins, ends))

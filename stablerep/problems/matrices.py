@@ -9,7 +9,6 @@ from stablerep.arrays import Array, Mask, Sparse, Vector
 from stablerep.exceptions import InputError
 from stablerep.problems.model import Model
 from stablerep.problems.shapes import ModelArrays, Place, checked
-from stablerep.tables import some
 from stablerep.tolerances import ROW_SUM
 
 
@@ -41,7 +40,7 @@ def array_model(given: Mapping[str, Any], layout: str | None) -> Model:
         arrays.policy("pi", ends),
         xi,
         one_discount(arrays["gamma"], "gamma") if "gamma" in arrays else None,
-        tuple(_notes(arrays, (moves.sum(axis=1) == 0) & (reward == 0), ends)),
+        tuple(_notes(arrays)),
         unavailable=~available.reshape(arrays.shape),
         behaviour=arrays.policy("behaviour", ends) if xi is None else None,
         occupancy=mass if by_state else None,
@@ -92,15 +91,9 @@ def _moves(arrays: ModelArrays, available: Mask) -> tuple[Sparse, Mask]:
     return scale_rows(moves, 1 / near_one(totals, name, arrays.pair, hint)), ends
 
 
-def _notes(arrays: ModelArrays, idle: Mask, ends: Mask) -> Iterator[str]:
-    """`idle` marks the pairs that lead nowhere and pay nothing."""
+def _notes(arrays: ModelArrays) -> Iterator[str]:
     if arrays.paid is not None and "termination" in arrays and arrays.read("termination").any():
         yield "r is given per next state, so a step that ends the episode pays 0."
-    if len(last := np.flatnonzero(idle.reshape(arrays.shape).all(axis=1) & ~ends)):
-        yield (
-            f"`termination` gives {some(last, 'state')} a last step that pays 0 and is trained on. "
-            "If episodes end on entering such a state, make its `termination` 0."
-        )
     if "behaviour" in arrays and "xi" in arrays and not arrays.is_by_state("xi"):
         yield "behaviour is unused, since xi gives the share of each pair."
 

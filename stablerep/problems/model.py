@@ -137,6 +137,13 @@ class Model:
         alike &= np.isclose(self.reward, self.reward[first], rtol=TIE, atol=0)
         return np.asarray((alike.reshape(available.shape) | ~available).all(axis=1))
 
+    def idle(self) -> Mask:
+        """Return the states in which no action pays, or leads to another state."""
+        moves, actions = self.transitions.tocoo(), len(self.actions)
+        active = self.reward != 0
+        active[moves.row[(moves.col != moves.row // actions) & (moves.data > 0)]] = True
+        return np.asarray(~active.reshape(-1, actions).any(axis=1))
+
     def reachable(self) -> Mask:
         """Return which states some policy can reach from the start."""
         chain = scipy.sparse.csr_matrix(self.uniform_chain())

@@ -124,6 +124,7 @@ class Problem:
         visits, available = model.visits(behaviour, data.horizon), model.available
         if model.log:
             notes += log_notes(model, model.log, policy, target)
+        notes += _unmarked_endings(model, visits)
         return cls(
             model.transitions,
             policy,
@@ -236,6 +237,19 @@ class Problem:
         state, action = divmod(pair, len(self.actions))
         named = f", action {self.actions[action]}" if len(self.actions) > 1 else ""
         return f"state {self.states[state]}{named}"
+
+
+def _unmarked_endings(model: Model, xi: Vector) -> Iterator[str]:
+    """Yield a note on states that look like the end of an episode, but are trained on."""
+    shares = xi.reshape(model.available.shape).sum(axis=1) * model.idle()
+    if shares.any() and not model.example:
+        yield (
+            f"{shares.sum():.1%} of the data are in {some(model.states[shares > 0], 'state')}, "
+            "where no action pays or leads to another state. Such a state is trained on and "
+            "bootstrapped from. If episodes end on entering it, make its rows of P and its "
+            "`termination` 0 or, in a table, remove its rows and mark the steps into it "
+            "`terminated`."
+        )
 
 
 def _dropped(model: Model, kept: Mask) -> Iterator[str]:

@@ -91,6 +91,12 @@ def read_transitions(source: "Path | DataFrame", settings: ProblemSettings) -> M
             "If this is a log, and that is the chance of the logged action, name it `propensity`."
         )
         rows = without_placeholders(rows, entered, len(actions))
+        final = np.intersect1d(entered[ended], rows.pairs // len(actions))
+        if len(final := np.setdiff1d(final, entered[~ended])):
+            notes.append(
+                f"episodes may start in {some(states[final], 'state')}, entered only on "
+                "termination. If they only end there, remove the rows that lead out of there."
+            )
         model = edge_model(
             rows, states, actions, f"{path}: probability", " " + (alike or [hint])[0]
         )

@@ -23,6 +23,12 @@ TABLE = {s: {0: [(1, 1, s, False)], 1: [(1, 2, 0, False)]} for s in (0, 1)} | {2
 SPELLINGS = {
     "no rows": lambda **keys: load_problem(EDGES, **keys),
     "placeholder rows": lambda **keys: load_problem(pd.concat([MARKED, LOOPS]), **keys),
+    "absorbing rows": lambda **keys: load_problem(
+        pd.concat([MARKED, LOOPS.assign(terminated=False)]), **keys
+    ),
+    "rows to nowhere": lambda **keys: load_problem(
+        pd.concat([MARKED, LOOPS.assign(next_state="")]), **keys
+    ),
     "zero rows": lambda **keys: Problem.from_arrays(MOVES, REWARDS, **keys),
     "no actions": lambda **keys: Problem.from_arrays(
         MOVES, REWARDS, available=MOVES.any(axis=2), pi=None, **keys
@@ -100,9 +106,33 @@ def test_an_ending_that_is_in_doubt_is_refused(changes, message):
 def test_a_last_step_is_not_an_end_state():
     problem = Problem.from_arrays(MOVES, REWARDS, termination=1 - MOVES.sum(axis=2))
     assert problem.xi[4:].all()
-    assert "gives state 2 a last step that pays 0 and is trained on" in problem.notes[0]
+    assert "state 2, where no action pays or leads to another state" in problem.notes[0]
     for edges in (pd.concat([MARKED, LOOPS.assign(reward=1)]), pd.concat([EDGES, LOOPS])):
         assert load_problem(edges).states.tolist() == ["a", "b", "end"]
+
+
+@pytest.mark.parametrize("kind", ["edge list", "log", "steps"])
+@pytest.mark.parametrize("terminated", [False, True])
+def test_a_state_that_looks_like_an_end_but_is_trained_on_is_noted(kind, terminated):
+    table = pd.concat([EDGES, LOOPS.assign(terminated=terminated)], ignore_index=True)
+    if kind != "edge list":
+        table = table.drop(columns="probability")
+    if kind == "steps":  # the last state has a row of its own, with a dummy action
+        table = table.iloc[[0, 1, 3, 4, 4][: 5 - terminated]].drop(columns="next_state")
+        table = table.assign(episode=0).reset_index(drop=True)
+    assert "of the data are in state end, where no action pays" in load_problem(table).notes[-1]
+
+
+def test_following_the_note_on_an_absorbing_state_gives_the_episodic_problem():
+    absorbing = MOVES.copy()
+    absorbing[2, :, 2] = 1
+    assert "97.3% of the data are in state 2" in Problem.from_arrays(absorbing, REWARDS).notes[0]
+    assert not any("no action pays" in n for n in Problem.from_arrays(MOVES, REWARDS).notes)
+
+
+def test_rows_that_restart_from_an_end_state_are_noted():
+    edges = pd.concat([MARKED, LOOPS.assign(next_state="a", terminated=False)])
+    assert "episodes may start in state end, entered only on" in load_problem(edges).notes[0]
 
 
 def test_a_count_of_rows_that_fits_both_states_and_pairs_is_noted():
