@@ -77,7 +77,7 @@ def _moves(arrays: ModelArrays, available: Mask) -> tuple[Sparse, Mask]:
             "of P zero."
         )
     moves = scale_rows(arrays.moves, available)  # toolboxes leave anything in the other rows
-    checked(moves.data, "P", arrays.entries(moves))
+    moves.data = checked(moves.data, "P", arrays.entries(moves))
     totals, name = moves.sum(axis=1), "P"
     hint = " If that step can end the episode, give `termination`; to bar it, set r to -inf."
     if "termination" in arrays:

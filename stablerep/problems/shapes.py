@@ -9,6 +9,7 @@ import scipy.sparse
 from stablerep import limits
 from stablerep.arrays import Array, Mask, Matrix, Sparse, Vector, narrowed, numbers, summed
 from stablerep.exceptions import InputError
+from stablerep.tolerances import ROW_SUM
 
 # Where state, action and next state lie.
 AXIS_ORDERS = {"sas": (0, 1, 2), "ass": (1, 0, 2), "ssa": (0, 2, 1)}
@@ -65,7 +66,9 @@ class ModelArrays(dict[str, Any]):
         if key not in self:
             return None
         place = "state {}".format if by_state else self.pair
-        if not (mass := checked(self.read(key, by_state), key, place)).any():
+        mass = self.read(key, by_state)
+        scale = float(mass.max(initial=0.0, where=np.isfinite(mass)))
+        if not (mass := checked(mass, key, place, scale=scale)).any():
             raise InputError(f"{key} is zero everywhere. Give it some mass.")
         return mass / float(mass.sum())
 
@@ -87,11 +90,15 @@ class ModelArrays(dict[str, Any]):
         return np.asarray(chosen[:, None] == np.arange(self.actions), np.float64)
 
 
-def checked(values: Vector, name: str, place: Place, signed: bool = False) -> Vector:
-    if len(bad := np.flatnonzero(~np.isfinite(values) | ((values < 0) & (not signed)))):
+def checked(
+    values: Vector, name: str, place: Place, signed: bool = False, scale: float = 1.0
+) -> Vector:
+    """Return finite values. A chance that rounding left just below 0, as in 1 − p − q, is 0."""
+    lowest = -np.inf if signed else -ROW_SUM * scale
+    if len(bad := np.flatnonzero(~np.isfinite(values) | (values < lowest))):
         rule = "finite, or -inf for an unavailable action" if signed else "finite and not negative"
         raise InputError(f"{name} is {values[bad[0]]:.6g} at {place(bad[0])}. It must be {rule}.")
-    return values
+    return values if signed else np.maximum(values, 0.0)
 
 
 def _is_list(given: Any) -> bool:

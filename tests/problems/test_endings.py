@@ -138,3 +138,21 @@ def test_rows_that_restart_from_an_end_state_are_noted():
 def test_a_count_of_rows_that_fits_both_states_and_pairs_is_noted():
     problem = load_problem(EDGES.assign(next_state=["b", "b", "lost", "won"]))
     assert "features with 4 rows are read as those of the pairs" in problem.notes[-1]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_chance_that_rounding_leaves_below_zero_is_zero(dtype):
+    moves = np.random.default_rng(0).dirichlet(np.ones(7), (7, 3)).astype(dtype)
+    ending = 1 - moves.sum(axis=2)
+    assert ending.min() < 0
+    problem = Problem.from_arrays(moves, np.ones((7, 3)), termination=ending, gamma=0.5)
+    assert problem.values == pytest.approx(2)
+
+
+def test_rounding_is_forgiven_in_every_array_of_chances_and_xi_sets_its_own_scale():
+    rest = 1 - 0.9 - 0.1
+    keys = {"pi": [[rest, 1]] * 3, "start": [1, rest, 0], "xi": [1e9, 1e9 * rest, 0]}
+    problem = Problem.from_arrays(MOVES + rest * MOVES[..., ::-1] * (MOVES == 0), REWARDS, **keys)
+    assert min(problem.policy.min(), problem.xi.min(), problem.P.min(), problem.start.min()) == 0
+    with pytest.raises(InputError, match="xi is -1e-09 at state 1"):
+        Problem.from_arrays(MOVES, REWARDS, xi=[1e-9, -1e-9, 0])
