@@ -75,9 +75,9 @@ class OwnMethod:
 
 
 def own_basis(name: str, function: Function, problem: Problem, d: int) -> Basis:
-    """Call a function for d features, and keep them as they come, beside a basis of their span."""
+    """Call a function for d features. Return them unchanged, with a basis of their span."""
     path, line = _definition(function)
-    with _reported(f"{name} failed at d = {d}", path):
+    with _reported(f"{name} failed at d = {d}", path, line):
         # On a copy, since a change in place would alter the problem that it is judged on.
         returned = function(copy.deepcopy(problem), d)
     try:
@@ -108,7 +108,7 @@ def _checked(returned: Any, problem: Problem, d: int) -> Matrix:
 
 @cache
 def _run_module(module: str, path: str, root: str, source: bytes) -> dict[str, Any]:
-    """Run this very text: an import could return what a worker loaded before an edit."""
+    """Run `source` as a module. An import could return what a worker loaded before an edit."""
     _allow_imports(root)
     loader = importlib.machinery.SourceFileLoader(module, path)
     spec = importlib.util.spec_from_file_location(module, path, loader=loader)
@@ -126,13 +126,13 @@ def _allow_imports(folder: str) -> None:
 
 
 @contextmanager
-def _reported(what: str, path: str = "") -> Iterator[None]:
-    """Report an exception with the last line of the user's file that it passed through."""
+def _reported(what: str, path: str = "", line: int | None = None) -> Iterator[None]:
+    """Report an exception with the last line of the user's file that it passed, or else `line`."""
     try:
         yield
     except (Exception, SystemExit) as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == path]
-        line = frames[-1].lineno if frames else getattr(error, "lineno", None)  # a SyntaxError
+        line = frames[-1].lineno if frames else getattr(error, "lineno", line)  # a SyntaxError
         cause = f"{type(error).__name__}: {error}".removesuffix(": ")
         raise MethodError(f"{what}: {cause}{_place(path, line)}") from error
 

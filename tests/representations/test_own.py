@@ -261,3 +261,12 @@ def test_a_dask_worker_needs_no_file_and_says_what_it_cannot_load(cli, tmp_path,
     )
     assert "a worker cannot load needy.py:Basis: ModuleNotFoundError" in said
     assert "line 1: import own_library" in said
+
+
+def test_a_function_with_the_wrong_arguments_is_shown():
+    def basis(problem): ...
+
+    with pytest.raises(
+        InputError, match=r"takes 1 positional(.|\n)*line \d+: def basis\(problem\)"
+    ):
+        features(load_problem("baird"), basis, 1)
