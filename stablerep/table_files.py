@@ -78,24 +78,26 @@ def read_table(
 
 
 def renamed(header: list[str], columns: Mapping[str, str], aliases: Mapping[str, str]) -> list[str]:
-    """Give columns our names. One that had such a name gives way to `columns`, but not an alias."""
+    """Give columns our names. `columns` overrides a column that has our name; `aliases` do not."""
     chosen = {name: alias for name, alias in aliases.items() if name not in header} | {**columns}
     ours = {_heading(theirs): name for name, theirs in chosen.items()}
     return [ours.get(name, f"{name} (replaced)" if name in columns else name) for name in header]
 
 
 def _heading(cell: object) -> str:
-    """numpy.savetxt puts '#' before a header, and a file that was joined on may keep its mark."""
+    """Remove the '#' of numpy.savetxt, and the byte-order mark of a file that was appended."""
     return column_name(re.sub(r"^\ufeff?(# ?(?=\w))?", "", str(cell)))
 
 
 def read_parquet(path: Path) -> "DataFrame":
     import pandas
 
-    size = path.stat().st_size if path.exists() else 0
-    limits.require(f"{path}, bytes", size, limits.CSV_BYTES, "Use a smaller file.")
     try:
+        size = path.stat().st_size
+        limits.require(f"{path}, bytes", size, limits.CSV_BYTES, "Use a smaller file.")
         return pandas.read_parquet(path)
+    except InputError:
+        raise
     except ImportError:
         raise InputError(
             f"{path} needs pyarrow (the extra `parquet`): pip install pyarrow."
@@ -105,19 +107,25 @@ def read_parquet(path: Path) -> "DataFrame":
 
 
 def _frame_sheet(path: Path, frame: "DataFrame") -> Sheet:
-    """Named levels of the index are columns too. Rows count from 0."""
-    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
-    frame = frame.reset_index(levels) if levels else frame
+    """The index comes first, as in `to_csv`, unless it repeats a column. Rows count from 0."""
+    header, index = [*map(_heading, frame.columns)], frame.index
+    levels = ["" if name is None else _heading(name) for name in index.names]
+    kept = [k for k, name in enumerate(levels) if name not in header and (name or len(levels) == 1)]
+    parts = [*map(index.get_level_values, kept), *(column for _, column in frame.items())]
+    header = [*(levels[k] for k in kept), *header]
 
-    def cells(column: Any) -> Any:
-        text = column.map(_text, na_action="ignore") if column.dtype == object else column
+    def cells(part: Any) -> Any:
+        # As objects, so that the spelling of a tuple or a date does not depend on its column.
+        plain = part.dtype.kind in "biuf" or part.dtype == "str"
+        text = part if plain else part.astype(object).map(_text, na_action="ignore")
         return text.astype(str).fillna("").str.strip().tolist()
 
     def rows(asked: Sequence[bool]) -> Iterator[Line]:
-        texts = (cells(frame.iloc[:, k]) if a else [""] * len(frame) for k, a in enumerate(asked))
-        return ((k, [*row]) for k, row in enumerate(zip(*texts, strict=True)) if any(row))
+        texts = (cells(parts[k]) if a else [""] * len(frame) for k, a in enumerate(asked))
+        first = header[:1] == [""]  # a row that has only its index is blank
+        return ((k, [*row]) for k, row in enumerate(zip(*texts, strict=True)) if any(row[first:]))
 
-    return Sheet(path, [*map(_heading, frame.columns)], rows)
+    return Sheet(path, header, rows)
 
 
 def _text(cell: Any) -> str:

@@ -25,7 +25,7 @@ class Table:
         self, path: Path, header: list[str], rows: Iterable[Line], wanted: Sequence[str], unit: str
     ):
         places = {name: header.index(name) for name in wanted if name in header}
-        if repeated := [name for name in places if header.count(name) > 1]:
+        if repeated := [name for name in places if name and header.count(name) > 1]:
             raise InputError(f"{path}: two columns are named {repeated[0]}. Keep one.")
         self.path, self.unit, self.lines = path, unit, list[int]()
         self.columns = {name: list[str]() for name in places}

@@ -1,6 +1,6 @@
 """The `problem:` block of a spec, and the validation that all spec blocks share."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from operator import not_
 from os import PathLike, fspath
 from typing import Annotated, Any, Literal, TypeVar, get_args
@@ -109,7 +109,8 @@ def _explain(block: type[BaseModel], fault: Mapping[str, Any], prefix: str) -> s
     found, stop = fault["input"], "" if message.endswith("?") else "."
     if fault["type"] == "value_error" and isinstance(found, dict):
         return f"{key}: {message}{stop}".removeprefix(": ")
-    shown = f"a {type(found).__name__}" if found and isinstance(found, list | dict) else repr(found)
+    bulky = isinstance(found, Sized) and not isinstance(found, str | tuple) and len(repr(found)) > 2
+    shown = f"a {type(found).__name__}" if bulky else repr(found)
     return f"{key} is {shown[:80]}. {message}{stop}"
 
 

@@ -15,7 +15,7 @@ from stablerep.problems.model import Log, Model
 from stablerep.problems.policies import read_policy_table
 from stablerep.problems.settings import ProblemSettings
 from stablerep.readers.masks import is_mask, mask_note, witnesses
-from stablerep.readers.steps import CLOCKS, link_steps
+from stablerep.readers.steps import CLOCKS, INDEXES, link_steps
 from stablerep.readers.unread import DISCOUNTS, IN_EDGE_LISTS, IN_LOGS, IN_STEPS, unread_notes
 from stablerep.table_files import read_table
 from stablerep.tables import FLAGS, Table, as_number, ordered, positions, some
@@ -106,7 +106,8 @@ def read_transitions(source: "Path | DataFrame", settings: ProblemSettings) -> M
 
 def _telling(header: list[str]) -> list[str]:
     """Return the columns that may say where episodes end, or which row follows which."""
-    order = () if "next_state" in header else ("episode", "step", *CLOCKS)
+    indexes = [name for name in INDEXES if name or not header[0]]
+    order = () if "next_state" in header else ("episode", "step", *CLOCKS, *indexes)
     return [name for name in header if is_mask(name) or witnesses([name]) or name in order]
 
 
@@ -116,7 +117,7 @@ def _endings(
     """Return which rows end an episode, the table's own discount, and notes on its columns."""
     path, read, discount, notes = table.path, {*COLUMNS, *OPTIONAL} & {*table.columns}, None, []
     masks = {name: _mask(table, name) for name in table.columns if is_mask(name)}
-    read |= {*masks, "episode", "step"} & {*table.columns}
+    read |= {*masks, "episode", "step", ""} & {*table.columns}
     for name in [name for name in DISCOUNTS if name in masks][:1]:
         low, high = masks[name].min(), masks[name].max()
         if 0 < low == high < 1 or (low == high == 1 and name == "gamma"):

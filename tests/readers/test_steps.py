@@ -89,3 +89,34 @@ def test_steps_that_are_in_doubt_are_refused(frame, message):
 
 def test_a_next_state_column_makes_the_order_of_rows_free():
     assert facts(WHOLE.assign(episode=0, step=0)[::-1]) == facts(WHOLE)
+
+
+ONE = PLAIN.assign(episode=1, terminated=False)
+SAVED = {
+    "frame": lambda frame, path: frame,
+    "csv": lambda frame, path: frame.to_csv(path := path / "log.csv") or path,
+    "parquet": lambda frame, path: frame.to_parquet(path := path / "log.parquet") or path,
+    "read back": lambda frame, path: pd.read_csv(SAVED["csv"](frame, path)),
+}
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize("frame", [ONE.sort_values("state"), ONE[::-1], ONE[ONE.state != "c"]])
+def test_an_index_shows_that_steps_were_sorted_or_filtered(tmp_path, saved, frame):
+    with pytest.raises(InputError, match=r"rows were sorted or filtered.*reset the index"):
+        load_problem(SAVED[saved](frame, tmp_path))
+    assert load_problem(SAVED[saved](frame.reset_index(drop=True), tmp_path)).log
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize(
+    "index", [[0] * 6, [0, 1, 2] * 2, [7, 8, 9, 2, 3, 4], range(0, 12, 2), [*"uvwxyz"]]
+)
+def test_an_index_that_casts_no_doubt_changes_nothing(tmp_path, saved, index):
+    assert facts(SAVED[saved](PLAIN.set_axis(index), tmp_path)) == facts(PLAIN)
+
+
+def test_a_column_that_counts_steps_overrides_the_index():
+    assert facts(CLOCKED.set_axis([5, 0, 3, 4, 2, 1])) == facts(PLAIN)
+    with pytest.raises(InputError, match="If it holds dates, rename or remove it"):
+        load_problem(CLOCKED.assign(t=pd.date_range("2020", periods=6)))

@@ -153,3 +153,30 @@ import sys, stablerep, stablerep.cli
 stablerep.check([1, 2, 3, 4], problem=stablerep.load_problem({str(path)!r}))
 print("pandas" in sys.modules)"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+@pytest.mark.parametrize(
+    ("label", "kind"),
+    [
+        (lambda s: (np.int64(s), 1), "category"),
+        (lambda s: pd.Timestamp("2020") + pd.Timedelta(hours=24 * s + (s > 1)), "datetime64[s]"),
+    ],
+)
+def test_a_state_is_spelt_alike_in_both_of_its_columns(clean, label, kind):
+    states = {name: LOG[name].map(label) for name in ("state", "next_state")}
+    assert facts(load_problem(LOG.assign(**states).astype({"state": kind})))[1:] == facts(clean)[1:]
+
+
+def test_an_index_may_repeat_a_name_or_a_column(clean):
+    index = pd.MultiIndex.from_arrays([LOG.state] * 3, names=["run", "run", "State"])
+    assert facts(load_problem(LOG.set_axis(index))) == facts(clean)
+
+
+def test_a_frame_in_place_of_a_policy_file_is_refused():
+    with pytest.raises(InputError, match=r"problem\.target\.file is a DataFrame"):
+        load_problem(LOG, target={"file": LOG})
+
+
+def test_a_missing_parquet_file_is_called_missing(tmp_path):
+    with pytest.raises(InputError, match="No such file"):
+        load_problem(tmp_path / "log.parquet")
