@@ -14,7 +14,7 @@ records: 50            # times that the features are scored, after step 0
 seeds: 10
 methods: [schur, krylov]
 
-# A recipe starts from the built-in one of its name, or from `base`. docs/learning.md has every key.
+# A recipe starts from the built-in one of its name, or from `base`. docs/internals/studies.md has every key.
 recipes:
   schur:
     objective: schur

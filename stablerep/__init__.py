@@ -1,4 +1,4 @@
-"""Will off-policy TD(0) diverge on these features? After Ghosh and Bellemare (ICML 2020)."""
+"""Find out whether off-policy TD diverges on your features or network, and what to change."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -11,10 +11,11 @@ import pytest
 
 from tests.support.pages import ROOT, blocks
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+GUIDE = [f"docs/guide/{name}.md" for name in ("reproduce", "own-method", "check", "steps")]
 
 
-@pytest.mark.parametrize("script", blocks("docs/cookbook.md", "sh"))
+@pytest.mark.parametrize("script", [b for page in GUIDE for b in blocks(page, "sh")])
 def test_shell_recipes(tmp_path, script):
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(
@@ -37,24 +38,29 @@ def test_shell_recipes(tmp_path, script):
 
 
 def test_the_monitor_recipe(capsys):
-    (recipe,) = (code for code in blocks("docs/cookbook.md", "python") if "Monitor(" in code)
+    (recipe,) = (code for code in blocks("docs/guide/check.md", "python") if "Monitor(" in code)
     exec(recipe, {})
     assert capsys.readouterr().out == recipe.rpartition("  # ")[2] == "unstable span 0.94\n"
 
 
 @pytest.mark.parametrize(
     "example",
-    [b for page in ("README.md", "docs/runs.md") for b in blocks(page, "python") if "print(" in b],
+    [
+        b
+        for page in ("README.md", *GUIDE[2:])
+        for b in blocks(page, "python")
+        if "print(" in b and "Monitor(" not in b
+    ],
 )
-def test_the_readme_example_prints_what_its_comments_say(capsys, example):
+def test_examples_print_what_their_comments_say(capsys, example):
     exec(example, {})
     assert capsys.readouterr().out.splitlines() == re.findall(
         r"^print.*  # (.*)", example, re.MULTILINE
     )
 
 
-@pytest.mark.parametrize("shown", blocks("README.md", "console"))
-def test_the_readme_shows_real_output(cli, shown):
+@pytest.mark.parametrize("shown", blocks("docs/guide/check.md", "console"))
+def test_the_guide_shows_real_output(cli, shown):
     for command, output in re.findall(r"^\$ stablerep (.*)\n([^$]*)", shown, re.MULTILINE):
         assert cli(*command.split(), code=3 * command.startswith("check")).out == output
     assert "Remedies:" in shown
@@ -67,7 +73,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_theory_table_names_real_tests():
-    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/theory.md").read_text())
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/internals/theory.md").read_text())
     tests = (ROOT / "tests/analysis/test_theory.py").read_text()
     assert named
     assert [name for name in named if f"def {name}" not in tests] == []
@@ -76,7 +82,9 @@ def test_the_theory_table_names_real_tests():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_to_sections_name_real_headings(page):
     def anchors(path):
-        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+        headings = re.findall(
+            r"^#+ (.*)", re.sub(r"(?s)```.*?```", "", path.read_text()), re.MULTILINE
+        )
         return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
     links = re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text())

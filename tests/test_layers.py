@@ -1,4 +1,4 @@
-"""Imports point down the layers of docs/architecture.md, also those inside functions."""
+"""All imports point down the layers of docs/internals/architecture.md."""
 
 import ast
 import re
@@ -13,7 +13,9 @@ MODULES = {
     for path in (ROOT / "stablerep").rglob("*.py")
     if path.parent.name != "stablerep" or not path.stem.startswith("__")
 }
-LAYERS = re.findall(r"^\| `(\w+)(?:/|\.py)` \|", (ROOT / "docs/architecture.md").read_text(), re.M)
+LAYERS = re.findall(
+    r"^\| `(\w+)(?:/|\.py)` \|", (ROOT / "docs/internals/architecture.md").read_text(), re.M
+)
 
 
 def imports(name):

@@ -22,7 +22,7 @@ class InvarianceBounds(NamedTuple):
 
 
 def invariance_bounds(problem: Problem) -> InvarianceBounds:
-    """Return (1 − γ)/γ times 1/κ_Ξ (Theorem 4.2), and times √(min ξ) (proved in docs/theory.md)."""
+    """Return (1 − γ)/γ times 1/κ_Ξ (Theorem 4.2), and times √(min ξ) (docs/internals/theory.md)."""
     if problem.discount == 0:
         return InvarianceBounds(np.inf, np.inf)
     if problem.discount == 1:

@@ -11,7 +11,7 @@ from stablerep.exceptions import InputError, NoConvergenceError, NoRepairError
 from stablerep.experiments import STAGES
 
 app = typer.Typer(
-    help="Will off-policy TD(0) diverge on these features? After Ghosh and Bellemare (ICML 2020).",
+    help="Find out whether off-policy TD diverges on your features or network, and what to change.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 LOG = logging.getLogger("stablerep")
 RangeStatus: TypeAlias = Literal["in-range", "out-of-range", "diverging"]
 
-# Of `excess`. Healthy runs overshoot the range, so only the second is an alarm: see docs/deep.md.
+# Of `excess`. Healthy runs overshoot the range, so only the second is an alarm:
+# see docs/guide/guard.md.
 OUT_OF_RANGE = 0.1
 DIVERGING = 2.0
 

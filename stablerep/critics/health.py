@@ -29,7 +29,7 @@ STATUSES: tuple[Status, ...] = get_args(Status)  # from best to worst
 
 # These are fixed on the tuning runs of the `deep` stage, whose held-out runs give the error rates.
 ROWS = 1_024  # transitions in a sample
-AT_RISK = 2e-8  # of `risk`; "The study" in docs/deep.md says how it was chosen
+AT_RISK = 2e-8  # of `risk`; docs/internals/studies.md says how it was chosen
 OVERSHOOT = 2.0  # of `value_ratio`: a run whose true values lie at the bound often passes 1
 DIVERGED = 10.0  # of `value_ratio`
 COLLAPSED = 0.25  # of the rank, over the most that it could be
@@ -39,7 +39,7 @@ EXCESS_AT_RISK, EXCESS_DIVERGED = OVERSHOOT - 1, DIVERGED - 1
 
 @dataclass(frozen=True)
 class Health:
-    """A forecast for one critic. It is not a proof: docs/deep.md gives its error rates."""
+    """A forecast for one critic. docs/internals/studies.md gives its error rates."""
 
     status: Status
     risk: float  # higher for runs that are more likely to diverge; not a probability

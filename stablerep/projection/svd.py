@@ -1,7 +1,7 @@
 """From features as they come (dead, repeated, badly scaled) to the projected operator.
 
 Write Ξ^½Φ = U S Wᵀ D, where D holds the column norms, and keep the singular values above a cut.
-The bounds are derived in docs/numerics.md.
+The bounds are derived in docs/internals/numerics.md.
 """
 
 from dataclasses import dataclass

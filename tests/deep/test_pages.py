@@ -16,7 +16,9 @@ pytestmark = pytest.mark.filterwarnings("error:stablerep could not judge")
 def test_the_minari_recipe_prints_what_its_comment_says(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    making, training = (code for code in blocks("docs/cookbook.md", "python") if "minari" in code)
+    making, training = (
+        code for code in blocks("docs/guide/guard.md", "python") if "minari" in code
+    )
     exec(making, {})
     exec(training, names := {})
     assert capsys.readouterr().out.splitlines()[-1] == re.search(r"print.*  # (.*)", training)[1]
@@ -27,9 +29,9 @@ def test_the_minari_recipe_prints_what_its_comment_says(tmp_path, monkeypatch, c
     "code",
     [
         code
-        for page in ("README.md", "docs/deep.md", "docs/health.md")
+        for page in ("README.md", "docs/guide/guard.md", "docs/reference/keys.md")
         for code in blocks(page, "python")
-        if "Callback(" in code or "Evaluator(" in code
+        if ("Callback(" in code or "Evaluator(" in code) and "minari" not in code
     ],
 )
 def test_the_callback_examples_watch_a_short_run(code, tmp_path, monkeypatch):
@@ -46,6 +48,8 @@ def test_the_callback_examples_watch_a_short_run(code, tmp_path, monkeypatch):
 
 
 def test_the_loop_example_stops_once_values_are_far_out_of_range():
-    (code,) = (code for code in blocks("docs/deep.md", "python") if "stablerep.Guard(" in code)
+    (code,) = (
+        code for code in blocks("docs/guide/guard.md", "python") if "stablerep.Guard(" in code
+    )
     exec(code, names := {"training": ((1.0, False, 1.2 * step) for step in range(1_000))})
     assert names["step"] == 300

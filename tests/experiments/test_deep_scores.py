@@ -119,7 +119,7 @@ def test_the_threshold_follows_from_the_tuning_runs_alone(study):
 
 
 def documented_rows(study):
-    """Yield the rows of the two tables of docs/deep.md."""
+    """Yield the rows of the two tables of docs/internals/studies.md."""
     warning = [f"auc of {signal}" for signal in scores.SIGNALS]
     warning += ["diverging and clear", "others clear"]
     for subset, rows in study.tables["deep.scores"].groupby("subset", sort=False):
@@ -137,7 +137,10 @@ def documented_rows(study):
 
 
 def test_the_docs_give_the_committed_scores(study):
-    page, rows = (ROOT / "docs/deep.md").read_text(encoding="utf-8"), list(documented_rows(study))
+    page, rows = (
+        (ROOT / "docs/internals/studies.md").read_text(encoding="utf-8"),
+        list(documented_rows(study)),
+    )
     assert len(rows) == 14
     assert [row for row in rows if row not in page] == []
 

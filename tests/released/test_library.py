@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 RELEASED = Path(__file__).parent
-# Results that docs/upgrading.md corrects. This one is derived in analysis/test_invariance.py.
+# Results that docs/reference/upgrading.md corrects.
+# This one is derived in analysis/test_invariance.py.
 CORRECTED = {"bf67eb0": {("bounds", "eigenbasis")}, "3c25f90": set()}
 
 

@@ -1,7 +1,8 @@
 """The paper's statements, each as the condition or the quantity that it is about.
 
 These are dense and literal, for small problems with ξ > 0. They share no shortcut with the
-verdicts, so that tests can reach each answer by two routes. docs/theory.md is their index.
+verdicts, so that tests can reach each answer by two routes.
+docs/internals/theory.md is their index.
 """
 
 import numpy as np
