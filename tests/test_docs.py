@@ -47,9 +47,9 @@ def test_the_monitor_recipe(capsys):
     "example",
     [
         b
-        for page in ("README.md", *GUIDE[2:])
+        for page in ("README.md", *GUIDE[2:], "docs/guide/guard.md")
         for b in blocks(page, "python")
-        if "print(" in b and "Monitor(" not in b
+        if "print(" in b and not re.search("Monitor|minari", b)
     ],
 )
 def test_examples_print_what_their_comments_say(capsys, example):
@@ -91,3 +91,34 @@ def test_links_to_sections_name_real_headings(page):
     assert [
         link for link in links if link[1] not in anchors(page.parent / (link[0] or page.name))
     ] == []
+
+
+def test_the_readme_gives_the_figures_of_the_committed_outputs():
+    def table(name):
+        return pd.read_csv(ROOT / "outputs" / f"{name}.csv")
+
+    def final_errors(name):
+        return table(name).query("step == step.max()").groupby("method")["policy_error"].median()
+
+    td = table("td")
+    agrees = td["outcome"] == td["verdict"].map({"stable": "converged", "unstable": "diverged"})
+    expected, skipped = td["update"] == "expected", td["outcome"].isin(["over-budget", "no-step"])
+    assert agrees[~skipped].all()
+    stable = table("control.verdicts").query("td_verdict == 'stable'")
+    paper, ours = final_errors("sgd"), final_errors("recipes/sgd")
+    auc = table("deep/deep.scores").query("subset == 'held-out' and measure == 'auc of risk'")
+    schur = table("exact").query("method == 'schur' and d == 40 and verdict == 'stable'")
+    phrases = [
+        f"all {expected.sum()} four-room bases",
+        f"all {(~expected & ~skipped).sum()} sampled runs",
+        f"{skipped.sum()} more were not run",
+        f"median of {table('td.costs')['transitions'].median() / 1e7:.1f}·10⁷ transitions",
+        f"of {len(stable)} four-room bases",
+        f"can diverge on {(stable['q_verdict'] == 'unstable').sum()}.",
+        f"AUC of {auc['value'].item():.2f}",
+        f"policy errors of {paper['krylov']:.2f} and {paper['schur']:.2f}",
+        f"reach {ours['bootstrapped-krylov']:.2f} and {ours['orthogonal-schur']:.2f}",
+        f"TD error is {schur['relative_td_error'].item():.1%}",
+    ]
+    readme = " ".join((ROOT / "README.md").read_text().split())
+    assert [phrase for phrase in phrases if phrase not in readme] == []
