@@ -18,10 +18,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for name in STAGES:
-    app.command(name)(stages.stage_command(name))
-for command in (stages.plot, stages.report, verdicts.check, verdicts.features, verdicts.repair):
-    app.command()(command)
+OTHERS = (stages.plot, stages.report, verdicts.check, verdicts.features, verdicts.repair)
+COMMANDS = {name: stages.stage_command(name) for name in STAGES} | {f.__name__: f for f in OTHERS}
+for name, command in COMMANDS.items():
+    # Without `short_help`, the list of commands cuts each summary off in mid-sentence.
+    app.command(name, short_help=(command.__doc__ or "").partition("\n\n")[0])(command)
 
 EXIT_CODES = {InputError: 2, NoRepairError: 3, NoConvergenceError: 1, OSError: 1, MemoryError: 1}
 
