@@ -1,5 +1,6 @@
 """An update z ← z + η(b̂ − Âz), whose Â is the mean of independent matrices Aₓ."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -38,6 +39,15 @@ class OneStep:
             return np.zeros(operator.rank)
         matrix = self.matrix[: operator.rank, : operator.rank]
         return np.asarray(np.linalg.solve(matrix, operator.triangle @ operator.projected_reward))
+
+    @property
+    def decay_limit(self) -> float:
+        """The step from which decay alone makes the weights outside the row space diverge.
+
+        Each update multiplies them by 1 − η·decay. Rounding puts some there even from θ = 0.
+        """
+        dimension, rank = self.operator.row_space.shape
+        return 2 / self.decay if self.decay and rank < dimension else math.inf
 
     def decayed(self, decay: float) -> "OneStep":
         """Return the same update with weight decay."""

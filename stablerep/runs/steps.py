@@ -100,7 +100,8 @@ class Steps:
             if width <= (WIDTHS[0] if self.forms.cheap else WIDE_ENOUGH) or not self.forms.grow():
                 break
         safe, unsafe = self._end(pole, -1, Verdict.STABLE), self._end(pole, 1, Verdict.UNSTABLE)
-        return safe or 0.0, unsafe or math.inf
+        limit, room = self.forms.moment.update.decay_limit, math.exp(WIDTHS[0])
+        return min(safe or 0.0, limit / room), min(unsafe or math.inf, limit * room)
 
     def verdict(self, step_size: float) -> Verdict:
         """Judge a step in mean square."""

@@ -157,3 +157,17 @@ def test_check_reads_back_what_repair_reweights_in_any_order_of_rows(cli, of_sta
         assert brute.numbers(Run(**after["run"])) == pytest.approx(
             brute.numbers(remedy.run), rel=1e-3
         )
+
+
+@pytest.mark.parametrize("row", [[0.6, 0.8], [0.3, 0.7, 0.0]])
+def test_the_step_after_weight_decay_is_safe_outside_the_row_space(row):
+    phi = np.array([row])
+    found = check(phi, 2 * phi, discount=0.9, reward=[1.0], batch_size=32)
+    remedy = {r.name: r for r in found.remedies}["weight-decay"]
+    rows = brute.Table(phi, 2 * phi, np.ones(1), np.ones(1), np.ones(1))
+    exact, run = brute.Moments(rows, 0.9, 32, decay=remedy.value), remedy.run
+    assert run.max_step_size < exact.largest_step < run.min_diverging_step_size
+    theta = np.zeros(len(row))
+    for _ in range(run.updates):
+        theta += run.step_size * (phi[0] * (1 + 0.8 * phi[0] @ theta) - remedy.value * theta)
+    assert theta == pytest.approx(exact.fixed, rel=0.1)
