@@ -8,6 +8,8 @@ import scipy.sparse
 
 from stablerep.arrays import Features, Vector
 from stablerep.problems.batch import Batch
+from stablerep.problems.model import Log
+from stablerep.problems.problem import Problem
 from stablerep.problems.sampling import outcomes
 from stablerep.projection.behaviour import Behaviour
 
@@ -21,6 +23,7 @@ class Transitions(NamedTuple):
     next_phi: Features  # averaged over the next action, and zero after an ending
     reward: Vector
     weights: Vector  # in a second moment: the chance of each, times the square of its ratio π/μ
+    reward_std: Vector  # of the rewards of the logged rows that each stands for; else 0
 
 
 def batch_transitions(batch: Batch, mass: float) -> Iterator[Transitions]:
@@ -29,16 +32,19 @@ def batch_transitions(batch: Batch, mass: float) -> Iterator[Transitions]:
         root = np.sqrt(np.where(chunk.row_weights > 0, chunk.row_weights, 1.0))
         unweight = scipy.sparse.diags_array(1 / root)
         reward = np.zeros(len(root)) if chunk.reward is None else chunk.reward / root
-        yield Transitions(
-            unweight @ chunk.phi, unweight @ chunk.next_phi, reward, chunk.row_weights / mass
-        )
+        sides = unweight @ chunk.phi, unweight @ chunk.next_phi
+        yield Transitions(*sides, reward, chunk.row_weights / mass, np.zeros(len(root)))
 
 
 def model_transitions(behaviour: Behaviour, features: Features) -> Iterator[Transitions]:
-    """Yield each visited pair with each next state, or ending. Its reward is the pair's mean."""
+    """Yield each visited pair with each next state, or ending.
+
+    Its reward is the pair's mean, unless a log tells how the rewards vary.
+    """
     problem, features = behaviour.pairs, features.astype(np.float64)
     table, states = outcomes(problem), len(problem.states)
-    rows, weights = table.pairs, table.counts
+    rows, weights, (offsets, stds) = table.pairs, table.counts, _reward_noise(problem, table)
+    rewards = table.rewards + offsets
     if behaviour.of_states:
         ratios = problem.policy.ravel()[rows] / problem.behaviour.ravel()[rows]
         rows, weights = rows // len(problem.actions), weights * ratios**2
@@ -47,4 +53,20 @@ def model_transitions(behaviour: Behaviour, features: Features) -> Iterator[Tran
     for first in range(0, len(rows), BLOCK_ROWS):
         part = slice(first, first + BLOCK_ROWS)
         sides = features[rows[part]], following[table.next_states[part]]
-        yield Transitions(*sides, table.rewards[part], weights[part])
+        yield Transitions(*sides, rewards[part], weights[part], stds[part])
+
+
+def _reward_noise(problem: Problem, table: Log) -> tuple[Vector, Vector]:
+    """Return the mean and the standard deviation of r − r(s, a) in each transition's log rows."""
+    if not (log := problem.log):
+        return (np.zeros(len(table.pairs)),) * 2
+    noise = log.rewards - log.model(problem.states, problem.actions).reward[log.pairs]
+    unit, shape = float(np.abs(noise).max()) or 1.0, (problem.size, len(problem.states) + 1)
+
+    def sums(power: int) -> Vector:
+        terms = log.counts * (noise / unit) ** power, (log.pairs, log.next_states)
+        return np.asarray(scipy.sparse.csr_array(terms, shape)[table.pairs, table.next_states])
+
+    counts = sums(0)
+    mean, square = (sums(power) / np.where(counts > 0, counts, 1.0) for power in (1, 2))
+    return unit * mean, unit * np.sqrt(np.maximum(square - mean**2, 0.0))

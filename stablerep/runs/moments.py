@@ -7,6 +7,7 @@ Apart from additive noise, X becomes E[(I − ηÂ)ᵀX(I − ηÂ)] = X − η(
 N needs one pass over the transitions, and one Schur form of A serves every L⁻¹.
 """
 
+import math
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import combinations_with_replacement
@@ -34,6 +35,7 @@ class Factors(NamedTuple):
     probes: list[Features]
     reward: Vector
     weights: Vector
+    reward_std: Vector
 
 
 class SecondMoment:
@@ -52,9 +54,12 @@ class SecondMoment:
             sides = [side if self.sparse else side @ space for side in (rows.phi, rows.next_phi)]
             blocks, probes = zip(*update.terms(*sides), strict=True)
             pushes = [_joined(push) for push in blocks]
-            self.factors.append(Factors(pushes, list(probes), rows.reward, rows.weights))
+            self.factors.append(
+                Factors(pushes, list(probes), rows.reward, rows.weights, rows.reward_std)
+            )
             lengths = rows.weights * sum(_row_dots(push, push) for push in pushes)
             self.squares += lengths @ (rows.phi**2 + rows.next_phi**2)
+        self.rows = sum(len(part.weights) for part in self.factors)
         self.basis = np.kron(np.eye(update.blocks), space) if self.sparse else None
         self.root = np.kron(np.eye(update.blocks), update.operator.triangle)  # of ΦᵀΞΦ, by block
         self.form, self.vectors = scipy.linalg.schur(update.matrix)
@@ -66,8 +71,7 @@ class SecondMoment:
     @property
     def cost(self) -> int:
         """About how many multiplications one L⁻¹ and one N take."""
-        rows = sum(len(part.weights) for part in self.factors)
-        return self.size**2 * (15 * self.size + (0 if self.sparse else rows)) + 100 * rows
+        return self.size**2 * (15 * self.size + (0 if self.sparse else self.rows)) + 100 * self.rows
 
     def solve(self, side: Matrix) -> Matrix:
         """Return X with L(X) = T·side·Tᵀ, for the triangle T that whitens the features."""
@@ -89,17 +93,31 @@ class SecondMoment:
         spread = self._fourth_moment(form) - undecayed.T @ form @ undecayed
         return np.asarray(matrix.T @ form @ matrix + spread / self.batch)
 
+    @cached_property
+    def reward_unit(self) -> float:
+        """A power of two near the largest reward. In this unit, no square overflows."""
+        peak = max((np.abs(part.reward) + part.reward_std).max(initial=0) for part in self.factors)
+        return math.ldexp(0.5, math.frexp(peak)[1])
+
+    @property
+    def rewarded(self) -> bool:
+        """Whether θ* ≠ 0: whether more of the rewards lies in the span than rounding would."""
+        if (projected := self.update.operator.projected_reward) is None:
+            return False
+        size = math.sqrt(sum(self._squared_errors(part, 0.0).sum() for part in self.factors))
+        return bool(np.linalg.norm(projected / self.reward_unit) > rounding(self.rows) * size)
+
     def forcing(self, theta: Vector) -> Matrix:
-        """Return E[ggᵀ]/B, where g = bₓ − Aₓz* is what one transition does at the fixed point."""
-        fixed = np.pad(theta, (0, self.size - len(theta)))
+        """Return E[ggᵀ]/B, where g = bₓ − Aₓz* is what one transition does at the fixed point.
+
+        θ* and g are both in units of `reward_unit`.
+        """
         weights = self.update.operator.row_space @ theta if self.sparse else theta
         total = sum(
-            _weighted_gram(
-                part.weights * (part.reward - part.probes[0] @ weights) ** 2, part.pushes[0]
-            )
+            _weighted_gram(self._squared_errors(part, part.probes[0] @ weights), part.pushes[0])
             for part in self.factors
         )
-        mean = self.update.decay * fixed
+        mean = self.update.decay * np.pad(theta, (0, self.size - len(theta)))
         return np.asarray((self._turned_back(total) - np.outer(mean, mean)) / self.batch)
 
     def certify(self, form: Matrix, step_size: float) -> Verdict:
@@ -116,6 +134,11 @@ class SecondMoment:
             return Verdict.UNDECIDED
         definite = positive_definite(form, unit * sizes)
         return {True: Verdict.STABLE, False: Verdict.UNSTABLE, None: Verdict.UNDECIDED}[definite]
+
+    def _squared_errors(self, part: Factors, predicted: Vector | float) -> Vector:
+        """Return each transition's mean of (r − predicted)², times its weight."""
+        reward, std = part.reward / self.reward_unit, part.reward_std / self.reward_unit
+        return part.weights * ((reward - predicted) ** 2 + std**2)
 
     def _fourth_moment(self, form: Matrix) -> Matrix:
         """Return E[AₓᵀXAₓ] without decay. Block (i, j) is E[(pushᵢᵀ X pushⱼ) probeᵢ probeⱼᵀ]."""
@@ -138,14 +161,14 @@ class SecondMoment:
     @cached_property
     def _fourth_error(self) -> Matrix:
         """Bound its rounding for ‖X‖ = 1, by Cauchy–Schwarz over the transitions."""
-        update, rows = self.update, sum(len(part.weights) for part in self.factors)
+        update = self.update
         terms = np.tile(
             np.sqrt(2 * self.squares) @ np.abs(update.operator.row_space), update.blocks
         )
         sizes = terms
         if not self.sparse:  # then one side of each product is already of its final size
             sizes = np.sqrt(np.abs(self._fourth_moment(np.eye(self.size)).diagonal()))
-        return np.outer(4 * (rounding(rows) + rounding(self.size)) * terms, sizes)
+        return np.outer(4 * (rounding(self.rows) + rounding(self.size)) * terms, sizes)
 
     def _turned_back(self, total: Features) -> Matrix:
         return np.asarray(total if self.basis is None else self.basis.T @ (total @ self.basis))

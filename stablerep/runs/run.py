@@ -13,7 +13,7 @@ from stablerep.linalg.inertia import Verdict
 from stablerep.projection.transitions import Transitions
 from stablerep.runs.moments import SecondMoment
 from stablerep.runs.steps import Forms, Steps
-from stablerep.tolerances import TIE, rounding
+from stablerep.tolerances import TIE
 
 NOISE = 0.1  # the most that an advised step leaves, as a share of ‖Φθ*‖
 NEAR = 0.1  # the share of ‖Φθ*‖ within which the mean counts as arrived
@@ -61,14 +61,14 @@ def _course(forms: Forms, step_size: float, advise: bool) -> tuple[float, float 
     sum over all updates from an error e is eᵀXe/η.
     """
     moment, update = forms.moment, forms.moment.update
-    rank, theta = update.operator.rank, update.fixed_point
+    rank, theta = update.operator.rank, update.fixed_point / moment.reward_unit
     if update.blocks > 1:  # only θ counts towards the distance
         forms = Forms(moment, np.diag(1.0 * (np.arange(moment.size) < rank)))
     forms.refine(step_size)
     metric = moment.root.T[:rank]  # ‖Φθ‖_Ξ = ‖metric·z‖
     start: Array = np.pad(theta, (0, moment.size - rank))
     noise = None
-    if _is_rewarded(moment):
+    if moment.rewarded:
         forcing = moment.forcing(theta) / np.linalg.norm(metric @ start) ** 2
         parts = np.array([np.vdot(form, forcing) for form in forms.forms])
 
@@ -88,14 +88,6 @@ def _course(forms: Forms, step_size: float, advise: bool) -> tuple[float, float 
     total = float((start.conj() @ forms.at(step_size) @ start).real) / step_size
     arrival = _arrival(step_size * update.matrix, metric, start)
     return step_size, noise, math.ceil(max(arrival, SUMS * total))
-
-
-def _is_rewarded(moment: SecondMoment) -> bool:
-    """Tell whether θ* ≠ 0: whether more of the rewards lies in the span than rounding would."""
-    projected = moment.update.operator.projected_reward
-    size = math.sqrt(sum(part.weights @ part.reward**2 for part in moment.factors))
-    rows = sum(len(part.weights) for part in moment.factors)
-    return projected is not None and bool(np.linalg.norm(projected) > rounding(rows) * size)
 
 
 def _arrival(step: Matrix, metric: Array, error: Vector) -> float:

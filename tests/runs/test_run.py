@@ -225,3 +225,32 @@ def test_text_gives_the_usual_batch_unasked_if_there_is_a_model(cli):
     assert cli(*stable, "--json").json["run"] is None
     np.savez("rows.npz", phi=[[1], [2]], next_phi=[[2], [2]])
     assert "see --batch-size" in cli("check", "rows.npz", "--discount", 0.8).out
+
+
+@pytest.mark.parametrize("scale", [1e-250, 1e250])
+def test_the_size_of_the_rewards_changes_no_run(scale):
+    phi, next_phi, reward = [[1.0], [2.0]], [[2.0], [2.0]], np.array([1.0, 3.0])
+    plain, scaled = (
+        check(phi, next_phi, discount=0.5, reward=size * reward, batch_size=2).run
+        for size in (1, scale)
+    )
+    assert brute.numbers(scaled) == pytest.approx(brute.numbers(plain))
+
+
+@pytest.mark.parametrize("of_states", [False, True])
+def test_a_log_has_the_run_of_its_own_rows_with_their_noisy_rewards(tmp_path, of_states):
+    rng = np.random.default_rng(0)
+    state, action, following = rng.integers([3, 2, 3], size=(300, 3)).T
+    reward, ended = following + rng.normal(0, 5, 300), rng.random(300) < 0.1
+    header, path = "state,action,reward,next_state,terminated", tmp_path / "log.csv"
+    columns = np.column_stack([state, action, reward, following, ended])
+    np.savetxt(path, columns, "%.17g", ",", header=header, comments="")
+    problem = load_problem(path, discount=0.9)
+    if of_states:
+        phi, here, there = np.eye(3), state, np.eye(3)
+        ratio = (problem.policy / problem.behaviour)[state, action]
+    else:
+        phi, here, there, ratio = np.eye(6), 2 * state + action, problem.choices.toarray(), 1.0
+    next_phi, chance = there[following] * ~ended[:, None], np.full(300, 1 / 300)
+    rows = brute.Table(phi[here], next_phi, reward, chance, ratio * np.ones(300))
+    assert_agrees(check(phi, problem=problem, batch_size=8).run, brute.Moments(rows, 0.9, 8))
