@@ -7,7 +7,6 @@ eigenvalue μ of it solves μ² − μ·hᴴ(A + κC)h + κ‖Aᵀh‖² = 0 for
 positive product, so both lie in ℂ₊ if A is nonsingular and A + κC is positive definite.
 """
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -35,7 +34,7 @@ LEAVES = (
 
 @dataclass(frozen=True)
 class TDC(Algorithm):
-    step_ratio: float = parameter(1.0, lambda ratio: 0 < ratio < math.inf, "a positive number")
+    step_ratio: float = parameter(1.0, lambda k: 1e-9 <= k <= 1e9, "a positive number, 1e-9 to 1e9")
 
     name = "tdc"
     label = "TDC({step_ratio:g})"

@@ -1,6 +1,6 @@
 """The run that a user asks about, and whether it can be given."""
 
-import math
+import sys
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -15,6 +15,7 @@ from stablerep.runs.run import Run, plan
 
 LARGEST_BATCH = 10**15
 USUAL_BATCH = 32
+LARGEST_FEATURE = 1e50  # a run needs fourth powers, which must stay within float64
 # With a model that is no larger, a run takes about a second at most.
 FEW_COLUMNS, FEW_ENTRIES = 64, 1_000_000
 
@@ -66,6 +67,8 @@ def why_no_run(system: System, algorithm: Algorithm) -> str:
         return "a Monitor keeps no rows. Give them to `check`."
     if weights > limits.RUN_COLUMNS or not system.operator:
         return f"it is for at most {limits.RUN_COLUMNS:,} weights, and there are {weights:,}."
+    if not 1 / LARGEST_FEATURE < (size := abs(system.operator.triangle).max()) < LARGEST_FEATURE:
+        return f"the features are of size {size:.0e}, outside 1e-50 to 1e50. Rescale them."
     if algorithm.blocks * entries > limits.RUN_ENTRIES:
         return (
             f"the transitions' features hold {entries:,} numbers, and it takes at most "
@@ -76,4 +79,4 @@ def why_no_run(system: System, algorithm: Algorithm) -> str:
 
 def _is_positive(value: Any, kind: type) -> bool:
     number = isinstance(value, kind) and not isinstance(value, bool)
-    return number and bool(0 < value < math.inf)
+    return number and bool(0 < value <= sys.float_info.max)

@@ -1,6 +1,7 @@
 """The run for one batch size: its step, the noise that remains, and the updates that it needs."""
 
 import math
+import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -87,7 +88,7 @@ def _course(forms: Forms, step_size: float, advise: bool) -> tuple[float, float 
     start = start / np.linalg.norm(metric @ start)
     total = float((start.conj() @ forms.at(step_size) @ start).real) / step_size
     arrival = _arrival(step_size * update.matrix, metric, start)
-    return step_size, noise, math.ceil(max(arrival, SUMS * total))
+    return step_size, noise, math.ceil(min(max(arrival, SUMS * total), sys.float_info.max))
 
 
 def _arrival(step: Matrix, metric: Array, error: Vector) -> float:

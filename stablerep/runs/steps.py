@@ -70,7 +70,10 @@ class Forms:
     def coefficients(self, step_size: float) -> Vector:
         count = len(self.forms)
         matrix = np.eye(count) - step_size * self.hessenberg[:count, :count]
-        return np.linalg.solve(matrix, self.scale * np.eye(count)[0])
+        try:
+            return np.linalg.solve(matrix, self.scale * np.eye(count)[0])
+        except np.linalg.LinAlgError:  # A is singular to rounding, and the witness will fail
+            return np.asarray(np.linalg.lstsq(matrix, self.scale * np.eye(count)[0])[0])
 
     def miss(self, step_size: float) -> float:
         """Return the spectral norm of what X(η) leaves of the right side."""

@@ -8,7 +8,13 @@ import pytest
 import scipy.sparse
 
 from stablerep import InputError, Monitor, check, features, limits, load_problem, priorities
+from stablerep.algorithms.td import TD
+from stablerep.problems.batch import Batch
+from stablerep.projection.data import DataSource
+from stablerep.projection.project import project
+from stablerep.projection.transitions import Transitions
 from stablerep.runs import steps
+from stablerep.runs.moments import SecondMoment
 from tests.support import brute, cases, wide
 
 
@@ -176,6 +182,8 @@ def test_where_there_is_no_run_a_note_says_why(monkeypatch):
     problem, eye, monitor = cases.random_problem(0), np.eye(12), Monitor(0.9)
     monitor.update(eye, eye)
     found = {"keeps no rows": monitor.check(batch_size=4)}
+    for size in (1e-90, 1e90):
+        found[f"Rescale|{size}"] = check(size * eye, size * eye, discount=0.9, batch_size=4)
     for how in ({"algorithm": "fqe"}, {"algorithm": "emphatic"}, {"trace": 0.5}):
         found[f"are not|{how}"] = check(eye, problem=problem, batch_size=4, **how)
     monkeypatch.setattr(limits, "RUN_COLUMNS", 20)
@@ -198,6 +206,8 @@ def test_where_there_is_no_run_a_note_says_why(monkeypatch):
         ({"batch_size": 1, "step_size": -1}, "positive number"),
         ({"step_ratio": 2}, "choose tdc"),
         ({"algorithm": "tdc", "step_ratio": 0}, "positive number"),
+        ({"algorithm": "tdc", "step_ratio": 1e300}, "1e-9 to 1e9"),
+        ({"batch_size": 1, "step_size": 10**400}, "positive number"),
         ({"priority": [1, 1]}, "`weight`"),
     ],
 )
@@ -254,3 +264,19 @@ def test_a_log_has_the_run_of_its_own_rows_with_their_noisy_rewards(tmp_path, of
     next_phi, chance = there[following] * ~ended[:, None], np.full(300, 1 / 300)
     rows = brute.Table(phi[here], next_phi, reward, chance, ratio * np.ones(300))
     assert_agrees(check(phi, problem=problem, batch_size=8).run, brute.Moments(rows, 0.9, 8))
+
+
+def test_the_smallest_float_is_a_stable_step():
+    run = check([[1], [2]], [[2], [2]], discount=0.8, batch_size=1, step_size=5e-324).run
+    assert (run.verdict, run.updates > 1e300) == ("stable", True)
+
+
+def test_a_singular_krylov_system_gives_a_witness_that_proves_nothing():
+    phi, next_phi = np.array([[1.0], [2.0]]), np.array([[2.0], [2.0]])
+    rows = Transitions(phi, next_phi, np.zeros(2), np.full(2, 0.5), np.zeros(2))
+    update = TD().one_step(
+        project(DataSource.of(Batch.of(phi=phi, next_phi=next_phi), 0.8)).operator
+    )
+    forms = steps.Forms(SecondMoment(update, [rows], 1), np.eye(1))
+    forms.hessenberg[0, 0] = 4.0
+    assert forms.moment.certify(forms.at(0.25), 0.25) == "undecided"
