@@ -34,7 +34,7 @@ class Resampling:
             raise InputError(f"seed is {self.seed}. It must be a whole number, at least 0.")
 
     def stable_share(self, system: System) -> tuple[float, list[str]]:
-        """Return the share of resamples on which TD(0) is proved stable, and notes on its worth."""
+        """Return the share of resamples on which TD(0) is judged stable, and notes on its worth."""
         require_width(system.dimension)
         whole = narrow(system)
         blocks = self.blocks or _blocks(whole.source)

@@ -1,4 +1,4 @@
-"""The search for each remedy. Whatever one returns has been proved stable afresh."""
+"""The search for each remedy. Each is checked afresh, with room for rounding."""
 
 import math
 from collections.abc import Callable
@@ -23,7 +23,7 @@ from stablerep.projection.projection import Projection
 
 # Downwards from 1. Near 1 a hundredth changes the horizon 1/(1 − γλ) most, so steps are finer.
 TRACES = (1.0, 0.9999, 0.999, 0.998, 0.995, *(k / 100 for k in range(99, 0, -1)))
-# How far past the boundary a value is put: the first of these shares at which it is proved stable.
+# How far past the boundary a value is put: the first of these shares that is judged stable.
 CLEARANCES = (0.0005, 0.01, 0.1, 0.5)
 TD_0 = TD()
 

@@ -19,7 +19,7 @@ SAME_ERROR = 6  # errors that agree to so many digits keep the order of `SEARCHE
 
 @dataclass(frozen=True)
 class Remedy:
-    """A change after which the expected update is proved stable."""
+    """A change after which the expected update is stable, checked with room for rounding."""
 
     name: str
     value: float | None

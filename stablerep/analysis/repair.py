@@ -30,7 +30,7 @@ KEPT_MARGINS = (1e-9, 1e-3, 0.1)
 
 @dataclass(frozen=True, eq=False)
 class Transform:
-    """A map (d, k) for which TD(0) on Φ·matrix is proved stable."""
+    """A map (d, k) for which TD(0) on Φ·matrix is stable, checked with room for rounding."""
 
     action: Action
     matrix: Matrix
