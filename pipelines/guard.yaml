@@ -7,8 +7,8 @@ runs: # seeds of each setup in stablerep/experiments/guard/setups.py
   sac-pendulum: 3
   td3-pendulum: 3
   tqc-pendulum: 2
-  cql-cartpole: 7
-  cql-acrobot: 7
+  cql-cartpole: 8
+  cql-acrobot: 8
   cql-pendulum: 2
   iql-pendulum: 2
   iql-mountaincar: 5
