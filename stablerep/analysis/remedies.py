@@ -53,9 +53,9 @@ def _remedy(name: str, change: Change, before: Projection, batch_size: int | Non
         if run.updates is None:
             caveat = "rounding leaves no step proved safe"
         elif run.updates > MOST_UPDATES:
-            caveat = f"it needs {run.updates:.0e} updates"
+            caveat = "it needs over 10⁹ updates"
     elif change.stiffness > MOST_UPDATES:
-        caveat = f"its slowest mode needs about {change.stiffness:.0e} updates at any batch size"
+        caveat = "its slowest mode needs over 10⁹ updates at any batch size"
     return Remedy(name, change.value, change.error, run, caveat)
 
 

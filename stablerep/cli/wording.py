@@ -146,7 +146,7 @@ def _remedy(remedy: Remedy) -> list[str]:
 def _course(run: Run | None) -> str:
     if not (run and run.updates):
         return ""
-    return f"step {run.step_size:.3g}, {_about(run.updates)} updates of {run.batch_size:,}"
+    return f"step {run.step_size:.2g}, {_about(run.updates)} updates of {run.batch_size:,}"
 
 
 def _remedies(check: Check) -> list[list[str]]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Container
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -26,6 +27,7 @@ from stablerep.problems.sampling import empirical
 from stablerep.representations import AnyMethod, Bases, bases
 from stablerep.representations.basis import Basis
 from stablerep.seeds import generator
+from stablerep.tolerances import SPAN_ACCURACY
 
 SEEDS_TOGETHER = 5
 RESAMPLES = 2_000
@@ -52,6 +54,15 @@ def run(problem: Problem, spec: SamplesSpec, runner: Runner) -> Result:
     found = {name: attempt(bases, problem, m, every, spec.solver) for name, m in methods.items()}
     if "random" in found:
         found["random"] = NotDefinedError("random does not depend on P: it has no sampling error.")
+    for name, method in methods.items():
+        if not (spec.known_policy or isinstance(method, str)) and _reads_actions(
+            problem, method, d
+        ):
+            runner.tell(
+                f"{name} gives another span when the true P comes as a chain over pairs, as the "
+                "estimates do, so its error is not all from sampling. If it reads the policy or "
+                "the labels, set known_policy to true."
+            )
     shared, seeds = (problem, spec.known_policy, spec.solver), range(spec.seeds)
     works = [
         Work(estimate, (*shared, methods[name], _at(truth, sizes[t]), t), seeds, SEEDS_TOGETHER)
@@ -66,6 +77,18 @@ def run(problem: Problem, spec: SamplesSpec, runner: Runner) -> Result:
         table.append([method, *(number(error, ".2g") for error in errors)])
     summary = f"median subspace error at d = {d}, over {spec.seeds} seeds\n{aligned(table)}"
     return Result(summary, {"samples": rows})
+
+
+def _reads_actions(problem: Problem, method: AnyMethod, d: int) -> bool:
+    """Tell whether a method's span depends on more than P, r, ξ and γ."""
+    size = problem.size
+    labels = np.arange(size), np.arange(1)
+    chain = Problem(
+        problem.P, np.ones((size, 1)), problem.reward, problem.xi, problem.discount, *labels
+    )
+    chain = replace(chain, available=problem.available.reshape(-1, 1))
+    spans = (bases(own, method, [d])[0][0].columns for own in (problem, chain))
+    return subspace_distance(problem.xi, *spans) > SPAN_ACCURACY
 
 
 def estimate(

@@ -270,3 +270,13 @@ def test_a_function_with_the_wrong_arguments_is_shown():
         InputError, match=r"takes 1 positional(.|\n)*line \d+: def basis\(problem\)"
     ):
         features(load_problem("baird"), basis, 1)
+
+
+@pytest.mark.parametrize("known", [False, True])
+def test_samples_warns_of_a_method_that_reads_the_policy(cli, known):
+    Path("reads.py").write_text("def basis(problem, d):\n    return problem.policy.ravel()\n")
+    keys = "d=1", "d_max_transitions=null", "transitions=1000", f"known_policy={known}"
+    flags = [word for key in keys for word in ("--set", key)]
+    done = cli("samples", "--method", "reads.py:basis", "--seeds", 1, *flags)
+    assert ("known_policy" in done.err) != known
+    assert (pd.read_csv("outputs/samples.csv").subspace_error.item() < 1e-9) == known

@@ -65,22 +65,28 @@ def search(choices: Choices, operator: ProjectedOperator) -> tuple[Ray | None, V
 def _follow(choices: Choices, operator: ProjectedOperator, starts: int) -> tuple[Matrix, Vector]:
     """Return where runs on the unit sphere end, (d, starts), those that grow fastest first.
 
-    With them comes the log of the factor by which each run's weights grew in its second half.
+    With them comes the log of the factor by which the values grew in the second half of each run
+    with long steps. The others end before their slow modes have moved.
     """
     rotation, singular, _ = np.linalg.svd(operator.triangle)
     axes, rates = operator.row_space @ rotation, singular[:, None] ** 2  # of ΦᵀΞΦ
     coordinates = generator(0, "witness").standard_normal((operator.rank, starts))
     coordinates[:, ::3] /= singular[:, None]  # so that every direction has a share of the values
     steps = np.resize(STEP_SIZES, starts) / rates[0]
-    lengths = np.empty((STEPS, starts))
+    lengths, sizes = np.empty((2, STEPS, starts))
     for step in range(STEPS):
         pushed = axes.T @ choices.update(axes @ coordinates)
         coordinates += steps * pushed / (1 + steps * rates)
         lengths[step] = np.linalg.norm(coordinates, axis=0) + np.finfo(np.float64).tiny
         coordinates /= lengths[step]
+        sizes[step] = np.linalg.norm(singular[:, None] * coordinates, axis=0)
     growth = (coordinates * (axes.T @ choices.update(axes @ coordinates))).sum(axis=0)
     ends: Matrix = axes @ coordinates[:, np.argsort(-growth, kind="stable")]
-    return ends, np.log(lengths[STEPS // 2 :]).sum(axis=0)
+    with np.errstate(all="ignore"):  # a run may reach 0
+        grown = np.log(lengths[STEPS // 2 + 1 :]).sum(axis=0) + np.log(
+            sizes[-1] / sizes[STEPS // 2]
+        )
+    return ends, grown[steps * rates[0] > 2]
 
 
 def _verified(choices: Choices, theta: Vector, rate: float, actions: Indices) -> Ray | None:
