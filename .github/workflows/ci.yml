@@ -1,6 +1,10 @@
 name: CI
 
-on: [push, pull_request]
+# Once for each commit: a branch with a pull request would otherwise run twice.
+on:
+  push:
+    branches: [main]
+  pull_request:
 
 permissions:
   contents: read
@@ -14,9 +18,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: bash .ci/run
-        env:
-          FIGURES_OUT: ${{ runner.temp }}/outputs
+      - run: make lint test figures verify OUT="$RUNNER_TEMP/outputs"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
@@ -24,3 +26,23 @@ jobs:
           path: |
             ${{ runner.temp }}/outputs/figures
             ${{ runner.temp }}/outputs/report.md
+
+  # PyTorch is a download of 2.7 GB, so this job keeps its environment.
+  deep:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        id: python
+        with:
+          python-version: "3.11"
+      - uses: actions/cache@v4
+        id: environment
+        with:
+          path: .venv-deep
+          key: deep-${{ runner.os }}-${{ steps.python.outputs.python-version }}-${{ hashFiles('Makefile', 'pyproject.toml', 'pipelines/requirements*.txt') }}
+      # A fresh checkout is newer than the cache, which make would take for stale.
+      - if: steps.environment.outputs.cache-hit == 'true'
+        run: touch .venv-deep/.ready
+      - run: make test-deep
