@@ -200,6 +200,9 @@ def _schur_needs_more_data(error: float, runs: Runs) -> Judgement:
         f"over {seeds} seeds Schur needs {_span(least, most, '.1e')} transitions: "
         f"{', '.join(words)}. At 50,000 the median errors are {', '.join(early)}, against a "
         f"ceiling of {math.sqrt(20):.1f}",
+        f"To reach a subspace error of {error:g}, Schur needs {_span(least, most, '.1e')} "
+        f"transitions, at least {min(least / needed[rival][0][1] for rival in rivals):.0f} times "
+        "as many as any of the others.",
     )
 
 

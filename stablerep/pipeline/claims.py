@@ -24,6 +24,7 @@ class Runs(NamedTuple):
 class Judgement(NamedTuple):
     parts: list[bool | None]  # one for each part of the criterion; None where it is not settled
     measured: str
+    finding: str = ""  # the measurement in at most 30 words
 
     @property
     def status(self) -> str:

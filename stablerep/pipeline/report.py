@@ -13,16 +13,16 @@ from stablerep.pipeline.text import aligned, markdown, plain
 from stablerep.problems.settings import DISCOUNT, ProblemSettings
 
 TITLE = "# Which of the paper's claims hold?\n"
-HEADER = ["claim", "criterion", "measurement [95% interval]", "readings", "status"]
+HEADER = ["claim", "finding under our reading", "readings that it holds under", "status"]
 KEY = """\
 These are the empirical claims of Ghosh and Bellemare (ICML 2020) in our words, judged by
 `stablerep report` from the artifacts beside this file. The paper gives no thresholds, so the
 criteria are ours, and they were chosen with results in sight.
 
 A reading settles what the paper leaves open. For exact bases it is what happens at the goal and
-how the optimal policy breaks ties. Ours is `continue/uniform`, and gives the measurement above. For
-trained features it is whether the layers have biases. Random runs are costly, so they use our goal
-and ties alone.
+how the optimal policy breaks ties. Ours is `continue/uniform`, and gives the finding above. For
+trained features it is whether the layers have biases, and ours have none. Random runs are
+costly, so they use our goal and ties alone.
 
 Under one reading a claim **holds** if all of its criterion is met, and **fails** if any part is
 missed. It is **inconclusive** if an interval straddles its threshold, or if undecided verdicts or
@@ -30,7 +30,6 @@ unsettled runs could tip it. Intervals are over seeds: exact binomial ones for s
 statistics for medians, and the percentile bootstrap for ratios of sample sizes. The share of a gap
 combines the far ends of two medians' intervals. Exact results have none.
 """
-IN_FULL = 2  # the most readings whose measurements the first table shows
 
 
 def write_report(stages: Iterable[Stage], out: Path, tell: Callable[[str], None]) -> str:
@@ -40,10 +39,9 @@ def write_report(stages: Iterable[Stage], out: Path, tell: Callable[[str], None]
         runs = _vetted(stage, out, remarks.append)
         for claim in stage.claims:
             table.append(_row(claim, found := claim.judgements(runs)))
-            if len(found) > IN_FULL and table[-1][-1] != "not run":
-                rows = [[name, f.measured, f.status] for name, f in found.items()]
-                listed = markdown([["reading", "measurement", "status"], *rows])
-                readings.append(f"### {claim.text}\n\n{listed}")
+            rows = [[name, f.measured, f.status] for name, f in found.items()]
+            listed = markdown([["reading", "measurement [95% interval]", "status"], *rows])
+            readings.append(f"### {claim.text}\n\nCriterion: {claim.criterion}.\n\n{listed}")
         details.append(stage.section(runs))
         for name, plot in stage.plots.items():
             shown = plot.caption and (runs.sweep if plot.swept else runs.single)(plot.folder)
@@ -56,7 +54,8 @@ def write_report(stages: Iterable[Stage], out: Path, tell: Callable[[str], None]
         markdown([HEADER, *table]),
         KEY,
         *(f"{plain(remark)}\n" for remark in remarks),
-        *(["## Each reading\n", *readings] if readings else []),
+        "## Each claim in detail\n",
+        *readings,
         *filter(None, details),
         "## Figures\n",
         *(figures or ["None is drawn yet: run `stablerep plot`.\n"]),
@@ -68,21 +67,9 @@ def write_report(stages: Iterable[Stage], out: Path, tell: Callable[[str], None]
 
 
 def _row(claim: Claim, found: Mapping[str, Judgement]) -> list[str]:
-    measured = next(iter(found.values())).measured
-    if len(found) == IN_FULL:
-        measured = ". ".join(
-            f"**{name}:** {judgement.measured}" for name, judgement in found.items()
-        )
-    words = []
-    for status in ("holds", "inconclusive", "fails", "not run"):
-        if names := [name for name, judgement in found.items() if judgement.status == status]:
-            # The readings under which a claim holds are named, and a long remainder is counted.
-            counted = len(names) > IN_FULL and (status != "holds" or len(names) == len(found))
-            listed = f"{len(names)} of {len(found)}" if counted else ", ".join(names)
-            words.append(f"{status}: {listed}")
-    status = overall([judgement.status for judgement in found.values()])
-    text = f"{claim.text} (Section {claim.section})"
-    return [text, claim.criterion, measured, "; ".join(words), status]
+    ours, statuses = next(iter(found.values())), [judgement.status for judgement in found.values()]
+    text, held = f"{claim.text} (Section {claim.section})", statuses.count("holds")
+    return [text, ours.finding or ours.measured, f"{held} of {len(found)}", overall(statuses)]
 
 
 def _vetted(stage: Stage, out: Path, remark: Callable[[str], None]) -> Runs:

@@ -26,6 +26,7 @@ class ProblemFacts(BaseModel):
     pairs: int
     value_norm: float  # ‖Q‖_Ξ
     notes: tuple[str, ...] = ()
+    guessing_error: float | None = None  # the policy error of choosing actions at random
 
 
 class SweepRun(BaseModel):

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+import numpy as np
+
+from stablerep.analysis.accuracy import Ranking
 from stablerep.arrays import Array
 from stablerep.exceptions import InputError
 from stablerep.linalg.geometry import norm
@@ -128,5 +131,6 @@ def _record(problem: Problem | None, spec: StageSpec) -> Record:
         pairs=problem.size,
         value_norm=norm(problem.xi, problem.values),
         notes=problem.notes,
+        guessing_error=Ranking.of(problem).error(np.zeros(problem.policy.shape)),
     )
     return Record(spec=resolved, problem=facts, versions=environment())

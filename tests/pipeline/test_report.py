@@ -46,6 +46,12 @@ def test_the_committed_report_is_the_one_that_its_artifacts_give(cli, tmp_path):
     assert list(faults(copy, COMMITTED)) == []
 
 
+def test_each_finding_is_a_sentence_of_at_most_thirty_words():
+    for _, finding, *_ in claims(COMMITTED / "report.md"):
+        assert len(finding.split()) <= 30
+        assert finding.endswith(".")
+
+
 def test_the_readme_sums_up_the_report():
     assert dict(claims(COMMITTED.parent / "README.md")) == statuses(COMMITTED)
 
@@ -73,10 +79,11 @@ SCHUR, SVD = "method == 'schur'", "method == 'successor-svd'"
             "From",
             "inconclusive",
         ),
-        ("sgd.csv", f"{SCHUR} and seed < 2", UNSTABLE, "(Schur)", OPEN),
-        ("sgd.csv", f"{SCHUR} and seed < 12", UNSTABLE, "(Schur)", SOME),
-        ("biases/sgd.csv", SCHUR, {"invariance_error": 1.2}, "(Schur)", SOME),
-        ("biases/sgd.csv", f"{SCHUR} and seed < 30", {"invariance_error": None}, "(Schur)", SOME),
+        ("sgd.csv", f"{SCHUR} and step == 0", UNSTABLE, "(Schur)", OPEN),
+        ("**/sgd.csv", f"{SCHUR} and step == 0", UNSTABLE, "(Schur)", ALL),
+        ("**/sgd.csv", f"{SCHUR} and seed < 12", UNSTABLE, "(Schur)", NONE),
+        ("**/sgd.csv", SCHUR, {"invariance_error": 1.2}, "(Schur)", NONE),
+        ("**/sgd.csv", f"{SCHUR} and seed < 30", {"invariance_error": None}, "(Schur)", NONE),
         ("td.csv", "method == 'svd' and d == 3", {"outcome": "diverged"}, "theoretical", SOME),
         ("td.csv", "update == 'sampled'", {"outcome": "diverged"}, "theoretical", SOME),
     ],
@@ -136,7 +143,7 @@ def test_missing_short_or_foreign_artifacts_are_not_run(cli, outputs):
     assert "td.csv is left out" in said
     assert "biases/sgd.csv is left out: it was run with recipes.schur.biases = False" in said
     assert "figures/td.png" not in (outputs / "report.md").read_text()
-    ours = [row[2].startswith("needs") for row in claims(outputs / "report.md")]
+    ours = [row[1].startswith("needs") for row in claims(outputs / "report.md")]
     assert ours == [True, True, False, True, True, True, False, False, True]
 
 

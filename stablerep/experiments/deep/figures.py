@@ -65,7 +65,7 @@ def remedies(saved: Saved) -> Figure | None:
     if not len(found):
         return None
     size = found.size().max()
-    figure = canvas(f"Remedies, on {size} held-out runs each ({BANDS})", 9, 4)
+    figure = canvas(f"Remedies, on {size} held-out runs each ({BANDS}; binomial at 0)", 9, 4)
     left, right = figure.subplots(1, 2, sharey=True, width_ratios=(2, 3))
     for place, (_, rows) in enumerate(found):
         errors = np.exp(scores.log_errors(rows))

@@ -14,6 +14,7 @@ from pandas import DataFrame
 from stablerep.arrays import Array, Mask, Matrix, Vector
 from stablerep.experiments.deep.spec import DeepSpec
 from stablerep.pipeline.columns import Row, where
+from stablerep.pipeline.intervals import share_interval
 from stablerep.seeds import generator
 
 SIGNALS = ("risk", "value_ratio", "seem")
@@ -165,7 +166,11 @@ def remedy_scores(runs: DataFrame) -> Iterator[Row]:
             "diverged": mean(counts, diverges(rows), every),
             "error": np.exp(mean(counts, log_errors(rows), every)),
         }
-        yield from _rows(f"remedy {name}", rows, measures)
+        share, error = _rows(f"remedy {name}", rows, measures)
+        if share["low"] == share["high"]:  # runs that all end alike give the bootstrap no width
+            logs = rows.groupby(LOG).ngroups
+            share["low"], share["high"] = share_interval(round(share["value"] * logs), logs)
+        yield from (share, error)
 
 
 def _rows(subset: str, runs: DataFrame, measures: dict[str, Vector]) -> Iterator[Row]:

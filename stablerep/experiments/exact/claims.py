@@ -65,13 +65,18 @@ def _tally(rows: pd.DataFrame, verdict: str) -> str:
 
 
 def _always_stable(reading: Reading) -> Judgement:
-    parts, words = [], []
+    parts, tallies = [], []
     for method in ("schur", "safe-laplacian"):
         first, whole = reading.profile(method), reading.profile(method, whole=True)
         rows = pd.concat([first, whole[whole["d"] > D_MAX]])
         parts.append(_share(rows, "stable").at_least(1))
-        words.append(f"{method} stable at {_tally(rows, 'stable')}")
-    return Judgement(parts, "; ".join(words))
+        tallies.append(_tally(rows, "stable"))
+    schur, safe = tallies
+    return Judgement(
+        parts,
+        f"schur stable at {schur}; safe-laplacian stable at {safe}",
+        f"The Schur basis is stable at {schur} sizes, and the safe Laplacian at {safe}.",
+    )
 
 
 def _schur_is_accurate(reading: Reading) -> Judgement:
@@ -82,15 +87,17 @@ def _schur_is_accurate(reading: Reading) -> Judgement:
         [worst <= 0.25, final < 1e-6],
         f"policy error at most {worst:.3f}; TD error under {max(final, PRINTED):.0e} of ‖Q‖ at "
         f"d = {last['d']:.0f}, and {share(first.iloc[-1]['relative_td_error'])} at d = {D_MAX}",
+        f"Its policy error is at most {worst:.2f}. Its TD error is "
+        f"{share(first.iloc[-1]['relative_td_error'])} of ‖Q‖ at d = {D_MAX}, and under "
+        f"{max(final, PRINTED):.0e} at d = {last['d']:.0f}.",
     )
 
 
 def _safe_laplacian_never_recovers(reading: Reading) -> Judgement:
     last = reading.profile("safe-laplacian", whole=True).iloc[-1]
     require_values(error := last["relative_td_error"])
-    return Judgement(
-        [error > 0.1], f"TD error {share(error)} of ‖Q‖ with all {last['rank']:.0f} features"
-    )
+    words = f"{share(error)} of ‖Q‖ with all {last['rank']:.0f} features"
+    return Judgement([error > 0.1], f"TD error {words}", f"Its TD error is {words}.")
 
 
 def _successor_is_accurate_but_unstable(small: int, reading: Reading) -> Judgement:
@@ -102,6 +109,7 @@ def _successor_is_accurate_but_unstable(small: int, reading: Reading) -> Judgeme
         [worst <= 0.05, most],
         f"policy error at most {worst:.3f}; unstable at {counts}; median TD error "
         f"{share(rows['relative_td_error'].median())} of ‖Q‖",
+        f"Its policy error is at most {worst:.2f}. It is unstable at {counts}.",
     )
 
 
@@ -122,6 +130,9 @@ def _krylov_bases_differ_in_stability(reading: Reading) -> Judgement:
         ],
         f"orthogonal stable at {_tally(whitened, 'stable')}, raw unstable at "
         f"{_tally(raw, 'unstable')}; errors agree within {max(gap, PRINTED):.0e}",
+        f"The orthogonal basis is stable at {_tally(whitened, 'stable')} sizes, and the raw one "
+        f"unstable at {_tally(raw, 'unstable')}. "
+        f"Their errors agree within {max(gap, PRINTED):.0e}.",
     )
 
 

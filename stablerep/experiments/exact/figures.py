@@ -25,6 +25,8 @@ def figure2(exact: Saved) -> Figure:
     if exact.problem.actions > 1:
         _errors(right, rows, "policy_error", "Error of the greedy policy")
         right.set_ylim(-0.03, 1.03)
+        if (guessing := exact.problem.guessing_error) is not None:
+            right.axhline(guessing, color=style.GREY, linestyle=":", zorder=0, label="guessing")
     elif exact.problem.value_norm:  # one action leaves no policy to get wrong
         _errors(right, rows, "td_error", "Error of the TD fixed point")
     else:  # and Q = 0 leaves no value to get wrong
@@ -35,7 +37,7 @@ def figure2(exact: Saved) -> Figure:
 
 def errors(exact: Saved) -> Figure:
     name, size = exact.problem.name, exact.problem.value_norm
-    figure = canvas(f"Value errors on {name}, where ‖Q‖ = {size:.3g}", 11, 6.5)
+    figure = canvas(f"Value errors on {name}, where ‖Q‖ = {size:.3g}", 11, 7.6)
     panels = figure.subplots(2, 2, sharex=True)
     titles = {"projection_error": "Best approximation in the span", "td_error": "TD fixed point"}
     for (linear, logarithmic), (column, name) in zip(panels.T, titles.items(), strict=True):

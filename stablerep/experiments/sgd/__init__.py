@@ -38,13 +38,18 @@ def _learns(method: str, folder: str, runs: Runs) -> Judgement:
     after, before = median_interval(learned), median_interval(start)
     gain = Interval(closed(after.high, before.low), closed(after.low, before.high))
     middle, ours, (exact,) = learned.median(), final["policy_error"].median(), aim["policy_error"]
+    # Features that were stable before training do not show that the loss makes them so.
+    earned = stable > untrained or None
     return Judgement(
-        [chance.at_least(0.9), gain.at_least(0.5)],
+        [chance.at_least(0.9), earned, gain.at_least(0.5)],
         f"{stable} of {len(final)} stable once whitened {chance:.0%} ({untrained} before training; "
         f"{count(final, verdict='stable')} as trained); median invariance error {middle:.2f} "
         f"closes {closed(middle, start.median()):.0%} {gain:.0%} of the gap from "
         f"{start.median():.2f} to {end:.2f}; policy error {number(ours, '.2f')} (exact basis "
         f"{number(exact, '.2f')}); TD error {share(final['relative_td_error'].median())} of ‖Q‖",
+        f"Training closes {closed(middle, start.median()):.0%} of the gap in invariance error. "
+        f"Whitened, {stable} of {len(final)} seeds are stable after training, and {untrained} "
+        "were before it.",
     )
 
 
@@ -58,8 +63,9 @@ CLAIMS = [
     Claim(
         f"A network that predicts {aim} learns approximately invariant, stable features",
         "5, Figure 4",
-        "stable once whitened for 90% of seeds; the median closes half the gap in invariance "
-        "error from random features to the exact basis",
+        "stable once whitened for 90% of seeds, which is inconclusive unless fewer were stable "
+        "before training; the median closes half the gap in invariance error from random "
+        "features to the exact basis",
         {reading: partial(_learns, method, folder) for reading, folder in READINGS.items()},
     )
     for method, aim in (("schur", "its next features (Schur)"), ("krylov", "rewards (Krylov)"))

@@ -29,13 +29,15 @@ def _theory_matches_practice(reading: Reading) -> Judgement:
     parts: list[bool | None] = [agree == settled and (settled == runs or None)]
     if folder:
         return Judgement(parts, words)
+    finding = f"{agree} of {runs} expected runs do what the verdict says"
     agree, settled, runs, more = _tally(saved.table, "sampled")
     if saved.spec.bases is not None or runs < SEEDS:  # chosen bases say nothing of the others
         raise NotRunError(command)
     chance = share_interval(agree, settled)
     batch = where(saved.table, update="sampled")["batch"].max()
     words += f"; {more}; share that agree {chance:.0%}, with batches of at most {batch:,.0f}"
-    return Judgement([*parts, chance.at_least(0.9)], words)
+    finding += f", and so do {agree} of the {settled} sampled runs that settle, of {runs} drawn."
+    return Judgement([*parts, chance.at_least(0.9)], words, finding)
 
 
 def _tally(rows: pd.DataFrame, update: str) -> tuple[int, int, int, str]:
