@@ -30,7 +30,7 @@ class RunSettings:
     lag: float  # about how many updates the target is behind the critic, at that setting
     rate: Knob  # the critic's learning rate
     updates_per_step: float | None  # None offline
-    layer_norm: str | None  # how to add it; None if the critic has it
+    layer_norm: str | None  # how to add it; None if the critic has it, or no setting adds it
 
     @property
     def slower_target(self) -> Knob | None:

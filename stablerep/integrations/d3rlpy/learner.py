@@ -149,7 +149,10 @@ class D3rlpyLearner(Learner):
             target, lag = Knob("target_update_interval", period), period
         rate = f"{self._prefix}learning_rate"
         recipe = f"{self._prefix}encoder_factory=VectorEncoderFactory(use_layer_norm=True)"
-        layer_norm = None if self.has_layer_norm else f"{recipe}, from d3rlpy.models"
+        # d3rlpy has LayerNorm only for an observation that is one vector, and not for images.
+        shape = self.algo.observation_shape
+        addable = len(shape) == 1 and isinstance(shape[0], int) and not self.has_layer_norm
+        layer_norm = f"{recipe}, from d3rlpy.models" if addable else None
         return RunSettings(target, lag, Knob(rate, config[rate]), self.updates_per_step, layer_norm)
 
     def checkpoint(self) -> Callable[[], None]:

@@ -126,7 +126,10 @@ class SB3Learner(Learner):
         elif hasattr(model, "critic_target"):
             target, lag = Knob("tau", model.tau), 1 / model.tau
         rate = Knob("learning_rate", model.lr_schedule(1.0))
-        return RunSettings(target, lag, rate, per_step, None if self.has_layer_norm else LAYER_NORM)
+        # `activation_fn` follows only the layers of `net_arch`, and DQN's CnnPolicy has none.
+        layers = model.policy.net_arch
+        addable = (layers["qf"] if isinstance(layers, dict) else layers) and not self.has_layer_norm
+        return RunSettings(target, lag, rate, per_step, LAYER_NORM if addable else None)
 
     def checkpoint(self) -> Callable[[], None]:
         model, normaliser = self.model, self.model.get_vec_normalize_env()
