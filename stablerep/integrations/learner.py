@@ -1,4 +1,4 @@
-"""A library's learner as both watchers see it: a sample of its values, and their range."""
+"""A library's learner as the guard and `health` see it: a sample of its values, and their range."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
@@ -128,9 +128,9 @@ class Learner(ABC):
         return drawn, q
 
     def _starting_values(self, start: dict[str, Any], batch: Any) -> Vector:
-        """Return the values that the critic gave these pairs at first, where they are no fault.
+        """Return the critic's initial values on these pairs, which are no sign of divergence.
 
-        Backups only wear such values down. An untrained critic's can be as large as its inputs.
+        They decay slowly in training. An untrained critic's can be as large as its inputs.
         """
         now = deepcopy(self.critic.state_dict())
         try:

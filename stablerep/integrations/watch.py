@@ -1,4 +1,4 @@
-"""What the callbacks do at each look, in any library. A look that fails never stops a run."""
+"""What the callbacks do at each check, in any library. A check that fails never stops a run."""
 
 import warnings
 from collections.abc import Callable

@@ -44,7 +44,7 @@ class GuardCallback:
 
     @property
     def guard(self) -> Guard:
-        """That of the latest algorithm."""
+        """The guard of the algorithm that was trained last."""
         return self._watch.guard
 
     def excess(self, algo: Any, dataset: Any) -> float:

@@ -77,7 +77,7 @@ class GuardCallback(_Watching):
 
     @property
     def guard(self) -> Guard:
-        """That of the latest model."""
+        """The guard of the model that was trained last."""
         return self._watch.guard
 
     def _init_callback(self) -> None:
