@@ -20,6 +20,8 @@ def draw(checks: list[dict[str, Any]]) -> Figure:
     # Training that is started again counts its steps from 0.
     for _, part in table.groupby((table.step.diff() < 0).cumsum()):
         axes.fill_between(part.step, part.low, part.high, color="#DDDDDD", label="possible values")
+        if len(part) == 1:  # a band needs two checks, and a run can be stopped at its first
+            axes.vlines(part.step, part.low, part.high, color="#DDDDDD", linewidth=40, zorder=1)
         axes.plot(part.step, part.q_max, ".-", color="#D55E00", markersize=3, label="largest Q")
         axes.plot(part.step, part.q_min, ".--", color="#0072B2", markersize=3, label="smallest Q")
     if len(alarms := table.step[table.status == "diverging"]):

@@ -144,3 +144,10 @@ def test_advice_slows_only_a_target_that_is_fast(target, lag, expected):
     assert expected in advice
     assert "change rate=0.003 to rate=0.0003" in advice
     assert "LayerNorm" not in advice
+
+
+def test_the_plot_of_a_single_check_shows_the_range():
+    guard = guarding(terminated=False)
+    guard.check([900.0, 30_000.0], step=200)
+    (bar,) = guard.plot().axes[0].collections[-1].get_segments()
+    assert bar == pytest.approx(np.array([[200, 0], [200, 100]]))
