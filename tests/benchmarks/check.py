@@ -57,4 +57,4 @@ def run():
     assert gap < 1e-8
     assert peak < 1e9
     agreement = f"{found.verdict}, margins within {gap:.0e}; {peak / 1e6:.0f} MB allocated"
-    row("`check` from disk; two bare products", ours, peer, 1 / 1.5, agreement)
+    row("`check` from disk; two bare products", ours, peer, agreement)

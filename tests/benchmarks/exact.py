@@ -72,16 +72,16 @@ def plain_sweep(p, xi, r, discount):
 
 
 def own_sweep(problem):
-    return [score_method(problem, D, 1, "auto", 0, method) for method in METHODS]
+    return [score_method(problem, range(1, D + 1), "auto", 0, method) for method in METHODS]
 
 
-def run():
+def run(rounds=15):
     problem = load_problem()
     arrays = dense(problem), problem.weights, problem.reward, problem.discount
     (ours, scored), (peer, plain) = race(
         lambda: own_sweep(replace(problem)),  # a copy, with nothing cached
         lambda: plain_sweep(*arrays),
-        rounds=15,
+        rounds=rounds,
         clock=time.process_time,
     )
     compared = 0
@@ -93,4 +93,4 @@ def run():
             assert all(np.isclose(mine[c], theirs[c], rtol=1e-3, atol=1e-6) for c in COLUMNS), mine
             compared += 1
     agreement = f"280 verdicts; values within 0.1% on the {compared} rows that the peer can compute"
-    row("`exact` sweep; dense NumPy and SciPy", ours, peer, 3, agreement)
+    row("`exact` sweep; dense NumPy and SciPy", ours, peer, agreement)

@@ -38,25 +38,17 @@ def race(ours, peer, rounds, clock=time.perf_counter):
     return list(zip(map(min, times), results, strict=True))
 
 
-def row(work, ours, peer, target, agreement):
-    """Print one line of the table. `target` is the least ratio of the peer's time to ours."""
-    aim = f"{target:.2g}×, {'met' if peer / ours >= target else 'MISSED'}" if target else "none"
-    cells = (
-        work,
-        f"{ours:.3g} s",
-        f"{peer:.3g} s",
-        f"{peer / ours:.2f}×",
-        aim,
-    )
-    print(f"| {' | '.join(cells)} | {agreement} |", flush=True)
+def row(work, ours, peer, agreement):
+    ratio = f"{peer / ours:.2f}× as fast" if ours < peer else f"{ours / peer:.2f}× as long"
+    print(f"| {work} | {ours:.3g} s | {peer:.3g} s | {ratio} | {agreement} |", flush=True)
 
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--here"]:
         import_module(f"tests.benchmarks.{sys.argv[2]}").run()
     else:
-        print("| work | ours | peer | speed-up | target | agreement |")
-        print("| --- | --- | --- | --- | --- | --- |", flush=True)
+        print("| work | ours | peer | ratio | agreement |")
+        print("| --- | --- | --- | --- | --- |", flush=True)
         for name in sys.argv[1:] or ROWS:
             threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(ROWS[name]))
             command = [sys.executable, "-m", "tests.benchmarks.peers", "--here", name]

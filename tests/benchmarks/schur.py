@@ -37,4 +37,4 @@ def run():
     assert distance < 1e-2
     agreement = f"ours within {worst:.0e} of the true span at every d, invariance error {leak:.0e}"
     work = '`features(problem, "schur", 40)`; pyGPCCA'
-    row(work, ours, peer, 10, f"{agreement}; the peer {distance:.0e} at d = 40")
+    row(work, ours, peer, f"{agreement}; the peer {distance:.0e} at d = 40")

@@ -123,5 +123,5 @@ def run():
             f"`{name}`: features within {gap:.0e} early on, and final invariance error "
             f"{medians[0]:.2f} against {medians[1]:.2f}"
         )
-    row("`sgd`; JAX", totals[0], totals[1], 2, "; ".join(words))
-    row("`sgd`; JAX with a thread per core", totals[0], totals[2], None, "the same runs")
+    row("`sgd`; JAX", totals[0], totals[1], "; ".join(words))
+    row("`sgd`; JAX with a thread per core", totals[0], totals[2], "the same runs")

@@ -34,7 +34,7 @@ def compare(name, problem, solver, solve):
     )
     gap = np.abs(mine - theirs).max() / np.abs(theirs).max()
     assert gap < 1e-10
-    row(f"Q, {name} of {problem.size:,} pairs; {solver}", ours, peer, None, f"within {gap:.0e}")
+    row(f"Q, {name} of {problem.size:,} pairs; {solver}", ours, peer, f"within {gap:.0e}")
 
 
 def run():

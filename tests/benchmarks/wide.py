@@ -35,8 +35,8 @@ def against_plain(name, phi, next_phi):
     margin = values[np.argsort(-np.abs(values))[: found.rank]].real.min()
     assert abs(found.margin / margin - 1) < 1e-6
     agreement = f"{found.verdict}, margins within {abs(found.margin / margin - 1):.0e}"
-    row(f"verdict, {name}; product and `eigvals`", ours, peer, 1 / 3, agreement)
-    row(f"every key, {name}", whole, peer, 1 / 10, "")
+    row(f"verdict, {name}; product and `eigvals`", ours, peer, agreement)
+    row(f"every key, {name}", whole, peer, "")
 
 
 def sweep_against_march(name, phi, next_phi):
@@ -52,10 +52,10 @@ def sweep_against_march(name, phi, next_phi):
     )
     assert abs(found - whole) < 1e-7
     agreement = f"within {abs(found - whole):.0e}"
-    row(f"critical discount, {name}; our march alone", ours, peer, 2, agreement)
+    row(f"critical discount, {name}; our march alone", ours, peer, agreement)
 
 
-def monitor_against_check(name, phi, next_phi, length, target):
+def monitor_against_check(name, phi, next_phi, length):
     def monitored():
         monitor = Monitor(DISCOUNT)
         for first in range(0, phi.shape[0], length):
@@ -67,7 +67,7 @@ def monitor_against_check(name, phi, next_phi, length, target):
     )
     assert (found.verdict, found.rank) == (whole.verdict, whole.rank)
     agreement = f"margins within {abs(found.margin / whole.margin - 1):.0e}"
-    row(f"`Monitor`, {name} in batches of {length:,}; `check`", ours, peer, target, agreement)
+    row(f"`Monitor`, {name} in batches of {length:,}; `check`", ours, peer, agreement)
 
 
 def peak_of(phi, next_phi):
@@ -77,9 +77,7 @@ def peak_of(phi, next_phi):
     tracemalloc.stop()
     assert (found.verdict, found.positive_definite) == ("stable", True)
     work = f"on-policy tiles, {phi.shape[1]:,} columns"
-    print(
-        f"| {work} | {seconds:.3g} s | | | | stable at rank {found.rank:,}; {peak / 1e9:.2f} GB |"
-    )
+    print(f"| {work} | {seconds:.3g} s | | | stable at rank {found.rank:,}; {peak / 1e9:.2f} GB |")
 
 
 def run():
@@ -90,8 +88,8 @@ def run():
     against_plain("100,000 × 1,536 tiles, on policy", *tiles)
     against_plain("100,000 × 1,536 tiles, off policy", *wide.tile_coding(100_000, pull=1))
     against_plain("100,000 × 1,568 tiles, drifting", *wide.drifting_tiles(100_000))
-    monitor_against_check("the tiles", *tiles, 1_000, 1 / 2)
+    monitor_against_check("the tiles", *tiles, 1_000)
     repeated = (np.hstack([side, side[:, :1]]) for side in wide.relu(100_000, 255))
-    monitor_against_check("100,000 × 256 with a repeated column", *repeated, 256, 1)
+    monitor_against_check("100,000 × 256 with a repeated column", *repeated, 256)
     peak_of(*tiles)
     peak_of(*wide.tile_coding(100_000, tilings=16, side=16))

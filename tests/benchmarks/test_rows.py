@@ -1,0 +1,14 @@
+"""The benchmarks that call private functions still run, and agree with their peers."""
+
+from tests.benchmarks import check, exact
+
+
+def test_the_exact_sweep_agrees_with_plain_numpy(capsys):
+    exact.run(rounds=1)
+    assert "280 verdicts" in capsys.readouterr().out
+
+
+def test_check_from_disk_agrees_with_bare_products(capsys, monkeypatch):
+    monkeypatch.setattr(check, "ROWS", 20_000)
+    check.run()
+    assert "margins within" in capsys.readouterr().out
