@@ -23,7 +23,7 @@ from stablerep.simulation.streams import Traces
 from stablerep.simulation.trial import Schedule, Trial
 
 EXPLODES = "its variance explodes"
-CUT = "these data cannot carry its traces"
+CUT = "these data cannot carry its traces"  # they need restarts, which the verdict leaves out
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,7 @@ class TD(Algorithm):
             scope = f"This is for episodes of {behaviour.steps:,} steps, each with fresh traces."
         else:
             scope = "The episodes are not known, so this assumes that a trace is never cut"
-            scope += "." if carried else ", which no run that has these data can do."
+            scope += "." if carried else ". A run can only have these data if it cuts its traces."
         what = "emphasis" if self.emphatic else "trace"
         variance = f"Each step multiplies the second moment of the {what} by {growth:.4g}"
         variance += f", so {EXPLODES}." if growth >= 1 else ", so its variance is bounded."

@@ -58,7 +58,7 @@ def nested_errors(problem: Problem, basis: Matrix, ranks: Iterable[int]) -> dict
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """How a function of pairs (S, A) ranks each state's actions, and how often it ranks as Q does.
+    """The greedy actions of an estimate (S, A), and how often they differ from those of Q.
 
     Actions tie on the scale of the whole function, since a bare argmax would score rounding noise.
     Pairs that Q penalises heavily are left out of that scale, or all the others would tie.

@@ -34,7 +34,7 @@ class Resampling:
             raise InputError(f"seed is {self.seed}. It must be a whole number, at least 0.")
 
     def stable_share(self, system: System) -> tuple[float, list[str]]:
-        """Return the share of resamples on which TD(0) is judged stable, and notes on its worth."""
+        """Return the share of resamples on which TD(0) is judged stable, and any cautions."""
         require_width(system.dimension)
         whole = narrow(system)
         blocks = self.blocks or _blocks(whole.source)
@@ -64,7 +64,7 @@ def _blocks(source: Source) -> Blocks:
 
 
 def _combined(parts: list[Any], counts: list[int]) -> Any:
-    """Return the moments of each part taken so many times."""
+    """Return the moments of a resample that holds part k `counts[k]` times."""
     first, *others = (k for k, count in enumerate(counts) if count)
     moments = parts[first].plus(parts[first], counts[first] - 1)
     for k in others:

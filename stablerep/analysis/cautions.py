@@ -11,7 +11,7 @@ from stablerep.projection.project import System
 from stablerep.projection.projection import Projection
 
 ROWS_PER_RANK = 50  # below this, sampling noise alone often decides the verdict
-# The same goes for the effective rows of one direction, if they are under this share of the batch.
+# So it does if one direction rests on as few effective rows, and on under this share of all rows.
 CONCENTRATED = 0.05
 # A mean of fewer effective terms than this is far from normal, and resampling misjudges it too.
 FEW_ROWS, FEW_EPISODES = 30, 5

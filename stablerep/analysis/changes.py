@@ -1,4 +1,4 @@
-"""The search for each remedy. Each is checked afresh, with room for rounding."""
+"""The search for each remedy. Each result gets a verdict of its own, which allows for rounding."""
 
 import math
 from collections.abc import Callable
@@ -32,7 +32,7 @@ Critical: TypeAlias = Callable[[], float | None]  # finds the critical discount
 
 @dataclass(frozen=True)
 class Change:
-    """A remedy's value and error, and what is run after it. By default that is as it was before."""
+    """A remedy's value and error, and what it changes in the run. Other fields keep defaults."""
 
     value: float | None
     error: float | None

@@ -33,8 +33,8 @@ def _computed_when_read(record: C) -> C:
 class Check:
     """What `check` finds, for fixed features.
 
-    Costly attributes are computed when first read, from copies of what the caller gave. Where
-    there is no verdict for want of coverage, or past 4,096 columns, the numbers too can be None.
+    Costly attributes are computed when first read, from copies of what the caller gave. A number
+    is None if it does not apply, if missing data leave no verdict, or past 4,096 columns.
     """
 
     verdict: Verdict  # of TD(0) on the features as given

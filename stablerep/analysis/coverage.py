@@ -1,4 +1,4 @@
-"""What is to blame when TD(0) is unstable."""
+"""Why TD(0) is unstable: the basis, the span, or missing data."""
 
 from typing import Literal
 
@@ -12,13 +12,13 @@ from stablerep.projection.projection import Projection
 
 Cause = Literal["basis", "coverage", "span"]
 
-# Without a model the uncovered part cannot be taken out to see what it does, so it is blamed
-# from this share on.
+# Without a model, the effect of the uncovered part cannot be tested by removing it. Coverage is
+# then named as the cause if that part is at least this share of the bootstrap target.
 BLAMED_SHARE = 0.01
 
 
 def cause(projection: Projection) -> Cause | None:
-    """Say why TD(0) is unstable, if it is and if the whitened verdict tells."""
+    """Return the cause, or None unless TD(0) is unstable and the whitened verdict is decided."""
     if projection.verdict(given) is not Verdict.UNSTABLE:
         return None
     span = projection.verdict(whitened)

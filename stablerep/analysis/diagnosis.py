@@ -1,4 +1,4 @@
-"""From a projected system and an algorithm to each field of a `Check`."""
+"""Fill each field of a `Check`, from a projected system and an algorithm."""
 
 from collections.abc import Callable, Sequence
 from functools import cache

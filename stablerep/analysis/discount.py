@@ -14,11 +14,12 @@ from stablerep.tolerances import TIE
 
 # Bounds on one step of the march, as shares of the range that it covers.
 SHORTEST, LONGEST = 1 / 512, 1 / 8
-# Past this rank the march, at a dozen decompositions, is kept for when a sweep over frequencies
-# has missed something, as one decomposition just under its answer shows.
+# The march takes about a dozen decompositions. Past this rank a sweep over frequencies comes first,
+# and the march runs only if A is already unstable just under the sweep's answer.
 MARCHED_RANK = 256
 JUST_UNDER = 1 - 1e-6
-PROVED_AT = 0.999  # of the answer, stability must be proved if the rounding in H is not negligible
+# If the rounding in H matters, stability is checked again at this share of the answer.
+CHECKED_AT = 0.999
 
 
 def critical_discount(projection: Projection) -> float | None:
@@ -31,7 +32,7 @@ def _within_rounding(operator: ProjectedOperator) -> float | None:
     found = _first_loss(operator)
     if operator.whitened_error.max() < FINE:
         return found
-    if replace(operator, discount=PROVED_AT * (found or 1.0)).given.verdict is Verdict.STABLE:
+    if replace(operator, discount=CHECKED_AT * (found or 1.0)).given.verdict is Verdict.STABLE:
         return found
     # Every H within the error is definite up to here.
     reach = np.linalg.eigvalsh(operator.induced + operator.induced.T)[-1] / 2

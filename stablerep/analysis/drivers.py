@@ -20,7 +20,7 @@ NAMED = 3
 
 @dataclass
 class Shares:
-    """The largest of some non-negative terms that come in pieces, and their first two moments."""
+    """A running summary of non-negative terms: the largest few, their sum and sum of squares."""
 
     largest: dict[Any, float] = field(default_factory=dict)
     total: float = 0.0

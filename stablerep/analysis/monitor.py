@@ -9,6 +9,7 @@ from stablerep.algorithms import find_algorithm
 from stablerep.analysis.bootstrap import Resampling, require_width
 from stablerep.analysis.check import Check
 from stablerep.analysis.diagnosis import diagnose
+from stablerep.arrays import Array
 from stablerep.exceptions import InputError
 from stablerep.problems.batch import Batch, checked_discount
 from stablerep.projection.blocks import BLOCKS, Blocks
@@ -26,12 +27,14 @@ class Monitor:
     `bootstrap` or episodes, up to 64 blocks of rows are kept apart, at 64 times the memory.
     """
 
+    _sample: Array | None = None  # the first rows, for the note on features that look like indices
+
     def __init__(
         self, discount: float, *, rank_tol: float | None = None, bootstrap: int = 0, seed: int = 0
     ) -> None:
         self.discount, self.rank_tol = checked_discount(discount), checked_rank_tol(rank_tol)
         self.bootstrap, self.seed = Resampling(bootstrap, seed).resamples if bootstrap else 0, seed
-        # Batches cannot be read again if sums turn out too coarse, so dense rows keep every digit.
+        # Batches cannot be read again if sums turn out too coarse, so dense rows are kept as QR.
         self._blocks: Blocks | None = None
 
     def update(
@@ -60,6 +63,8 @@ class Monitor:
             batch.width, labelled, batch.sparse, BLOCKS if self.bootstrap or labelled else 1
         )
         self._blocks = reduce(Blocks.with_rows, batch.chunks(), self._fitting(empty))
+        if self._sample is None:
+            self._sample = batch.sample()
 
     def merge(self, other: "Monitor") -> "Monitor":
         """Add the rows of another monitor, which is left as it was, and return this one.
@@ -75,6 +80,7 @@ class Monitor:
             if self.bootstrap and theirs.most == 1:
                 raise InputError("the other monitor kept no blocks. Give each one `bootstrap`.")
             self._blocks = self._fitting(theirs).plus(theirs) if self._blocks else theirs
+            self._sample = other._sample if self._sample is None else self._sample
         return self
 
     def check(
@@ -103,7 +109,7 @@ class Monitor:
                 "every batch, also to any monitor that is merged in."
             )
         chosen = find_algorithm(algorithm, trace=trace, **parameters)
-        source = DataSource(blocks.total(), self.discount)
+        source = DataSource(blocks.total(), self.discount, sample=self._sample)
         require_ending(source.totals, self.discount)
         minibatch = Minibatch.of(batch_size, step_size)
         return diagnose(project(source, self.rank_tol), chosen, minibatch, resampling)

@@ -51,7 +51,7 @@ def _remedy(name: str, change: Change, before: Projection, batch_size: int | Non
         )
         run = plan(update.decayed(change.decay), system.source.transitions(), batch_size)
         if run.updates is None:
-            caveat = "rounding leaves no step proved safe"
+            caveat = "rounding hides which steps are safe"
         elif run.updates > MOST_UPDATES:
             caveat = "it needs over 10⁹ updates"
     elif change.stiffness > MOST_UPDATES:

@@ -24,7 +24,7 @@ from stablerep.tolerances import BREAKDOWN, rounding
 
 Action = Literal["unchanged", "whitened", "extended", "reduced", "reweighted"]
 
-# Modes of Â are kept if their real part is above the first of these that leaves a provable margin.
+# Modes of Â are kept if their real part is above the first of these that leaves a stable verdict.
 KEPT_MARGINS = (1e-9, 1e-3, 0.1)
 
 
@@ -64,7 +64,7 @@ def reduced(operator: ProjectedOperator) -> tuple[Transform, Matrix]:
     In a Schur form with the unstable modes first, the trailing block is Â for the trailing vectors.
     """
     matrix = operator.whitened_matrix
-    # In norm, which the Schur vectors leave as it is.
+    # The error is bounded in norm, which the orthogonal Schur vectors do not change.
     error = float(
         np.linalg.norm(operator.whitened_error) + rounding(operator.rank) * np.linalg.norm(matrix)
     )
@@ -82,13 +82,13 @@ def reduced(operator: ProjectedOperator) -> tuple[Transform, Matrix]:
             )
             return Transform("reduced", operator.transform @ kept, stability, note), kept
     raise NoRepairError(
-        "no repair: no direction of these features is provably stable, so dropping the others "
+        "no repair: no direction of these features is judged stable, so dropping the others "
         "leaves nothing. Lower the discount, or collect data nearer to the target policy."
     )
 
 
 def repair_model(before: Projection) -> tuple[Action, Projection]:
-    """Return stable features that hold the span on the visited pairs, projected afresh."""
+    """Return stable features whose span contains the given one on the visited pairs."""
     problem = before.modelled.problem
     _require_verdict(before)
     if before.verdict(given) is Verdict.STABLE:

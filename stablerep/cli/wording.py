@@ -1,4 +1,4 @@
-"""What check and repair say to a person."""
+"""The text output of `check` and `repair`."""
 
 import math
 from collections.abc import Iterator
@@ -16,9 +16,8 @@ from stablerep.projection.projection import Projection
 from stablerep.runs.run import Run
 
 CAUSES = {
-    "basis": "basis. The span is stable, but this parametrisation of it is not.",
-    "span": "span. These functions grow under the target policy faster than the discount shrinks "
-    "them, whitened too.",
+    "basis": "basis. TD is stable on this subspace once the features are whitened.",
+    "span": "span. TD diverges on this subspace even after whitening.",
     "coverage": "coverage. {uncovered} of the bootstrap target lies where the data never goes.",
 }
 REMEDIES = {
@@ -40,6 +39,9 @@ ACTIONS = {
     "reweighted": "Reweighted: the features are unchanged. Replay each transition in proportion to "
     "its pair's `priority`.",
 }
+
+EXACT = 1e-12  # a smaller relative error is rounding, and is shown as 0
+SLOW = "the slowest mode is lost in rounding. Whiten the features (`transform`), and check again."
 
 
 def headline(check: Check) -> str:
@@ -67,7 +69,7 @@ def _findings(
             f"{_judged(finding.verdict, finding.margin)}{_quality(finding.relative_td_error)}",
         )
         yield "Because", finding.evidence
-        yield from _run(check.run, advised)
+        yield from _run(check, advised)
     yield "TD(0)", headline(check)
     yield "Whitened", _judged(check.whitened_verdict, check.whitened_margin)
     if finding.algorithm != "fqe":
@@ -75,13 +77,16 @@ def _findings(
     if check.cause:
         yield "Cause", CAUSES[check.cause].format(uncovered=share(check.uncovered_share))
     elif check.verdict == "unstable" and check.whitened_margin is not None:
-        yield "Cause", "basis or span; the whitened verdict, which tells, is undecided."
+        yield (
+            "Cause",
+            "basis or span. Which one depends on the whitened verdict, which is undecided.",
+        )
     if check.diverging_pairs:
         yield "Driven by", "; ".join(check.diverging_pairs)
     if check.uncovered_share >= 1e-6 and check.cause != "coverage":
         yield "Uncovered", f"{share(check.uncovered_share)} of the bootstrap target"
     if title == "TD(0)":
-        yield from _run(check.run, advised)
+        yield from _run(check, advised)
     if not check.run and check.max_expected_step_size is not None:
         bound = f"below {check.max_expected_step_size:.3g} for expected TD(0) updates"
         yield "Step size", f"{bound}. Minibatches can need a far smaller one: see --batch-size."
@@ -104,16 +109,18 @@ def _judged(verdict: str, margin: float | None) -> str:
     return verdict if margin is None else f"{verdict} (margin {margin:.6g})"
 
 
-def _run(run: Run | None, advised: bool) -> Iterator[tuple[str, str]]:
-    if run is None or (advised and run.verdict == "unstable"):
+def _run(check: Check, advised: bool) -> Iterator[tuple[str, str]]:
+    if (run := check.run) is None or (advised and run.verdict == "unstable"):
         return
-    step, batch = f"{run.step_size or 0:.3g}", f"at batch size {run.batch_size:,}"
+    batch = f"at batch size {run.batch_size:,}"
     if not advised:
-        yield "Step size", f"{step} is {run.verdict} in mean square {batch}"
+        yield "Step size", f"{run.step_size} is {run.verdict} in mean square {batch}"
     elif run.step_size:
-        yield "Step size", f"use {step} {batch}"
+        yield "Step size", f"use {run.step_size:.3g} {batch}"
     else:
-        yield "Step size", f"none is proved safe {batch}"
+        yield "Step size", f"none is known to be safe {batch}"
+        if check.finding.verdict == check.whitened_verdict == "stable":
+            yield "", SLOW
     if run.max_step_size:
         safe, unsafe = run.max_step_size, run.min_diverging_step_size
         limit = f"the mean square of the weights stays bounded up to {_rounded_down(safe):.3g}"
@@ -162,7 +169,7 @@ def _remedies(check: Check) -> list[list[str]]:
 
 
 def _quality(error: float | None) -> str:
-    return "" if error is None else f"; TD error {share(error)} of ‖Q‖"
+    return "" if error is None else f"; TD error {share(error * (error > EXACT))} of ‖Q‖"
 
 
 def repaired(action: Action, before: Projection, after: Projection) -> str:

@@ -1,7 +1,6 @@
 """The run for one batch size: its step, the noise that remains, and the updates that it needs."""
 
 import math
-import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -9,19 +8,15 @@ import numpy as np
 from scipy.optimize import brentq
 
 from stablerep.algorithms.one_step import OneStep
-from stablerep.arrays import Array, Matrix, Vector
+from stablerep.arrays import Array
 from stablerep.linalg.inertia import Verdict
 from stablerep.projection.transitions import Transitions
 from stablerep.runs.moments import SecondMoment
 from stablerep.runs.steps import Forms, Steps
+from stablerep.runs.updates import count_updates
 from stablerep.tolerances import TIE
 
 NOISE = 0.1  # the most that an advised step leaves, as a share of ‖Φθ*‖
-NEAR = 0.1  # the share of ‖Φθ*‖ within which the mean counts as arrived
-# A squared distance that decays at one rate has fallen to e⁻⁶ after six times its sum. Rare
-# transitions make it decay more slowly than the square of the mean does.
-SUMS = 6
-DOUBLINGS, LOOKS = 200, 4  # the mean is followed up to 2²⁰⁰ updates, 2⁴ times in each doubling
 
 
 @dataclass(frozen=True)
@@ -56,10 +51,9 @@ def plan(
 
 
 def _course(forms: Forms, step_size: float, advise: bool) -> tuple[float, float | None, int]:
-    """Return the step, made small enough for the noise if it is advice, the noise and the updates.
+    """Return the step, the noise and the updates. An advised step is lowered to limit the noise.
 
-    With X = X(η), the squared distance settles at η⟨X, E[ggᵀ]/B⟩. Without that additive noise, its
-    sum over all updates from an error e is eᵀXe/η.
+    The squared distance to the fixed point settles at η⟨X(η), E[ggᵀ]/B⟩.
     """
     moment, update = forms.moment, forms.moment.update
     rank, theta = update.operator.rank, update.fixed_point / moment.reward_unit
@@ -86,22 +80,4 @@ def _course(forms: Forms, step_size: float, advise: bool) -> tuple[float, float 
         values, vectors = np.linalg.eig(update.matrix)
         start = vectors[:, np.argmin(2 * values.real - step_size * np.abs(values) ** 2)]
     start = start / np.linalg.norm(metric @ start)
-    total = float((start.conj() @ forms.at(step_size) @ start).real) / step_size
-    arrival = _arrival(step_size * update.matrix, metric, start)
-    return step_size, noise, math.ceil(min(max(arrival, SUMS * total), sys.float_info.max))
-
-
-def _arrival(step: Matrix, metric: Array, error: Vector) -> float:
-    """Return the number of updates after which (I − step)ᵗ·error stays within `NEAR`."""
-    # Holding E = (I − ηA)ᵏ − I, and squaring it as 2E + E², keeps the digits of a tiny ηA.
-    change, stride, time, last = -step, 1.0, 0.0, 1.0
-    for doubling in range(DOUBLINGS):
-        peak = 0.0
-        for _ in range(2 ** (LOOKS + (not doubling))):
-            error, time = error + change @ error, time + stride
-            peak = max(peak, distance := float(np.linalg.norm(metric @ error)))
-            last = time + stride if distance > NEAR else last
-        if peak < NEAR / 100:
-            break
-        change, stride = 2 * change + change @ change, 2 * stride
-    return last
+    return step_size, noise, count_updates(forms, step_size, metric, start)

@@ -209,3 +209,10 @@ def test_coverage_is_judged_under_the_data_distribution():
     moves, phi = [[0, 1, 0], [0, 0, 1], [0, 0, 1]], [1, 2, 10]
     causes = [check(phi, problem=cases.chain(moves, xi)).cause for xi in ([4, 1, 0], [6, 1, 0])]
     assert causes == ["coverage", "span"]
+
+
+def test_a_monitor_notes_features_that_look_like_tile_indices():
+    filled = Monitor(0.9)
+    filled.update([[0, 3], [1, 3], [0, 2]], [[0, 3], [1, 2], [1, 2]])
+    for monitor in (filled, Monitor(0.9).merge(filled)):
+        assert "one_hot" in "".join(monitor.check().notes)

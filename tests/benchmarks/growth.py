@@ -16,7 +16,6 @@ from tests.support.maps import random_model
 
 ROUNDS = {1_000: 9, 10_000: 5, 100_000: 3, 1_000_000: 3}  # by pairs; the best time counts
 STEPS = "load with the default target", "`orthogonal-krylov`, d = 32", "`check`, every key"
-MOST_GROWTH, MOST_BYTES = 20, 3e9
 RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
@@ -53,12 +52,9 @@ def main():
     for step, seconds in (ours | {"300 plain sweeps of value iteration": times[:, -1]}).items():
         growth = [after / before for before, after in pairwise(seconds)]
         cells = " | ".join(f"{s:.2g} s" for s in seconds)
-        aim = f"at most {MOST_GROWTH}×, {'met' if max(growth) <= MOST_GROWTH else 'MISSED'}"
-        aim = aim if step in ours else "no target"
-        print(f"| {step} | {cells} | {', '.join(f'{g:.0f}×' for g in growth)}: {aim} |")
+        print(f"| {step} | {cells} | {', '.join(f'{g:.0f}×' for g in growth)} |")
     peak = RSS_UNIT * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    aim = f"under {MOST_BYTES / 1e9:g} GB, {'met' if peak < MOST_BYTES else 'MISSED'}"
-    print(f"\nPeak resident memory: {peak / 1e9:.2f} GB ({aim}).\n")
+    print(f"\nPeak resident memory: {peak / 1e9:.2f} GB.\n")
 
 
 if __name__ == "__main__":

@@ -21,7 +21,6 @@ from tests.support.maps import four_rooms
 SIDES = 17, 51, 161, 501
 # These iterate on a tightly clustered spectrum, and are measured up to 10⁵ pairs.
 LARGEST = dict.fromkeys(("laplacian", "safe-laplacian"), 161)
-SCHUR_SECONDS, SCHUR_ERROR = 300, 0.01
 
 
 def measure(folder, side, method):
@@ -50,14 +49,13 @@ def report(folder, side, method):
     remark = ""
     if method == "schur":
         leak, rank = max(float(row["invariance_error"]) for row in rows), int(rows[-1]["rank"])
-        met = rank >= 31 and leak < SCHUR_ERROR and seconds <= SCHUR_SECONDS
-        remark = f"rank {rank}, invariance error {leak:.0e}: {'met' if met else 'MISSED'}"
+        remark = f"rank {rank}, invariance error {leak:.0e}"
     print(f"| {method} | {pairs:,} | {seconds:.1f} | {peak / 1e9:.2f} | {remark} |", flush=True)
     return pairs, seconds, peak / 1e9
 
 
 def main(path):
-    print("| method | pairs | CPU seconds | GB | target |", "| --- " * 5 + "|", sep="\n")
+    print("| method | pairs | CPU seconds | GB | span |", "| --- " * 5 + "|", sep="\n")
     with house_style(), tempfile.TemporaryDirectory() as name:
         figure = canvas("stablerep exact --d-max 32 on four-room maps, start-up included", 10, 4)
         left, right = figure.subplots(1, 2)

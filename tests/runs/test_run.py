@@ -216,10 +216,33 @@ def test_a_bad_request_says_what_to_give(how, words):
         check(np.eye(2), np.eye(2), discount=0.9, **how)
 
 
+@pytest.mark.parametrize("count", [8, 10, 12])
+def test_slow_modes_that_hold_little_of_the_values_do_not_lengthen_the_run(count):
+    x = np.random.default_rng(0).random(2_000)
+    phi, next_phi = (
+        np.exp(-(((y[:, None] - np.linspace(0, 1, count)) / 0.3) ** 2)) for y in (x, 1 - x)
+    )
+    run = check(phi, next_phi, reward=x, discount=0.9, batch_size=32).run
+    exact = brute.Moments(brute.Table(phi, next_phi, x, np.full(2_000, 1 / 2_000), x**0), 0.9, 32)
+    assert exact.distance(run.step_size, run.updates) < 0.15
+    assert exact.distance(run.step_size, run.updates // 10) > 0.15
+
+
+def test_whitening_gives_a_step_where_rounding_hides_the_slowest_mode(cli):
+    phi = np.random.default_rng(0).normal(size=(200, 2)) @ [[1, 1], [0, 1e-9]]
+    np.savez("batch.npz", phi=phi, next_phi=0 * phi, reward=phi[:, 1])
+    out = cli("check", "batch.npz", "--discount", 0.9, "--batch-size", 32).out
+    assert "none is known to be safe" in out
+    assert "Whiten the features" in out
+    white = phi @ check(phi, 0 * phi, discount=0.9).transform
+    assert check(white, 0 * white, discount=0.9, batch_size=32).run.verdict == "stable"
+
+
 def test_a_given_step_sets_the_exit_code(cli):
     chain = "check", "--problem", "tsitsiklis-van-roy", "--batch-size", 1
     stable = *chain, "--discount", 0.8
     assert "0.39 is stable" in cli(*stable, "--step-size", 0.39).out
+    assert "0.4004 is unstable" in cli(*stable, "--step-size", 0.4004, code=3).out
     assert cli(*stable, "--step-size", 0.41, "--json", code=3).json["verdict"] == "stable"
     assert "no `run`" in cli(*stable, "--step-size", 0.1, "--algorithm", "fqe", code=4).err
     cli(*chain, "--step-size", 0.1, "--algorithm", "fqe", code=3)
