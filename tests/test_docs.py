@@ -108,7 +108,14 @@ def test_the_readme_gives_the_figures_of_the_committed_outputs():
     paper, ours = final_errors("sgd"), final_errors("recipes/sgd")
     auc = table("deep/deep.scores").query("subset == 'held-out' and measure == 'auc of risk'")
     schur = table("exact").query("method == 'schur' and d == 40 and verdict == 'stable'")
+    guard = table("guard/guard.scores").query("measure == 'diverging'").set_index("subset")
+    healthy, failed = guard.loc["healthy"], guard.loc["failed"]
+    report = (ROOT / "outputs/report.md").read_text()
+    held, readings = re.search(r"\| The successor SVD.*\| (\d+) of (\d+) \|", report).groups()
     phrases = [
+        f"on {round(healthy.value * healthy.runs) or 'none'} of {healthy.runs} that were healthy",
+        f"on {round(failed.value * failed.runs)} of {failed.runs} that failed",
+        f"holds under {held} reading of {readings}.",
         f"all {expected.sum()} four-room bases",
         f"all {(~expected & ~skipped).sum()} sampled runs",
         f"{skipped.sum()} more were not run",
