@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
 SEPARATORS = ",;\t|"
 TITLE_LINES = 50  # how far down the header may be
+GLIMPSES = 32  # unread columns that are looked at, so that a wide table stays quick to read
 FRAME = "DataFrame"  # its name in messages
 
 
@@ -29,6 +30,7 @@ class Sheet(NamedTuple):
     rows: Callable[[Sequence[bool]], Iterator[Line]]  # with at least the cells that are asked for
     unit: str = "row"
     place: str = ""  # of the header
+    bulky: Sequence[str] = ()  # the columns of arrays, which are costly to turn into text
 
 
 def table_suffix(path: Path) -> str | None:
@@ -43,11 +45,13 @@ def read_table(
     also: Callable[[list[str]], list[str]] = lambda header: [],
     columns: Mapping[str, str] = {},
     aliases: Mapping[str, str] = {},
+    glimpse: Callable[[list[str]], bool] = lambda header: False,
 ) -> Table:
     """Read the named columns below the first row that names all the required ones.
 
-    `also` picks more columns from the header. `columns` takes our names to those that the table
-    must have, and `aliases` to those that it may have.
+    `also` picks more columns from the header, and `glimpse` tells from it whether to fill
+    `Table.glimpses`. `columns` maps our names to headings that the table must have, and `aliases`
+    to headings that it may have.
     """
 
     def fit(found: list[str]) -> list[int]:
@@ -70,8 +74,10 @@ def read_table(
             "problem.columns must take our names to yours, as in {state: obs, action: act}."
         )
     wanted = [*required, *optional, *also(header)]
-    rows = sheet.rows([name in wanted for name in header])
-    table = Table(sheet.path, header, rows, wanted, sheet.unit)
+    others = [name for name in header if name and name not in (*wanted, *sheet.bulky)]
+    glimpsed = others[:GLIMPSES] if glimpse(header) else []
+    rows = sheet.rows([name in wanted or name in glimpsed for name in header])
+    table = Table(sheet.path, header, rows, wanted, sheet.unit, glimpsed)
     if not table.lines and not allow_empty:
         raise InputError(f"{sheet.path} has a header but no rows.")
     return table
@@ -108,6 +114,8 @@ def read_parquet(path: Path) -> "DataFrame":
 
 def _frame_sheet(path: Path, frame: "DataFrame") -> Sheet:
     """The index comes first, as in `to_csv`, unless it repeats a column. Rows count from 0."""
+    from pandas.api.types import is_scalar
+
     header, index = [*map(_heading, frame.columns)], frame.index
     levels = ["" if name is None else _heading(name) for name in index.names]
     kept = [k for k, name in enumerate(levels) if name not in header and (name or len(levels) == 1)]
@@ -125,7 +133,9 @@ def _frame_sheet(path: Path, frame: "DataFrame") -> Sheet:
         first = header[:1] == [""]  # a row that has only its index is blank
         return ((k, [*row]) for k, row in enumerate(zip(*texts, strict=True)) if any(row[first:]))
 
-    return Sheet(path, header, rows)
+    firsts = [next(iter(part), None) for part in parts]
+    bulky = [name for name, cell in zip(header, firsts, strict=True) if not is_scalar(cell)]
+    return Sheet(path, header, rows, bulky=bulky)
 
 
 def _text(cell: Any) -> str:

@@ -2,6 +2,8 @@
 
 import math
 import re
+import zlib
+from array import array
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from unicodedata import normalize
@@ -19,10 +21,20 @@ Line = tuple[int, list[str]]  # a row's line number, and its cells
 
 
 class Table:
-    """The `wanted` columns of some rows, as text, with the line or row that each came from."""
+    """The `wanted` columns of some rows, as text, with the line or row that each came from.
+
+    The `glimpsed` columns are not read, and nothing in them is refused. `glimpses` holds a number
+    for each of their cells, which is enough to see a pattern in them.
+    """
 
     def __init__(
-        self, path: Path, header: list[str], rows: Iterable[Line], wanted: Sequence[str], unit: str
+        self,
+        path: Path,
+        header: list[str],
+        rows: Iterable[Line],
+        wanted: Sequence[str],
+        unit: str,
+        glimpsed: Sequence[str] = (),
     ):
         places = {name: header.index(name) for name in wanted if name in header}
         if repeated := [name for name in places if name and header.count(name) > 1]:
@@ -33,6 +45,7 @@ class Table:
         unnamed = [place for place, name in enumerate(header) if place and not name]
         needed = max(places.values()) + 1
         shared: dict[str, str] = {}  # one string per distinct cell keeps long logs small
+        codes = {header.index(name): array("d") for name in glimpsed}
         for number, cells in rows:
             if len(cells) < needed or any(cells[len(header) :]):
                 raise InputError(
@@ -45,6 +58,9 @@ class Table:
                 self.ignored += [f"{place + 1} (unnamed)" for place in filled]
             for name, place in places.items():
                 self.columns[name].append(shared.setdefault(cells[place], cells[place]))
+            for place, own in codes.items():
+                own.append(_code(cells[place]) if place < len(cells) else _code(""))
+        self.glimpses = {header[place]: np.array(own) for place, own in codes.items()}
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]}"
@@ -53,6 +69,7 @@ class Table:
         """Keep these rows only, in this order."""
         self.lines = [self.lines[row] for row in rows]
         self.columns = {name: [own[row] for row in rows] for name, own in self.columns.items()}
+        self.glimpses = {name: own[rows] for name, own in self.glimpses.items()}
 
     def fault(self, row: int, column: str, remedy: str) -> InputError:
         cell = self.columns[column][row]
@@ -99,6 +116,12 @@ class Table:
         self.require(np.array([*map(bool, cells)]) | optional, column, "Fill it in.")
         plain = {cell: plain_label(cell) for cell in set(cells)}
         return [plain[cell] for cell in cells]
+
+
+def _code(cell: str) -> float:
+    """Return the number in a cell, or else a checksum of its text."""
+    value = as_number(cell)
+    return value if value is not None and abs(value) < 1e300 else zlib.crc32(ascii(cell).encode())
 
 
 def plain_label(cell: str) -> str:

@@ -1,5 +1,6 @@
 """Tables of transitions: a log of what happened, or an edge list of what can."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,8 +35,10 @@ def read_transitions(source: "Path | DataFrame", settings: ProblemSettings) -> M
     policy_file, columns = settings.target.file, dict(settings.columns)
     # The name that is given for `probability` may be the policy file's alone.
     aliases = {n: columns.pop(n) for n in ["probability"] if policy_file and n in columns}
-    table = read_table(source, COLUMNS, OPTIONAL, also=_telling, columns=columns, aliases=aliases)
-    path, stepwise = table.path, "next_state" not in table.columns
+    table = read_table(
+        source, COLUMNS, OPTIONAL, also=_telling, columns=columns, aliases=aliases, glimpse=_by_step
+    )
+    path, stepwise = table.path, _by_step(table.columns)
     if stepwise and ("episode" not in table.columns or "probability" in table.columns):
         raise InputError(
             f"{path}: no column next_state (found: {', '.join([*table.columns, *table.ignored])}). "
@@ -104,10 +107,14 @@ def read_transitions(source: "Path | DataFrame", settings: ProblemSettings) -> M
     return replace(model, discount=discount, notes=(*notes, *model.notes))
 
 
+def _by_step(header: Collection[str]) -> bool:
+    return "next_state" not in header
+
+
 def _telling(header: list[str]) -> list[str]:
     """Return the columns that may say where episodes end, or which row follows which."""
     indexes = [name for name in INDEXES if name or not header[0]]
-    order = () if "next_state" in header else ("episode", "step", *CLOCKS, *indexes)
+    order = ("episode", "step", *CLOCKS, *indexes) if _by_step(header) else ()
     return [name for name in header if is_mask(name) or witnesses([name]) or name in order]
 
 

@@ -4,20 +4,22 @@ import numpy as np
 
 from stablerep.arrays import Indices, Mask, Vector
 from stablerep.exceptions import InputError
-from stablerep.tables import Table, as_number
+from stablerep.tables import Table, as_number, some
 
-CLOCKS = ("t", "timestep", "time_step")  # never read, but they can show that rows are out of order
-INDEXES = ("", "unnamed:_0")  # so can a data frame's index, as it is written and as it is read back
+# These columns never order the rows, but they can show that the rows are out of order.
+CLOCKS = ("t", "timestep", "time_step")
+INDEXES = ("", "unnamed:_0")  # a DataFrame's index, as pandas writes it and as it reads it back
 IN_ORDER = (
-    "Give each episode a label of its own, and either keep its rows together and in order or "
-    "number them in a column `step`, which problem.columns can name, as in {step: t}."
+    "Give each episode of each environment a label of its own. Keep its rows together and in "
+    "order, or number them in a column `step`, which problem.columns can name, as in {step: t}."
 )
 
 
 def link_steps(table: Table, ended: Mask) -> tuple[Mask, list[str]]:
     """Give the table a `next_state`, and keep the rows that have one or that end an episode.
 
-    Return which of those end, and notes. A row with no action holds an episode's last state.
+    Return which of the kept rows end an episode, and notes. A row with no action only gives the
+    last state of its episode.
     """
     acted = np.array([*map(bool, table.columns["action"])])
     after = _successors(table, ended, acted)
@@ -26,7 +28,8 @@ def link_steps(table: Table, ended: Mask) -> tuple[Mask, list[str]]:
     table.require(acted | (after < 0), "action", "Only an episode's last row may have none.")
     named = np.array([*map(bool, table.labels("state", optional=~acted))])
     paid = np.array([bool(as_number(cell)) for cell in table.columns["reward"]])
-    table.require(acted | ~(named & paid), "action", "Fill it in, or move its reward to a step.")
+    remedy = "Fill it in, or move its reward to the step that earned it."
+    table.require(acted | ~(named & paid), "action", remedy)
     states = np.array([*table.columns["state"], ""], dtype=object)[after]
     known = ended | (states != "")
     if not (acted & known).any():
@@ -39,9 +42,16 @@ def link_steps(table: Table, ended: Mask) -> tuple[Mask, list[str]]:
             f" Left out {len(lost):,} of {acted.sum():,} rows, which have no next row and are not "
             f"`terminated` (first: {table.place(lost[0])})."
         )
+    notes, linked = [note], np.flatnonzero(after >= 0)
+    if not _is_numbered_by_episode(table) and (doubt := _doubt(table, linked, after[linked])):
+        notes.append(
+            f"{table.path}: each episode's rows are taken to come from one environment, in order. "
+            f"{doubt} If so, name the step's column in problem.columns, as in {{step: t}}, or give "
+            "each environment's episodes labels of their own."
+        )
     table.columns["next_state"] = states.tolist()
     table.keep(np.flatnonzero(acted & known))
-    return ended[acted & known], [note]
+    return ended[acted & known], notes
 
 
 def _successors(table: Table, ended: Mask, acted: Mask) -> Indices:
@@ -52,18 +62,36 @@ def _successors(table: Table, ended: Mask, acted: Mask) -> Indices:
     order = np.lexsort([steps, episodes])
     same = np.diff(episodes[order]) == 0
     first, second = order[:-1][same], order[1:][same]
+    # After a marked end, the same label may begin another episode.
+    linked = ~((ended | table.flags("truncated"))[first] & acted[second])
 
     def refuse(bad: Mask, column: str, fault: str) -> None:
         if bad.any():
-            raise table.fault(second[bad.argmax()], column, f"{fault}. {IN_ORDER}")
+            doubt = _doubt(table, first[bad], second[bad])
+            advice = " ".join(filter(None, (f"{fault}.", doubt, IN_ORDER)))
+            raise table.fault(second[bad.argmax()], column, advice)
 
     strides = steps[second] - steps[first]
     refuse(strides == 0, "step", "Its episode has that step already")
+    if not _is_numbered_by_episode(table):
+        chains = np.cumsum(~np.isin(order, second[linked]))
+        counted = numbered or any(name in table.columns for name in CLOCKS)
+        for name, cells in table.glimpses.items():
+            if _takes_turns(cells[order][acted[order]], chains[acted[order]]):
+                raise InputError(
+                    f"{table.path}: the values of `{name}` take turns within an episode, as if "
+                    "several environments shared its label. If they do, give each episode a label "
+                    f"of its own, such as `{name}` and `episode` joined. If not, remove `{name}`."
+                )
+            if not counted and _is_shuffled_counter(cells[order], episodes[order]):
+                raise InputError(
+                    f"{table.path}: `{name}` seems to number the steps of each episode, and the "
+                    f"rows are not in its order. If it does, add {{step: {name}}} to "
+                    "problem.columns. If not, remove it."
+                )
     padded = ended[first] & acted[second] & (numbered | (strides == 1))
     refuse(padded, "episode", "That episode goes on after it has ended")
-    # After a marked end, the same label may begin another episode.
-    linked = ~((ended | table.flags("truncated"))[first] & acted[second])
-    if numbered:  # a longer stride than usual passes over missing rows
+    if numbered:  # a longer stride than usual means that rows are missing
         linked &= strides < 1.5 * strides.min(initial=np.inf)
     else:
         # Vector environments interleave their episodes row by row. If consecutive rows of another
@@ -98,3 +126,37 @@ def _clocks(table: Table) -> dict[str, Vector]:
         if all(map(str.isdecimal, cells)) and len({*cells}) == len(cells):
             clocks.append(name)
     return {name: table.numbers(name) for name in clocks}
+
+
+def _is_numbered_by_episode(table: Table) -> bool:
+    """Tell whether the count of steps restarts with each episode.
+
+    Two environments that shared a label would then repeat a step, and be refused for that.
+    """
+    counters = [table.columns[name] for name in ("step", *CLOCKS) if name in table.columns]
+    return any(len({*cells}) < len(cells) for cells in counters[:1])
+
+
+def _doubt(table: Table, rows: Indices, following: Indices) -> str:
+    """Name the unread columns that could show that these rows do not follow one another."""
+    steady = [n for n, cells in table.glimpses.items() if (cells[rows] == cells[following]).all()]
+    if not (names := [name for name in table.ignored if name not in steady]):
+        return ""
+    return f"The unread {some(names, 'column', 10)} may number steps or tell environments apart."
+
+
+def _takes_turns(values: Vector, groups: Indices) -> bool:
+    """Tell whether values keep coming back in rotation, as 0 1 2 0 1 2 0 2, within each group."""
+    order = np.lexsort([values, groups])
+    again = (np.diff(values[order]) == 0) & (np.diff(groups[order]) == 0)
+    before, after = order[:-1][again], order[1:][again]
+    in_turn = (np.diff(after[before.argsort()]) > 0).all()
+    return bool(in_turn and np.sum(after - before > 1) > max(1, len(values) / 4))
+
+
+def _is_shuffled_counter(values: Vector, groups: Indices) -> bool:
+    """Tell whether each group's values are distinct and mostly evenly spaced, but not in order."""
+    same = np.diff(groups) == 0
+    ticks, gaps = np.diff(values)[same], np.diff(values[np.lexsort([values, groups])])[same]
+    mixed = (ticks > 0).any() and (ticks < 0).any()
+    return bool(mixed and gaps.min() > 0 and np.isclose(gaps, gaps.min(), atol=0).mean() > 0.5)

@@ -21,8 +21,8 @@ PLAIN = STEPS.drop(columns="step")
 CLOCKED = STEPS.rename(columns={"step": "t"})
 
 
-def facts(frame):
-    problem = load_problem(frame, discount=0.9)
+def facts(frame, **keys):
+    problem = load_problem(frame, discount=0.9, **keys)
     return [a.tolist() for a in (problem.states, problem.xi, problem.reward, problem.P.toarray())]
 
 
@@ -120,3 +120,87 @@ def test_a_column_that_counts_steps_overrides_the_index():
     assert facts(CLOCKED.set_axis([5, 0, 3, 4, 2, 1])) == facts(PLAIN)
     with pytest.raises(InputError, match="If it holds dates, rename or remove it"):
         load_problem(CLOCKED.assign(t=pd.date_range("2020", periods=6)))
+
+
+def rollouts(lengths=((4, 6), (7, 3), (5, 5)), **marks):
+    """Each environment counts its own episodes, and visits states of its own."""
+    rows = [
+        (env, episode, k, sum(own[:episode]) + k, f"{env}/{k}", "go", 1.0, k == length - 1)
+        for env, own in enumerate(lengths)
+        for episode, length in enumerate(own)
+        for k in range(length)
+    ]
+    names = ["env", "episode", "k", "tick", "state", "action", "reward", "truncated"]
+    frame = pd.DataFrame(rows, columns=names).sort_values(["tick", "env"], ignore_index=True)
+    return frame.drop(columns="tick").assign(**marks)
+
+
+SHARED = rollouts()
+APART = SHARED.assign(episode=SHARED.env.astype(str) + "/" + SHARED.episode.astype(str))
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize(
+    "frame",
+    [
+        SHARED,
+        rollouts(truncated=False),
+        rollouts([(4, 4)] * 2),
+        rollouts(truncated=False).sort_values("episode", kind="stable", ignore_index=True),
+        rollouts(truncated=False, env=lambda f: f.env.map("worker {}".format)),
+        rollouts(truncated=False, step=range(30)),
+        rollouts([(4, 4)] * 2).rename(columns={"truncated": "terminated"}),
+    ],
+)
+def test_environments_that_share_episode_labels_are_refused(tmp_path, saved, frame):
+    with pytest.raises(InputError, match="`env` take turns.*several environments"):
+        load_problem(SAVED[saved](frame.drop(columns="k"), tmp_path))
+
+
+def test_a_repeated_step_names_the_column_that_may_explain_it():
+    with pytest.raises(InputError, match="step already. The unread column env may"):
+        load_problem(SHARED, columns={"step": "k"})
+
+
+def test_labels_of_their_own_part_the_environments():
+    problem = load_problem(APART.drop(columns="k"))
+    moves = problem.transitions[problem.xi > 0].tocoo()
+    for state, following in zip(problem.states[problem.xi > 0], moves.col, strict=True):
+        assert problem.states[following] == f"{state[:2]}{int(state[2:]) + 1}"
+    assert "one environment" not in "".join(problem.notes)
+
+
+@pytest.mark.parametrize("saved", SAVED)
+@pytest.mark.parametrize("unit", [1, 4, 0.02])
+@pytest.mark.parametrize("share", [1, 0.9])
+def test_shuffled_steps_name_the_column_that_orders_them(tmp_path, saved, unit, share):
+    frame = APART.assign(k=unit * APART.k).sample(frac=share, random_state=0, ignore_index=True)
+    with pytest.raises(InputError, match="`k` seems to number the steps.*{step: k}"):
+        load_problem(SAVED[saved](frame, tmp_path))
+    ordered = frame.sort_values(["episode", "k"]).rename(columns={"k": "step"})
+    assert facts(frame, columns={"step": "k"}) == facts(ordered)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        [3, 3, 2, 2, 2, 1],  # lives, or environments one after another
+        [5, 4, 3, 2, 1, 0],  # steps that are left, or the newest row first
+        [0.3, 0.1, 0.75, 0.2, 0.9, 0.44],  # values, or shuffled times
+        ["x", None, "inf", "y", "y", "x"],
+        [[1, 2]] * 6,
+    ],
+)
+def test_a_column_that_shows_no_clear_pattern_gets_a_note(cells):
+    assert facts(ONE.assign(extra=cells)) == facts(ONE)
+    assert "unread column extra may number" in "".join(load_problem(ONE.assign(extra=cells)).notes)
+
+
+def test_steps_numbered_in_each_episode_leave_no_doubt():
+    frame = APART.rename(columns={"k": "step"}).assign(player=APART.k % 2)
+    assert "may number" not in "".join(load_problem(frame).notes)
+
+
+def test_a_row_may_stop_short_of_an_unread_column(from_log):
+    text = PLAIN.to_csv(index=False)
+    assert from_log(text.replace("\n", ",why,why\n", 1)).xi.tolist() == from_log(text).xi.tolist()
