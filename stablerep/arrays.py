@@ -35,7 +35,8 @@ def numbers(values: object, name: str) -> Array:
     try:
         array = np.asarray(values)
     except (ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{name} is not an array of numbers: {error}") from None
+        reason = "its rows differ in length." if "inhomogeneous" in str(error) else error
+        raise InputError(f"{name} is not an array of numbers: {reason}") from None
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} holds {array.dtype} values. It must hold real numbers.")
     return array

@@ -15,6 +15,7 @@ from stablerep.exceptions import InputError
 
 FLAGS = dict.fromkeys(("true", "yes", "t", "y"), True)
 FLAGS |= dict.fromkeys(("false", "no", "f", "n", ""), False)
+TRUTHS = {"true": "1", "false": "0"}  # the flags that may stand for numbers
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 Line = tuple[int, list[str]]  # a row's line number, and its cells

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
+from stablerep import limits
 from stablerep.arrays import Array, Sparse, numbers
 from stablerep.exceptions import InputError
 
@@ -18,10 +19,13 @@ def one_hot(indices: ArrayLike, size: int) -> Sparse:
 
     `indices` is (N, k), or (N,) for one tile in each row, and holds whole numbers from 0 to
     size − 1. An index that a row repeats adds up. Indices (N, A, k), with a list for each next
-    action, give (N, A, size). Anything else raises `InputError`.
+    action, give (N, A, size). A pandas Series of lists is read as its rows. Anything else raises
+    `InputError`.
     """
     if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
         raise InputError(f"size is {size!r}. It must be the number of tiles, at least 1.")
+    if getattr(indices, "dtype", None) == np.dtype(object):  # such as a pandas Series of lists
+        indices = np.asarray(indices).tolist()
     tiles = numbers(indices, "indices")
     if tiles.dtype == bool or not 1 <= tiles.ndim <= 3 or not tiles.size:
         raise InputError(
@@ -29,6 +33,8 @@ def one_hot(indices: ArrayLike, size: int) -> Sparse:
             "(N, k), with the numbers of each row's k active tiles."
         )
     rows = tiles.reshape(-1, tiles.shape[-1] if tiles.ndim > 1 else 1)
+    most = np.iinfo(np.int64).max // len(rows)  # SciPy numbers the entries in 64 bits
+    limits.require("size", int(size), most, "Give the number of tiles, or hash them into fewer.")
     if len(bad := np.argwhere(~((rows >= 0) & (rows < size) & (rows == rows.round())))):
         raise InputError(
             f"indices has {rows[tuple(bad[0])]} in row {bad[0, 0]}. Each must be a whole number "

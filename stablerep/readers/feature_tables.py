@@ -20,12 +20,11 @@ from stablerep.table_files import (
     split_rows,
     table_suffix,
 )
-from stablerep.tables import Line, Table, as_number, column_name, positions, some
+from stablerep.tables import TRUTHS, Line, Table, as_number, column_name, positions, some
 
 LABELS = ("state", "action")
 _INDEX = re.compile(r"unnamed(:_| )\d+|index|level_0|id")  # as data frames name their row counters
 _NUMBERS = re.compile(r"[-+.\d]+([,;|\t][-+.e\d]+)+")
-TRUTHS = ("true", "false")  # as data frames write one-hot columns
 # Numbers as a spreadsheet formats them or Python prints them, and a spreadsheet's errors.
 _DRESSED = re.compile(
     r"(?i)true|false|[-+$€£]*\d+([.,'\s]\d{3})*([.,]\d+)?\s?[%€]?"

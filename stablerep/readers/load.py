@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 MODEL_ARRAYS = ("P", "r", "pi", "behaviour", "xi", "gamma", "start", "termination", "available")
+SPELLINGS = {"discount": "gamma", "behavior": "behaviour"}  # other names for two of those
 
 
 class Environment(Protocol):
@@ -39,9 +40,9 @@ def read_model(settings: ProblemSettings) -> Model:
     """Read a model from an `.npz` file or a folder. Letter case in names does not matter."""
     path, layout = Path(settings.source), settings.layout
     files = {"pi": settings.target.file, "behaviour": settings.data.policy}
-    named = {name.lower(): key for key, name in settings.columns.items() if key in MODEL_ARRAYS}
-    known = {key.lower(): key for key in MODEL_ARRAYS}
-    known |= {"discount": "gamma", "behavior": "behaviour"}
+    ours = {key: key for key in MODEL_ARRAYS} | SPELLINGS
+    named = {name.lower(): ours[key] for key, name in settings.columns.items() if key in ours}
+    known = {name.lower(): key for name, key in ours.items()}
     known = {name: key for name, key in known.items() if key not in named.values()} | named
     with open_arrays(path, unnamed="P") as stored:
         keys = {name: known[name.lower()] for name in stored if name.lower() in known}
@@ -150,7 +151,7 @@ def build(settings: ProblemSettings) -> Problem:
 def _refuse_unused(settings: ProblemSettings, kind: str) -> None:
     """Refuse a key that this kind of source would ignore. Any kind may have a policy file."""
     settings.refuse_foreign_keys(kind)
-    own = NAMES if kind in SUFFIXES else MODEL_ARRAYS if kind == ".npz" else ()
+    own = NAMES if kind in SUFFIXES else (*MODEL_ARRAYS, *SPELLINGS) if kind == ".npz" else ()
     ours, theirs = dict.fromkeys([*own, *policies.COLUMNS]), [*settings.columns.values()]
     for name, heading in settings.columns.items():
         if name not in ours:

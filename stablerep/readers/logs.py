@@ -19,7 +19,7 @@ from stablerep.readers.masks import is_mask, mask_note, witnesses
 from stablerep.readers.steps import CLOCKS, INDEXES, link_steps
 from stablerep.readers.unread import DISCOUNTS, IN_EDGE_LISTS, IN_LOGS, IN_STEPS, unread_notes
 from stablerep.table_files import read_table
-from stablerep.tables import FLAGS, Table, as_number, ordered, positions, some
+from stablerep.tables import FLAGS, TRUTHS, Table, as_number, ordered, positions, some
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -46,6 +46,7 @@ def read_transitions(source: "Path | DataFrame", settings: ProblemSettings) -> M
             "takes our names to yours, as in {next_state: next_obs}."
         )
     ended, discount, notes = _endings(table, policy_file, stepwise)
+    table.columns["reward"] = [TRUTHS.get(cell.lower(), cell) for cell in table.columns["reward"]]
     if stepwise:
         ended, remarks = link_steps(table, ended)
         notes += remarks

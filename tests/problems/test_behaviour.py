@@ -80,8 +80,14 @@ def test_an_array_that_may_be_the_behaviour_is_not_ignored(tmp_path, name, other
     np.savez(file := tmp_path / "m.npz", **ARRAYS, **{name: MU}, **others)
     with pytest.raises(InputError, match=rf"problem.columns to {{behaviour: {name}}}"):
         load_problem(file, layout="sas")
-    problem = load_problem(file, layout="sas", columns={"behaviour": name})
-    assert problem.behaviour == pytest.approx(MU)
+    for key in ("behaviour", "behavior"):
+        assert load_problem(file, layout="sas", columns={key: name}).behaviour == pytest.approx(MU)
+
+
+def test_columns_may_name_only_one_behaviour(tmp_path):
+    np.savez(file := tmp_path / "m.npz", **ARRAYS, one=MU, two=MU)
+    with pytest.raises(InputError, match="no array twice"):
+        load_problem(file, layout="sas", columns={"behaviour": "one", "behavior": "two"})
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Features from lists of active tiles."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from stablerep import InputError, check, one_hot
@@ -24,6 +25,13 @@ def test_repeated_indices_add(shape, dtype):
     assert given.tolist() == indices.tolist()
 
 
+@pytest.mark.parametrize("row", [list, tuple, np.array])
+def test_a_column_of_a_frame_may_hold_the_lists(row):
+    column = pd.Series([*map(row, TILES)], index=[7, 5, 6])
+    for given in (column, column.to_numpy()):
+        assert one_hot(given, 4).toarray().tolist() == np.eye(4)[TILES].sum(axis=1).tolist()
+
+
 @pytest.mark.parametrize(
     ("indices", "size", "message"),
     [
@@ -35,6 +43,9 @@ def test_repeated_indices_add(shape, dtype):
         ([[0, 1], [0]], 3, "not an array of numbers"),
         ([], 3, "has shape"),
         (TILES, 4.0, "size is 4.0"),
+        (TILES, 10**30, "size.*past the limit"),
+        ([TILES, TILES], 2**62, "size.*past the limit"),
+        (pd.Series([[0, 1], [0]]), 3, "rows differ in length"),
     ],
 )
 def test_what_is_no_list_of_tiles_is_refused(indices, size, message):

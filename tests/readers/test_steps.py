@@ -87,6 +87,19 @@ def test_steps_that_are_in_doubt_are_refused(frame, message):
         load_problem(frame)
 
 
+@pytest.mark.parametrize("frame", [PLAIN, WHOLE])
+def test_rewards_may_be_true_and_false(from_log, frame):
+    won = frame.assign(reward=frame.reward > 1)
+    expected = facts(won.astype({"reward": int}))
+    assert facts(won) == expected
+    assert from_log(won.to_csv().replace("True", "TRUE")).reward.tolist() == expected[2]
+
+
+def test_a_true_reward_on_the_last_state_is_not_lost():
+    with pytest.raises(InputError, match="move its reward"):
+        load_problem(PLAIN.assign(action=["go", "go", None] * 2, reward=True))
+
+
 def test_a_next_state_column_makes_the_order_of_rows_free():
     assert facts(WHOLE.assign(episode=0, step=0)[::-1]) == facts(WHOLE)
 
