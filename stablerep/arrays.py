@@ -43,13 +43,13 @@ def numbers(values: object, name: str) -> Array:
 
 
 def narrowed(table: Sparse) -> Sparse:
-    """Return a CSR table with 32-bit indices. Large products wait on memory, so they run faster."""
+    """Return a CSR table with 32-bit indices, which make large products faster."""
     parts = table.data, *safely_cast_index_arrays(table, np.int32)
     return csr_array(parts, shape=table.shape)
 
 
 def summed(table: Sparse) -> Sparse:
-    """Return a sparse table in which a repeated true counts once, as it does for SciPy."""
+    """Merge a boolean table's repeated entries, so that two trues make 1, as in SciPy, not 2."""
     if table.dtype == bool:
         table = coo_array(table, copy=True)
         table.sum_duplicates()
@@ -75,10 +75,11 @@ def densifiable(features: Features) -> bool:
 
 
 def dense(features: Features, use: str) -> Array:
-    """Return features as a NumPy array, if they are that or are few enough to become it."""
+    """Return features as a NumPy array. Refuse sparse ones that are too large, naming the `use`."""
     if issparse(features):
-        what = f"{use} needs the sparse features as a dense array, whose entries"
-        limits.require(what, math.prod(features.shape), limits.DENSIFIED_ENTRIES, "Use fewer.")
+        what = f"{use} needs the sparse features as a dense array. Its entries"
+        remedy = "Use fewer rows or features."
+        limits.require(what, math.prod(features.shape), limits.DENSIFIED_ENTRIES, remedy)
         features = features.toarray()
     return np.asarray(features)
 
@@ -102,7 +103,8 @@ def precision_of(dtype: np.dtype[Any]) -> float:
 def half_precision(values: Array) -> tuple[str, float] | None:
     """Return the name and the spacing of a 16-bit format that these numbers were widened from.
 
-    They must fit it, and need nearly all its digits. Whole numbers are taken to be exact.
+    The format must hold them all exactly, and some must need nearly all of its digits. Whole
+    numbers are no evidence, and are left out.
     """
     fractions = np.frexp(values[np.isfinite(values) & (values != np.round(values))])[0]
     for name, bits in (("bfloat16", 8), ("float16", 11)):

@@ -25,7 +25,7 @@ class NoRepairError(RuntimeError):
 
 
 class Diverging(RuntimeError):
-    """A guard was asked to stop a run whose values diverge, in a library that has no other way."""
+    """A guard stopped a diverging run, by the only means that its RL library offers."""
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:

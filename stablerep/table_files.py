@@ -1,4 +1,4 @@
-"""Tables as people have them: CSV however it was saved, gzip, Parquet and DataFrames."""
+"""Finding the header and the rows of a table: CSV, gzipped CSV, Parquet or a DataFrame."""
 
 import csv
 import gzip
@@ -27,9 +27,9 @@ class Sheet(NamedTuple):
 
     path: Path
     header: list[str]
-    rows: Callable[[Sequence[bool]], Iterator[Line]]  # with at least the cells that are asked for
+    rows: Callable[[Sequence[bool]], Iterator[Line]]  # given which columns are needed
     unit: str = "row"
-    place: str = ""  # of the header
+    place: str = ""  # where the header is, for messages
     bulky: Sequence[str] = ()  # the columns of arrays, which are costly to turn into text
 
 
@@ -67,11 +67,11 @@ def read_table(
     header = renamed(sheet.header, columns, aliases)
     missing = [theirs for theirs in columns.values() if _heading(theirs) not in sheet.header]
     if missing := missing or [name for name in required if name not in header]:
-        next(sheet.rows([]), None)  # refuses an open quote that hides them
+        next(sheet.rows([]), None)  # an open quote may hide the columns, and is refused first
         raise InputError(
             f"{sheet.path}{sheet.place}: no column {', '.join(missing)} (found: "
-            f"{', '.join(sheet.header)[:200]}). The header must name {', '.join(required)}, or "
-            "problem.columns must take our names to yours, as in {state: obs, action: act}."
+            f"{', '.join(sheet.header)[:200]}). The header must name {', '.join(required)}. If "
+            "yours have other names, give them in problem.columns, as in {state: obs, action: act}."
         )
     wanted = [*required, *optional, *also(header)]
     others = [name for name in header if name and name not in (*wanted, *sheet.bulky)]
@@ -84,7 +84,7 @@ def read_table(
 
 
 def renamed(header: list[str], columns: Mapping[str, str], aliases: Mapping[str, str]) -> list[str]:
-    """Give columns our names. `columns` overrides a column that has our name; `aliases` do not."""
+    """Give columns our names. One that has our name already yields to `columns`, not `aliases`."""
     chosen = {name: alias for name, alias in aliases.items() if name not in header} | {**columns}
     ours = {_heading(theirs): name for name, theirs in chosen.items()}
     return [ours.get(name, f"{name} (replaced)" if name in columns else name) for name in header]
@@ -113,7 +113,7 @@ def read_parquet(path: Path) -> "DataFrame":
 
 
 def _frame_sheet(path: Path, frame: "DataFrame") -> Sheet:
-    """The index comes first, as in `to_csv`, unless it repeats a column. Rows count from 0."""
+    """Lay out a DataFrame as `to_csv` would, with its index first. Rows count from 0."""
     from pandas.api.types import is_scalar
 
     header, index = [*map(_heading, frame.columns)], frame.index
@@ -150,7 +150,7 @@ def _text(cell: Any) -> str:
 def _text_sheet(
     path: Path, required: Sequence[str], fit: Callable[[list[str]], list[int]]
 ) -> Sheet:
-    """The header is the row that fits best, under any separator."""
+    """Find the header and the separator together, as those that give the most known names."""
     lines = read_text(path, limits.CSV_BYTES).split("\n")
     candidates = [
         (separator, number, [*map(_heading, cells)])

@@ -87,7 +87,7 @@ class Table:
     ) -> Vector:
         """Read finite numbers. A comma is a decimal mark, unless it could group thousands.
 
-        With `gaps`, an empty cell is NaN. With `barred`, −inf is allowed.
+        With `gaps`, an empty cell is NaN. With `barred`, −inf may mark an unavailable action.
         """
         cells = self.columns[column]
         parsed = {cell: as_number(cell) for cell in dict.fromkeys(cells)}
@@ -126,7 +126,7 @@ def _code(cell: str) -> float:
 
 
 def plain_label(cell: str) -> str:
-    """A data frame may write 5 as 5.0, and numpy.savetxt as 5.0e+00, so these are one label."""
+    """Return '5' for the '5.0' that pandas may write, and for numpy.savetxt's '5.0e+00'."""
     if re.fullmatch(r"-?\d\.\d+e\+0\d", cell) and float(cell).is_integer():
         return str(int(float(cell)))
     return normalize("NFC", re.sub(r"^(-?\d+)\.0+$", r"\1", cell))
@@ -152,7 +152,7 @@ def ordered(labels: Iterable[str]) -> Array:
 
 
 def positions(labels: Iterable[str], known: Array, any_case: bool = False) -> Indices:
-    """Return each label's place among the known ones, or −1.
+    """Return each label's index among the known ones, or −1.
 
     With `any_case`, letter case is ignored, unless it tells two known labels apart.
     """

@@ -105,19 +105,19 @@ class Batch:
     def require_one_next_action(self) -> None:
         if self.per_action:
             raise InputError(
-                f"next_phi has shape {self.next_phi.shape}, with a row for each next action, which "
-                "only `check` takes, for q-learning. Otherwise give it the shape of phi, "
-                f"{self.phi.shape}, under the target policy."
+                f"next_phi has shape {self.next_phi.shape}, with a row for each next action. Only "
+                "`check` takes that, for q-learning. Here, give the next features under the target "
+                f"policy, in the shape of phi, {self.phi.shape}."
             )
 
     def chunks(self, along: Matrix | None = None) -> Iterator[Chunk]:
-        """Yield the rows or, on a second reading, only their products with `along` (d, k)."""
+        """Yield the rows in chunks. With `along` (d, k), yield their features times that matrix."""
         envs, actions = (
             math.prod(self.phi.shape[1:-1]),
             self.next_phi.shape[-2:-1] * self.per_action,
         )
         length = np.clip(CHUNK_ENTRIES // math.prod((*actions, self.width)), *CHUNK_ROWS)
-        if self.sparse:  # whose size is the number of entries that are stored
+        if self.sparse:  # size its chunks by the entries that are stored
             stored = sum(getattr(a, "nnz", math.prod(a.shape)) for a in (self.phi, self.next_phi))
             length = np.clip(
                 2 * CHUNK_ENTRIES * self.phi.shape[0] // (stored + 1), *SPARSE_CHUNK_ROWS

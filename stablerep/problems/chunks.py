@@ -10,12 +10,12 @@ from stablerep.arrays import Array, Features, Mask, Matrix, Vector, precision_of
 from stablerep.exceptions import InputError
 
 LARGEST = 1e100  # so that weight × feature² stays within float64
-CACHED_ENTRIES = 1 << 16  # so many stay in a core's own cache as float64
+CACHED_ENTRIES = 1 << 16  # float64 numbers that fit in a core's own cache
 
 
 @dataclass(frozen=True)
 class RowTotals:
-    """What is known of some rows beside their features."""
+    """Counts and extremes over some rows, which can be merged."""
 
     mass: float = 0.0  # the sum of their weights
     rows: int = 0  # of positive weight
@@ -121,7 +121,7 @@ def _weighted(given: Features, name: str, first: int, factors: Vector, ignored: 
     values, counts = (features.data, np.diff(features.indptr)) if issparse(given) else (features, 1)
     factors, ignored = np.repeat(factors, counts), np.repeat(ignored, counts)
     values[ignored] = 0.0
-    # One BLAS call shows that a good chunk is good, soonest on float32. Only a bad one is searched.
+    # A finite norm clears the whole chunk in one BLAS call, which is quickest on the float32 input.
     quickest = [given] if given.dtype == np.float32 and not issparse(given) else []
     with np.errstate(all="ignore"):
         good = any(float(np.linalg.norm(array)) < LARGEST for array in (*quickest, values))
@@ -134,7 +134,7 @@ def _weighted(given: Features, name: str, first: int, factors: Vector, ignored: 
 
 
 def _product(given: Features, along: Matrix, factors: Vector) -> Array:
-    """Return the rows times a thin matrix, and their factors, with no whole float64 copy."""
+    """Return diag(factors) · given · along, without a float64 copy of all the rows."""
     step = len(factors) if issparse(given) else max(1, CACHED_ENTRIES // given[0].size)
     with np.errstate(all="ignore"):  # a row that does not count may hold anything
         blocks = (given[k : k + step].astype(np.float64) for k in range(0, len(factors), step))

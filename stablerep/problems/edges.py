@@ -32,7 +32,7 @@ def edge_model(
     near_one(np.where(offered, totals, 1.0), name, place, hint)
     if len(doomed := np.flatnonzero(listed.reshape(shape).any(1) & ~offered.reshape(shape).any(1))):
         raise InputError(
-            f"{name}: every action of state {states[doomed[0]]} has reward -inf. Leave it one."
+            f"{name}: every action of state {states[doomed[0]]} has reward -inf. Make one finite."
         )
     counted = edges.take(possible & offered[edges.pairs]).model(states, actions)
     moves, available = scale_rows(counted.transitions, offered), offered.reshape(shape)

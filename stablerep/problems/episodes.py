@@ -1,4 +1,4 @@
-"""Whether episodes end, which is what gives a problem with γ = 1 its values."""
+"""Whether episodes end. With γ = 1 they must, or the values are not defined."""
 
 import numpy as np
 import scipy.sparse

@@ -22,7 +22,7 @@ def tsitsiklis_van_roy() -> Model:
 
 
 def kolter(discount: float, p: float) -> Model:
-    """Kolter's chain (2011): the features all but hold V, yet the TD error has a pole in p."""
+    """Kolter's chain (2011): the features almost span V, yet the TD error has a pole in p."""
     chain, values = np.full((2, 2), 0.5), np.array([1.0, 1.05])
     example = Example(np.array([[1.0], [1.051]]), np.zeros(1))
     return _chain(chain, values - discount * chain @ values, np.array([p, 1 - p]), example)

@@ -79,13 +79,13 @@ def _moves(arrays: ModelArrays, available: Mask) -> tuple[Sparse, Mask]:
     moves = scale_rows(arrays.moves, available)  # toolboxes leave anything in the other rows
     moves.data = checked(moves.data, "P", arrays.entries(moves))
     totals, name = moves.sum(axis=1), "P"
-    hint = " If that step can end the episode, give `termination`; to bar it, set r to -inf."
+    hint = " If that step can end the episode, give `termination`. If it is barred, make r -inf."
     if "termination" in arrays:
         ending = np.where(available, arrays.read("termination"), 0.0)
         totals += checked(ending, "termination", arrays.pair)
         name, hint = "P plus termination", " Leave the chance of ending out of P's row."
     elif arrays.actions == 1 and np.allclose(moves.sum(axis=0), 1):
-        hint = " Its columns do, so give its transpose: a row is where a move starts."
+        hint = " Its columns sum to 1, so give its transpose: each row is a starting state."
     ends = ~totals.reshape(arrays.shape).any(axis=1)
     totals += ~available | np.repeat(ends, arrays.actions)
     return scale_rows(moves, 1 / near_one(totals, name, arrays.pair, hint)), ends
@@ -121,5 +121,5 @@ def one_discount(gamma: Array, name: str) -> float:
     """Return the discount that a file holds."""
     if gamma.size != 1 or not 0 <= gamma.item() <= 1:
         raise InputError(f"{name} is {gamma}. It must be one number in [0, 1].")
-    # By way of its shortest decimal, so that a float32 0.99 is 0.99.
+    # Going through text turns a float32 0.99 into 0.99, and not 0.9900000095.
     return float(str(gamma.ravel()[0] * 1))

@@ -61,7 +61,7 @@ class Example:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Fields mean what they do in `Problem`. What is None comes from the settings."""
+    """Fields mean what they do in `Problem`. The settings fill in those that are None."""
 
     transitions: Sparse
     reward: Vector
@@ -130,7 +130,7 @@ class Model:
         return choice_matrix(uniform(self.available)) @ self.transitions
 
     def indifferent(self) -> Mask:
-        """Return the states whose available actions all have one reward and one law of moves."""
+        """Return the states whose available actions all have the same reward and transitions."""
         available, actions = self.available, len(self.actions)
         first = np.repeat(np.arange(len(available)) * actions + available.argmax(axis=1), actions)
         alike = abs(self.transitions - self.transitions[first]).sum(axis=1) <= TIE
@@ -167,7 +167,7 @@ class Model:
         return np.ravel(odds * (total / (total.sum() * odds.sum(axis=1)))[:, None])
 
     def restrict(self, kept: Mask) -> "Model":
-        """Keep a closed set of states that holds the start and the data, but not the policies."""
+        """Keep a closed set of states that holds the start and the data. Policies are dropped."""
         pairs = np.repeat(kept, len(self.actions))
         return replace(
             self,

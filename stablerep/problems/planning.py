@@ -39,7 +39,7 @@ def best(values: Matrix) -> Vector:
 
 
 def uniform(allowed: Array) -> Matrix:
-    """Return the policy that is uniform on each state's allowed actions, or follows odds."""
+    """Return each row divided by its sum: for a mask, the uniform policy on its actions."""
     policy: Matrix = allowed / allowed.sum(axis=1, keepdims=True)
     return policy
 
@@ -73,7 +73,7 @@ def optimal_values(
     which keep that property unless some cycle pays for ever.
     """
     shape, offered = available.shape, np.where(available.ravel(), reward, -np.inf)
-    merit = offered.reshape(shape)  # starting from these keeps a huge penalty out of every solve
+    merit = offered.reshape(shape)  # a greedy start keeps huge penalties out of the solves
     if discount == 1:
         steps = steps_to_end(transitions, choice_matrix(uniform(available)))
         require_ending(steps, states, "any policy")
@@ -89,7 +89,7 @@ def optimal_values(
         noise *= rounding(len(states)) * horizon(transitions, choices, discount, states)
         gain = values.reshape(shape) - (choices @ values)[:, None]
         better = available & (gain > noise + np.finfo(np.float64).tiny)
-        # Only rounding can lead back to a policy.
+        # Only rounding can bring back a policy that was tried before.
         if not better.any() or (key := hash(policy.tobytes())) in tried:
             return values.reshape(shape)
         tried.add(key)
@@ -124,8 +124,8 @@ def optimal_actions(
 ) -> Mask:
     """Return which actions tie for the best in Q*, as (S, A).
 
-    A tie is scaled to the terms |r| + γT|V*| of the two backups compared. These shrink as
-    γ^distance from the reward, and a third action's penalty is not among them.
+    The tolerance is relative to |r| + γT|V*| of the two actions compared. So small values far
+    from any reward are still told apart, and a third action's large penalty hides no difference.
     """
     values = optimal_values(transitions, reward, discount, available, states)
     values = np.where(available, values, -np.inf)

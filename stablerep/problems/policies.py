@@ -88,7 +88,7 @@ def _completed(chances: Matrix, name: str, model: Model, needed: Mask) -> tuple[
             )
         notes.append(
             f"{name} chooses nothing in {some(states[blank & needed], 'state')}, where all "
-            "actions are alike: taken as uniform."
+            "actions are alike, so it is taken to be uniform there."
         )
     policy = np.where(blank[:, None], uniform(model.available), np.nan_to_num(chances))
     if len(barred := np.argwhere((policy > 0) & ~model.available & needed[:, None])):
@@ -115,7 +115,7 @@ def _read(path: Path, model: Model, columns: Mapping[str, str]) -> tuple[Matrix,
     table.require((taken >= 0) | ~used, "action", f"The problem's actions are {known}.")
     first = np.unique(np.where(used, rows * len(actions) + taken, -1), return_index=True)[1]
     fresh = np.isin(np.arange(len(rows)), first) | ~used
-    table.require(fresh, "action", "This state has it already. Keep one row.")
+    table.require(fresh, "action", "This state already has a row for it. Keep one.")
 
     notes = [f"{path}: ignored {some(table.ignored, 'column', None)}."] * bool(table.ignored)
     if len(strangers := ordered(np.compress(rows < 0, named))):

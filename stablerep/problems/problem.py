@@ -60,7 +60,7 @@ class Problem:
     available: Mask = field(default_factory=lambda: np.empty(0, dtype=bool))  # (S, A); all if empty
     start: Vector | None = None  # where episodes begin, (S,); uniform if None
     horizon: int | None = None  # the steps of the episodes that give ξ; None if it came otherwise
-    columns: Mapping[str, str] = field(default_factory=dict)  # our names, and the user's files'
+    columns: Mapping[str, str] = field(default_factory=dict)  # from our names to the user's
 
     @classmethod
     def from_arrays(
@@ -119,7 +119,7 @@ class Problem:
             notes += _dropped(model, kept)
             model = model.restrict(kept)
         if not given and 0 < 1 - discount < 100 * TIE:
-            notes.append("this close to a discount of 1, the best actions may tie with others.")
+            notes.append("the discount is so close to 1 that worse actions may tie with the best.")
         policy = default_policy(model, target, discount) if policy is None else policy
         visits, available = model.visits(behaviour, data.horizon), model.available
         if model.log:
@@ -179,7 +179,7 @@ class Problem:
 
     @cached_property
     def known(self) -> Mask:
-        """The actions worth ranking, (S, A): those available, less any that a log never took."""
+        """The actions whose values are known, (S, A): those available or, in a log, logged."""
         return self.log.taken(self.policy.shape) if self.log else self.available
 
     @cached_property
@@ -193,7 +193,7 @@ class Problem:
 
     @cached_property
     def chain(self) -> Sparse:
-        """The S × S chain of states under the policy. It has the nonzero spectrum of P."""
+        """The S × S chain of states under the policy. Its nonzero eigenvalues are those of P."""
         chain = self.choices @ self.transitions
         chain.sum_duplicates()
         return chain
@@ -211,8 +211,8 @@ class Problem:
     def solve(self, functions: Matrix, discount: float, transpose: bool = False) -> Matrix:
         """Return (I − γP)⁻¹f, or (I − γPᵀ)⁻¹f, for f of shape (n,) or (n, d) and this γ.
 
-        As P = TΠ, the inverse is I + γT(I − γΠT)⁻¹Π, which needs solves on the states only. They
-        are accurate to rounding, or raise `NoConvergenceError`.
+        With T = `transitions` and C = `choices`, P = TC and the inverse is I + γT(I − γCT)⁻¹C. That
+        needs S × S solves only, which are accurate to rounding or raise `NoConvergenceError`.
         """
         lift, lower = self.transitions, self.choices
         if transpose:
@@ -246,8 +246,8 @@ def _unmarked_endings(model: Model, xi: Vector) -> Iterator[str]:
         yield (
             f"{shares.sum():.1%} of the data are in {some(model.states[shares > 0], 'state')}, "
             "where no action pays or leads to another state. Such a state is trained on and "
-            "bootstrapped from. If episodes end on entering it, make its rows of P and its "
-            "`termination` 0 or, in a table, remove its rows and mark the steps into it "
+            "bootstrapped from. If episodes end on entering it, set its rows of P and its "
+            "`termination` to 0. In a table, remove its rows and mark the steps into it "
             "`terminated`."
         )
 
@@ -257,7 +257,7 @@ def _dropped(model: Model, kept: Mask) -> Iterator[str]:
     if not model.ongoing.all():
         yield (
             f"episodes end in {some(model.states[~model.ongoing], 'state')}, where nothing more "
-            "happens: dropped, with no data, no value and no need of features."
+            "happens. Such a state is dropped: it has no data and no value, and needs no features."
         )
     if (unreached := ~kept & model.ongoing).any():
         yield (
@@ -266,6 +266,6 @@ def _dropped(model: Model, kept: Mask) -> Iterator[str]:
         )
     if len(kept) == kept.sum() * len(model.actions):
         yield (
-            f"features with {len(kept):,} rows are read as those of the pairs that remain. In "
-            "features of states, leave out the rows of the dropped ones."
+            f"features with {len(kept):,} rows are read as those of the pairs that remain. If "
+            "yours are features of states, leave out the rows of the dropped states."
         )

@@ -93,7 +93,7 @@ class ModelArrays(dict[str, Any]):
 def checked(
     values: Vector, name: str, place: Place, signed: bool = False, scale: float = 1.0
 ) -> Vector:
-    """Return finite values. A chance that rounding left just below 0, as in 1 − p − q, is 0."""
+    """Refuse NaN, infinity and, unless `signed`, values further below 0 than rounding explains."""
     lowest = -np.inf if signed else -ROW_SUM * scale
     if len(bad := np.flatnonzero(~np.isfinite(values) | (values < lowest))):
         rule = "finite, or -inf for an unavailable action" if signed else "finite and not negative"
@@ -148,7 +148,7 @@ def _layout(shape: tuple[int, ...], layout: str | None, listed: bool) -> str:
     if layout not in fits and (layout or (len(fits) > 1 and shape[0] > 1)):
         raise InputError(
             f"P has shape {shape}, and problem.layout is {layout or 'not set'}. "
-            f"Set it to {' or '.join(fits)}: the order of the axes, s for a state and a for action."
+            f"Set it to {' or '.join(fits)}: the order of the axes (s for state, a for action)."
         )
     return layout or fits[0]
 

@@ -1,1 +1,1 @@
-"""Files and environments in; problems, batches and features out."""
+"""Readers that turn files and environments into problems, batches and features."""

@@ -27,8 +27,8 @@ from stablerep.tables import column_name
 MASK_STEPS = 1 << 16  # read at a time
 ACTION_MASKS = re.compile(r"(.*_)?(actions?_masks?|(avail(able)?|legal|valid)(_actions)?)")
 NOT_A_MASK = (
-    "It may or may not include γ. Save the factor by which each row's discount is multiplied, "
-    "without γ, as `continuation`."
+    "Such values may or may not include γ. Save them without γ as `continuation`, so that row i "
+    "bootstraps with γ · continuation[i]."
 )
 
 
@@ -65,11 +65,11 @@ def open_batch(path: Path) -> Iterator[BatchFile]:
             arrays = {name: _sliceable(unread.pop(name)) for name in masks}
             notes.append(_mask_note(path, batch, arrays, read | unread))
             batch = replace(batch, continuation=arrays[masks[0]])
-            names.append("terminated")  # the mask settles what a `done` means
+            names.append("terminated")  # the mask gives the endings, so a `done` may be ignored
         if batch.per_action and (name := next(filter(ACTION_MASKS.fullmatch, unread), None)):
             raise InputError(
                 f"{path}: `{name}` is not read, and would change the maximum over next actions. "
-                "In next_phi, replace each barred action's row by an allowed one's, and remove it."
+                "In next_phi, copy an allowed action's row over each barred one. Remove the mask."
             )
         notes += unread_notes(path, "array", list(unread), names, IN_BATCHES)
         wanted = [name for name in COLUMNS if name not in names]
@@ -79,7 +79,7 @@ def open_batch(path: Path) -> Iterator[BatchFile]:
 
 
 def _sliceable(array: Any) -> Any:
-    """Leave a plain array on disk. Any other is read, or refused, now."""
+    """Leave a plain array on disk, to be read in chunks. Read any other at once."""
     return array if isinstance(array, StoredArray) and not array.dtype.hasobject else array.read()
 
 
@@ -89,7 +89,7 @@ def _take_discount(path: Path, unread: dict[str, Any], phi: Any) -> float | None
     for name in [name for name in DISCOUNTS if isinstance(unread.get(name), StoredArray)]:
         if math.prod(unread[name].shape) == 1:
             value = numbers(unread[name].read(), f"{path}: `{name}`")
-            # Beside a single row, a 0 or a 1 of that row's shape is its mask.
+            # In a batch of one row, an array that holds 0 or 1 is that row's mask, and not γ.
             if not (value.ndim and math.prod(phi.shape[:-1]) == 1 and value.item() in (0, 1)):
                 found.add(one_discount(value, f"{path}: `{name}`"))
                 del unread[name]

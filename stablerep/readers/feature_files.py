@@ -43,7 +43,7 @@ def read_features(path: Path, problem: Problem, tell: Tell) -> tuple[Features, A
         phi = _by_label(path, arrays, problem, tell)
         if (priority := arrays.get("priority")) is None:
             return phi, None
-        # A state's row has the priorities of all its actions, which go where that row goes.
+        # Priorities are reordered as the rows are. A state's row has one for each action.
         shape = len(arrays["state"]), 1 if "action" in arrays else len(problem.actions)
         if priority.size != math.prod(shape):
             raise InputError(
@@ -51,7 +51,9 @@ def read_features(path: Path, problem: Problem, tell: Tell) -> tuple[Features, A
             )
         as_rows = arrays | {"phi": priority.reshape(shape)}
         return phi, _by_label(path, as_rows, problem, lambda note: None).ravel()
-    if problem.states.dtype.kind == "U" and problem.layout is None:  # sorted, not as first met
+    if (
+        problem.states.dtype.kind == "U" and problem.layout is None
+    ):  # the user may expect another order
         rows = [problem.describe(pair) for pair in range(min(3, problem.size))]
         if arrays["phi"].shape[:1] == problem.states.shape and arrays["phi"].ndim < 3:
             rows = [f"state {state}" for state in problem.states[:3]]
@@ -67,7 +69,7 @@ def _read_arrays(path: Path, problem: Problem, tell: Tell) -> dict[str, Array]:
         ours = renamed([singular(name.lower()) for name in stored], {}, aliases)
         keys = dict(zip(stored, ours, strict=True))
         if "next_phi" in keys.values():
-            raise InputError(f"{path} holds transitions (next_phi). Check it with no problem.")
+            raise InputError(f"{path} holds transitions (next_phi). Leave out --problem.")
         if "phi" not in keys.values():
             raise InputError(
                 f"{path} has no array 'phi' (it has: {', '.join(stored) or 'none'}). "
@@ -78,7 +80,7 @@ def _read_arrays(path: Path, problem: Problem, tell: Tell) -> dict[str, Array]:
     unread = [name for name, key in keys.items() if key not in arrays]
     refuse_misnamed_labels(path, [*keys.values()])
     for note in unread_notes(path, "array", unread, arrays, ()):
-        tell(f"{note} The policy, ξ and the discount are the problem's.")
+        tell(f"{note} The policy, ξ and the discount come from the problem.")
     if scipy.sparse.issparse(phi := arrays["phi"]):
         arrays["phi"] = sparse_or_numbers(phi, str(path))
     return arrays

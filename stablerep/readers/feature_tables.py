@@ -74,7 +74,7 @@ def read_feature_table(
 
 
 def refuse_misnamed_labels(path: Path, names: list[str]) -> None:
-    """Refuse what is named like a label, as it would be a feature or leave the rows unordered."""
+    """Refuse a name like `state_id`, whose labels would be read as a feature or be ignored."""
     short = {"s", "a"} <= {*names}  # either alone is as likely to be something else
     suspects = [
         misnamed(
@@ -89,7 +89,7 @@ def refuse_misnamed_labels(path: Path, names: list[str]) -> None:
 
 
 def _holds_numbers(name: str, cells: list[str]) -> bool:
-    """A named column holds remarks, unless it has a number or looks like numbers throughout."""
+    """Tell features from remarks. A named column needs one number, or formatted ones throughout."""
     return (
         name.startswith("column ")
         or any(as_number(cell) is not None for cell in cells)
@@ -102,7 +102,7 @@ def _doubts(names: list[str], phi: Array, unlabelled: Problem | None) -> Iterato
     for name, column in zip(names, phi.T, strict=True):
         if _is_counter(column):
             yield (
-                f"{name} counts the rows, but is read as a feature. If it is not one, head it "
+                f"{name} counts the rows, but is read as a feature. If it is not one, name it "
                 "`index`."
             )
         elif _OF_THE_PROBLEM.fullmatch(name):
@@ -112,11 +112,12 @@ def _doubts(names: list[str], phi: Array, unlabelled: Problem | None) -> Iterato
         if sorted(pairs) == sorted([f"{s:.15g}", f"{a:.15g}"] for s, a in phi[:, :2]):
             yield (
                 f"{names[0]} and {names[1]} list the states and actions, but are read as "
-                "features. If they are labels, head them `state` and `action`."
+                "features. If they are labels, name them `state` and `action`."
             )
 
 
 def _is_foreign(index: list[str]) -> bool:
+    """Tell whether an index holds anything but row numbers."""
     return not all(re.fullmatch(r"\d*", tables.plain_label(cell)) for cell in index)
 
 
@@ -125,7 +126,7 @@ def singular(name: str) -> str:
 
 
 def _is_counter(column: Array) -> bool:
-    """A few small whole numbers are as likely to be features, unless they run 0, 1, … in order."""
+    """Tell whether a column numbers its rows. With three rows or fewer, it must be in order."""
     count = np.arange(len(column))
     if len(column) > 3:
         return any(np.array_equal(np.sort(column), count + first) for first in (0, 1))
@@ -170,6 +171,7 @@ def _index_order(table: Table, indexes: list[str]) -> Indices | None:
 
 
 def _table(path: Path, problem: Problem) -> Table:
+    """Return the rows below any title and header. Without a header, columns are numbered."""
     rows = _split(path)
     # Spreadsheets pad rows with empty cells, and a title or a faulty row has a width of its own.
     numeric = [cells for _, cells in rows if any(map(_is_value, cells))] or [rows[-1][1]]
@@ -189,8 +191,8 @@ def _table(path: Path, problem: Problem) -> Table:
             raise InputError(f"{path} has no row of numbers. Give it one row of features per pair.")
         if len(cells) == 1 and width == 2 and all(_SPLIT.fullmatch(",".join(c)) for _, c in rows):
             raise InputError(
-                f"{path} has one heading over two whole numbers, which may be one decimal. "
-                "Write decimals with a point, or name both columns."
+                f"{path} has one heading over two whole numbers, which may be one number with a "
+                "decimal comma. Write decimals with a point, or name both columns."
             )
         index = 2 if cells[:2] == ["", ""] else 1  # the columns that need no name
         named = all(cells[index:]) or sum(map(bool, cells)) > 1  # a title has one cell
@@ -203,14 +205,14 @@ def _table(path: Path, problem: Problem) -> Table:
 
 
 def _in_our_names(cells: list[str], problem: Problem) -> list[str]:
-    """The labels may be headed as in the problem's own table, unless those headings are numbers."""
+    """Rename the label columns by `problem.columns`, except for headings that are numbers."""
     aliases = {n: a for n, a in problem.columns.items() if n in LABELS and as_number(a) is None}
     names = renamed(before := [*map(column_name, cells)], {}, aliases)
     return names if names != before and "state" in names else cells
 
 
 def _has_spare_row(rows: int, problem: Problem) -> bool:
-    """Tell whether the rows fit the problem without their first. Pairs come before states."""
+    """Tell whether the table has one row more than the problem has pairs or, else, states."""
     states = {len(problem.states), len(problem.states if problem.kept is None else problem.kept)}
     pairs = {count * len(problem.actions) for count in states}
     return rows - 1 in pairs or (rows - 1 in states and rows not in pairs | states)
@@ -225,7 +227,7 @@ def _as_text(path: Path) -> str:
 def _split(path: Path) -> list[Line]:
     # numpy.savetxt puts '#' before its header, and spaces between its numbers.
     lines = [line.removeprefix("# ") for line in _as_text(path).split("\n")]
-    # A footer has its own form.
+    # The last row of numbers shows the separator, which a title or a footer may not.
     numeric = [line for line in lines if re.search(r"(?i)\d|\b(true|false)\b", line)]
     filled = (line for line in reversed(numeric or lines) if line.strip(f' "{SEPARATORS}'))
     last, above = next(filled, ""), next(filled, "")
@@ -240,7 +242,7 @@ def _split(path: Path) -> list[Line]:
     for number, line in enumerate(lines, 1):
         if re.fullmatch(r"-?\d+,(0\d+|\d{4,})(e-?\d+)?", line.strip(), re.IGNORECASE):
             raise InputError(
-                f"{path}, line {number}: {line.strip()} reads as one number and as two. "
+                f"{path}, line {number}: {line.strip()} could be one number or two. "
                 "Write decimals with a point, or separate columns with ';'."
             )
     return list(split_rows(path, lines, separator))

@@ -88,7 +88,7 @@ class StoredSparse:
 
 
 class Unreadable(NamedTuple):
-    """An array of a folder that is refused, but only if it is asked for."""
+    """A file of a folder that cannot be read. That is an error only if its array is needed."""
 
     reason: str
 

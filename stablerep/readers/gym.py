@@ -1,4 +1,4 @@
-"""Gymnasium environments that publish a transition table, if it describes them."""
+"""Models from the transition tables of Gymnasium environments, checked against a trial run."""
 
 import copy
 import math
@@ -18,7 +18,7 @@ from stablerep.problems.edges import edge_model, without_placeholders
 from stablerep.problems.model import Log, Model
 from stablerep.tolerances import ROW_SUM
 
-# Gymnasium's wrappers that only watch. A time limit truncates, which does not stop bootstrapping.
+# Wrappers that change no transition. A time limit truncates, which does not stop bootstrapping.
 OBSERVERS = (
     *("OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "RecordEpisodeStatistics", "Monitor"),
     *("RecordVideo", "RenderCollection", "HumanRendering"),
@@ -79,8 +79,8 @@ def gym_model(environment: Any, name: str) -> Model:
                 ):
                     raise InputError(
                         f"{name}: state {state}, action {action} lists {chance:g} as its chance of "
-                        f"state {successor} and reward {reward:g}. That needs a probability, a "
-                        "state that the table has, and a finite reward."
+                        f"state {successor} and reward {reward:g}. An outcome needs a "
+                        "probability, a state that the table has, and a finite reward."
                     )
                 pair = rows[state] * len(actions) + columns[action]
                 row = rows.get(successor, -1) if isinstance(successor, Hashable) else -1
@@ -92,7 +92,7 @@ def gym_model(environment: Any, name: str) -> Model:
     )
     hint = " As it is, the table does not describe the environment."
     edge_list = Log(pairs, rewards, np.where(stops, len(states), entered), chances)
-    if (start := _start(core, states, name)) is None:  # otherwise they are out of reach
+    if (start := _start(core, states, name)) is None:  # with a start, end states are unreachable
         edge_list = without_placeholders(edge_list, entered, len(actions))
     model = edge_model(edge_list, next(labels), next(labels), f"{name}: the table", hint, start)
     never = set() if start is None else {s for s, p in zip(states, start, strict=True) if not p}
@@ -159,12 +159,12 @@ def _start(core: Any, states: list[Any], name: str) -> Vector | None:
 
 
 def _require_unchanged(environment: Any, name: str) -> None:
-    """Refuse what is known to act outside the table."""
+    """Refuse an option or a wrapper that changes the environment but not its table."""
     core = environment.unwrapped
     if getattr(core, "fickle_passenger", False):  # too rare an event for a trial to meet
         raise InputError(
-            f"{name}: fickle_passenger acts outside the table, {MISMATCH}. Turn it off, or record "
-            "a .csv log."
+            f"{name}: fickle_passenger makes moves that P does not list, {MISMATCH}. Turn it off, "
+            "or record a .csv log."
         )
     while environment is not core:
         # The classes that define these methods, and the hooks that Gymnasium's own versions call.
@@ -182,7 +182,7 @@ def _require_unchanged(environment: Any, name: str) -> None:
 
 
 def _trial(core: Any, name: str, never: set[Any]) -> list[str]:
-    """Run a copy of the environment. Refuse an unlisted step, or a start among the `never`."""
+    """Run a copy of the environment. Refuse a step that P lacks, or a start in `never`."""
     rng = np.random.default_rng(0)
 
     def begin(seed: int | None = None) -> Any:
@@ -217,7 +217,7 @@ def _trial(core: Any, name: str, never: set[Any]) -> list[str]:
             state, ended = successor, ended or truncated
     except InputError:
         raise
-    except Exception as error:  # the user's own code, which need not run to be read
+    except Exception as error:  # the table can be used even if the user's code does not run
         return [f"{name} could not be run to compare it with its table ({error!r})."]
     return []
 

@@ -57,8 +57,8 @@ def read_model(settings: ProblemSettings) -> Model:
     if len(set(keys.values())) < len(keys) or not {"P", "r", *named.values()} <= arrays.keys():
         raise InputError(
             f"{path} has the arrays: {', '.join(stored) or 'none'}. A model needs P and r, and "
-            "no array twice under different names. problem.columns takes our names to those in the "
-            "file, as in {P: T, r: R}."
+            "no array twice under different names. If yours have other names, give them in "
+            "problem.columns, as in {P: T, r: R}."
         )
     read = {*arrays, *["layout"] * bool(layout), *(key for key in files if files[key])}
     settled = read | {"behaviour"} if "xi" in read else read
@@ -72,7 +72,7 @@ def read_model(settings: ProblemSettings) -> Model:
         model = array_model(arrays, layout)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    if model.occupancy is not None:  # unlike a ξ over pairs, this leaves the behaviour open
+    if model.occupancy is not None:  # a ξ over states needs the behaviour, so refuse its lookalikes
         unread_notes(path, "array", unread, read, IN_MODELS, mapped=True)
     return replace(model, notes=(*notes, *model.notes))
 
@@ -121,7 +121,9 @@ def load_problem(
     name = f"gym:{registered or type(source.unwrapped).__name__}"
     keys = validate(ProblemSettings, {"source": name, **settings}, "problem.")
     if keys.options:
-        raise InputError("problem.options cannot change an environment that exists. Remove it.")
+        raise InputError(
+            "problem.options cannot change an environment that already exists. Remove it."
+        )
     _refuse_unused(keys, "gym")
     return Problem.from_model(gym_model(source, name), keys, name)
 
@@ -157,7 +159,7 @@ def _refuse_unused(settings: ProblemSettings, kind: str) -> None:
         if name not in ours:
             raise InputError(
                 f"problem.columns has the key '{name}', which is not one of our names. Ours come "
-                f"first, as in {{state: obs}}. {suggest(name, ours)}"
+                f"first and the file's second, as in {{state: obs}}. {suggest(name, ours)}"
             )
         if [*map(column_name, theirs)].count(column_name(heading)) > 1:
             raise InputError(f"problem.columns gives '{heading}' two meanings. Keep one.")

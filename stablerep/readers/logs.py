@@ -1,4 +1,4 @@
-"""Tables of transitions: a log of what happened, or an edge list of what can."""
+"""Tables of transitions: a log of observed ones, or an edge list of their probabilities."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -26,14 +26,14 @@ if TYPE_CHECKING:
 
 COLUMNS = ("state", "action", "reward")
 OPTIONAL = ("next_state", "terminated", "truncated", "count", "probability")
-# What `problem.columns` may name. A propensity is not read, and so is no longer suspect.
+# The keys of `problem.columns`. `propensity` is not read: it marks a column as safe to ignore.
 NAMES = (*COLUMNS, *OPTIONAL, "episode", "step", "mask", "not_done", "discount", "propensity")
 
 
 def read_transitions(source: "Path | DataFrame", settings: ProblemSettings) -> Model:
     """Return the model in an edge list, which has a `probability` column, or in a log."""
     policy_file, columns = settings.target.file, dict(settings.columns)
-    # The name that is given for `probability` may be the policy file's alone.
+    # With a policy file, the heading given for `probability` may be in that file only.
     aliases = {n: columns.pop(n) for n in ["probability"] if policy_file and n in columns}
     table = read_table(
         source, COLUMNS, OPTIONAL, also=_telling, columns=columns, aliases=aliases, glimpse=_by_step
@@ -42,8 +42,8 @@ def read_transitions(source: "Path | DataFrame", settings: ProblemSettings) -> M
     if stepwise and ("episode" not in table.columns or "probability" in table.columns):
         raise InputError(
             f"{path}: no column next_state (found: {', '.join([*table.columns, *table.ignored])}). "
-            "A log may have `episode` in its place, with one row for each step. problem.columns "
-            "takes our names to yours, as in {next_state: next_obs}."
+            "A log with one row for each step may have `episode` in its place. If yours has "
+            "another name, give it in problem.columns, as in {next_state: next_obs}."
         )
     ended, discount, notes = _endings(table, policy_file, stepwise)
     table.columns["reward"] = [TRUTHS.get(cell.lower(), cell) for cell in table.columns["reward"]]
@@ -87,12 +87,13 @@ def read_transitions(source: "Path | DataFrame", settings: ProblemSettings) -> M
         model = _distinct(rows).model(states, actions)
         if len(idle := np.delete(states, pairs[counts > 0] // len(actions))):
             notes.append(
-                f"no data from {some(idle, 'state')}: taken to stay put with reward 0. If episodes "
-                "end there, mark the rows that lead there as `terminated`."
+                f"no data from {some(idle, 'state')}, so the agent is taken to stay there with "
+                "reward 0. If episodes end there, mark the rows that lead there `terminated`."
             )
     else:
         hint = (
-            "If this is a log, and that is the chance of the logged action, name it `propensity`."
+            "If this is a log, and the column holds the logged action's probability, name it "
+            "`propensity`."
         )
         rows = without_placeholders(rows, entered, len(actions))
         final = np.intersect1d(entered[ended], rows.pairs // len(actions))
@@ -130,7 +131,7 @@ def _endings(
         low, high = masks[name].min(), masks[name].max()
         if 0 < low == high < 1 or (low == high == 1 and name == "gamma"):
             discount = float(masks.pop(name)[0])
-            notes.append(f"{path}: `{name}` is {discount} in every row: taken as its discount.")
+            notes.append(f"{path}: `{name}` is {discount} in every row, so it is read as γ.")
     ended = table.flags("terminated")
     if masks:
         flags = {name: table.flags(name) for name in witnesses(table.columns)}
@@ -154,6 +155,7 @@ def _mask(table: Table, name: str) -> Array:
 
 
 def _with_planned(actions: Array, policy: Table) -> Array:
+    """Return the log's actions, with those that only the policy file names."""
     planned = policy.labels("action")
     fresh = np.compress(positions(planned, actions, any_case=True) < 0, planned)
     return ordered([*actions.tolist(), *fresh.tolist()])
@@ -169,6 +171,7 @@ def _distinct(log: Log) -> Log:
 
 
 def _lookalikes(labels: Array, kind: str) -> list[str]:
+    """Return a note on the first two labels that may be one label spelt in two ways."""
     seen: dict[float | str, str] = {}
     for label in labels.tolist():
         value = as_number(label)

@@ -16,7 +16,7 @@ def is_mask(name: str) -> bool:
 
 
 def witnesses(names: Iterable[str]) -> list[str]:
-    """Return the names that mark endings, against which the sense of a mask can be checked."""
+    """Return the names that mark endings, which can show that a mask is inverted."""
     names = [name for name in names if re.fullmatch(ENDINGS, name) and not is_mask(name)]
     return ["terminated"] if "terminated" in names else names
 
@@ -28,7 +28,7 @@ def mask_note(
     remedy: str,
     mapped: bool = False,
 ) -> str:
-    """Check masks, and return a note on how they are read. Some code uses the opposite sense.
+    """Check masks, and return a note on how they are read. Some code inverts them.
 
     Each chunk holds some rows of every mask, and of the `witnesses`. `place` names a row, and
     `remedy` says what to do about values other than 0 and 1.
@@ -60,6 +60,6 @@ def mask_note(
         raise InputError(f"{path}: {VAGUE_ENDING.refusal(min(flagged), mapped)}")
     return (
         f"{path}: `{name}` is read as continuation, 1 where a row bootstraps and 0 where its "
-        f"episode ended, so {100 * ended / rows:.3g}% of rows end. If its sense is the opposite, "
+        f"episode ended, so {100 * ended / rows:.3g}% of rows end. If 1 marks an ending instead, "
         "name it `terminated`."
     )

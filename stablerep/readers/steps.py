@@ -74,7 +74,7 @@ def _successors(table: Table, ended: Mask, acted: Mask) -> Indices:
     strides = steps[second] - steps[first]
     refuse(strides == 0, "step", "Its episode has that step already")
     if not _is_numbered_by_episode(table):
-        chains = np.cumsum(~np.isin(order, second[linked]))
+        chains = np.cumsum(~np.isin(order, second[linked]), dtype=np.intp)
         counted = numbered or any(name in table.columns for name in CLOCKS)
         for name, cells in table.glimpses.items():
             if _takes_turns(cells[order][acted[order]], chains[acted[order]]):

@@ -17,7 +17,7 @@ class Suspect(NamedTuple):
 
     pattern: str  # for the whole `stem` of a name
     advice: str
-    settled_by: str = ""  # where this is read, the suspect is only an extra
+    settled_by: str = ""  # if the file has this too, the suspect can be ignored
     proper: str = ""  # our name for what it may hold
 
     def refusal(self, name: str, mapped: bool) -> str:
@@ -28,6 +28,7 @@ class Suspect(NamedTuple):
 
 
 def misnamed(pattern: str, meaning: str, proper: str) -> Suspect:
+    """Return the suspect for names that may mean what we call `proper`."""
     return Suspect(pattern, f"Name it `{proper}` if it holds {meaning}", proper, proper)
 
 
@@ -59,7 +60,7 @@ _STEPS = r"n_?steps?|intervals?|durations?|(.*_)?(discounts?|gammas?)(_(factors?
 _TARGET = r"(target|eval(uation)?)_(policy|pi)|pi_(e|target|eval)"
 _ALLOWED = r"(is_)?(available|valid|legal|feasible|allowed)"
 
-# This comes before the endings, since to call `not_done_yet` one would invert it.
+# This is tried before the endings, since `not_done_yet` matches both and means the opposite of one.
 _GOES_ON = Suspect(
     rf"(?!discount|gamma)({MASKS})|(.*_)?no[nt]_({ENDINGS}|last).*"
     r"|(is_)?alive|pcont(inues?)?|(should_)?bootstraps?",
@@ -69,8 +70,8 @@ _GOES_ON = Suspect(
 )
 VAGUE_ENDING = misnamed(
     f"{ENDINGS}|{_ENDS}",
-    "true where the episode really ended, which stops bootstrapping, or `truncated` if it was "
-    "only cut short",
+    "true where the episode really ended, which stops bootstrapping, or `truncated` if it marks "
+    "a time limit",
     "terminated",
 )
 IN_LOGS = (
@@ -78,14 +79,15 @@ IN_LOGS = (
     VAGUE_ENDING,
     misnamed(
         rf"((trans(ition)?|next(_state)?)_)?(pr?|{_CHANCES}|likelihood)|p_(next|trans).*",
-        "the chance of the next state, or `propensity` if the chance of the logged action",
+        "the chance of the next state, or `propensity` if it holds that of the logged action",
         "probability",
     ),
     misnamed(_WEIGHTS, "how often each row occurred", "count"),
     misnamed("|".join(DISCOUNTS), "γ, or 0 where a row ends and 1 where it goes on", "discount"),
     Suspect(
         r"n_?steps?",
-        "A table holds single steps, so check n-step rows from data, with `continuation`",
+        "A table must hold single steps. To check n-step rows, save them as a batch of features, "
+        "with `continuation`",
     ),
     Suspect(
         rf"({_TARGET})(_{_CHANCES})?|target_(action_)?{_CHANCES}",
@@ -116,7 +118,7 @@ IN_BATCHES = (
     ),
     Suspect(
         r"(is_)?(valids?|filled|pad(ded|ding)?)(_masks?)?|loss_masks?",
-        "If it tells real rows from padding, give a `weight` of 1 to those and 0 to these",
+        "If it tells real rows from padding, give a `weight`: 1 for real rows, 0 for padding",
         "weight",
     ),
     misnamed(r"episodes", "the episode of each row", "episode"),
@@ -131,7 +133,7 @@ IN_MODELS = (
     misnamed(
         r"d|(d_)?mu|weights?|(data|state|stationary)_dist(ribution)?|data"
         r"|d_b",
-        "the share of data on each pair, (S, A), or `behaviour` if the policy that collects them",
+        "the share of data on each pair, (S, A), or `behaviour` if it is the behaviour policy",
         "xi",
     ),
     misnamed(r"behaviou?r(_policy)?|pi_b", "the policy that collects the data", "behaviour"),

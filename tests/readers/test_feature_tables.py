@@ -37,7 +37,7 @@ def test_a_feature_table_as_people_save_it(tmp_path, write, width):
 
 def test_one_column_with_decimal_commas_is_ambiguous(tmp_path):
     (tmp_path / "phi.csv").write_text("1,05\n2,5\n")
-    with pytest.raises(InputError, match="line 1: 1,05 reads as one number and as two"):
+    with pytest.raises(InputError, match="line 1: 1,05 could be one number or two"):
         read_features(tmp_path / "phi.csv", load_problem("kolter"), print)
 
 

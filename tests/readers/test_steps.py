@@ -166,12 +166,12 @@ APART = SHARED.assign(episode=SHARED.env.astype(str) + "/" + SHARED.episode.asty
     ],
 )
 def test_environments_that_share_episode_labels_are_refused(tmp_path, saved, frame):
-    with pytest.raises(InputError, match="`env` take turns.*several environments"):
+    with pytest.raises(InputError, match=r"`env` take turns.*several environments"):
         load_problem(SAVED[saved](frame.drop(columns="k"), tmp_path))
 
 
 def test_a_repeated_step_names_the_column_that_may_explain_it():
-    with pytest.raises(InputError, match="step already. The unread column env may"):
+    with pytest.raises(InputError, match=r"step already. The unread column env may"):
         load_problem(SHARED, columns={"step": "k"})
 
 
@@ -188,7 +188,7 @@ def test_labels_of_their_own_part_the_environments():
 @pytest.mark.parametrize("share", [1, 0.9])
 def test_shuffled_steps_name_the_column_that_orders_them(tmp_path, saved, unit, share):
     frame = APART.assign(k=unit * APART.k).sample(frac=share, random_state=0, ignore_index=True)
-    with pytest.raises(InputError, match="`k` seems to number the steps.*{step: k}"):
+    with pytest.raises(InputError, match=r"`k` seems to number the steps.*{step: k}"):
         load_problem(SAVED[saved](frame, tmp_path))
     ordered = frame.sort_values(["episode", "k"]).rename(columns={"k": "step"})
     assert facts(frame, columns={"step": "k"}) == facts(ordered)
