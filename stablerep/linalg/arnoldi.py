@@ -19,9 +19,10 @@ def arnoldi(
 ) -> int:
     """Extend the orthonormal rows of `basis` (m + 1, n) past row `last`, and return their number.
 
-    It works in place, real or complex, so that apply(basis[k]) = form[:, k] @ basis for a `form`
-    (m + 1, m) that starts as zero. It stops early if the space is invariant, which is when the new
-    part of apply(v) is negligible beside scale(v). `xi` weights the inner product.
+    It works in place, on real or complex arrays, so that apply(basis[k]) = form[:, k] @ basis. The
+    Hessenberg matrix `form` (m + 1, m) must start as zero. It stops early if the space is
+    invariant, which is when the new part of apply(v) is negligible beside scale(v). `xi` weights
+    the inner product.
     """
     for k in range(last, form.shape[1]):
         vector, overlap = _reject(basis[: k + 1], apply(basis[k]), xi)
@@ -34,9 +35,10 @@ def arnoldi(
 
 
 def krylov_basis(apply: Operator, xi: Vector, start: Vector, count: int) -> tuple[Matrix, Vector]:
-    """Return a Ξ-orthonormal basis of span{v, Pv, …, P^(count−1) v}, and each new part's length.
+    """Return a Ξ-orthonormal basis (n, count) of span{v, Pv, …, P^(count−1) v}, and its lengths.
 
-    The basis is nested by degree, and has fewer columns if the space becomes invariant first.
+    Length k is the norm of column k before it was normalised. The basis is nested by degree, and
+    has fewer columns if the space becomes invariant first.
     """
     basis, form = np.empty((count, len(start))), np.zeros((count, count - 1))
     basis[0] = start / norm(xi, start)
@@ -52,9 +54,9 @@ def fresh_row(known: Matrix, rng: np.random.Generator) -> Vector:
 
 
 def _reject(known: Array, vector: Array, xi: Vector | None) -> tuple[Array, Array]:
-    """Return what lies outside the rows, and the rest's coordinates. Two passes remove rounding."""
+    """Return the part of a vector orthogonal to the rows, and its coordinates along them."""
     overlaps = np.zeros(len(known), known.dtype)
-    for _ in range(2):
+    for _ in range(2):  # the second pass removes the rounding of the first
         overlap = (known @ (vector if xi is None else xi * vector).conj()).conj()
         vector, overlaps = vector - overlap @ known, overlaps + overlap
     return vector, overlaps

@@ -1,4 +1,4 @@
-"""How much a sparse LU factorisation would fill in, foreseen from the graph in linear time."""
+"""Estimate how much a sparse LU factorisation would fill in, from its graph in linear time."""
 
 import numpy as np
 import scipy.sparse
@@ -14,7 +14,9 @@ def front(matrix: Sparse) -> int:
     """Estimate the order of the largest dense block in the LU factors, which cost about its cube.
 
     That block is a separator of the graph, and so is every level of a breadth-first search. The
-    widest level has about √n nodes on a plane grid, and a fixed share of n on a random graph.
+    widest level has about √n nodes on a plane grid, and a fixed share of n on a random graph. The
+    estimate is that width once hubs are set aside, or twice the number of independent cycles if
+    that is less.
     """
     size: int = matrix.shape[0]
     if size <= SMALL:
@@ -30,7 +32,7 @@ def front(matrix: Sparse) -> int:
     links = scipy.sparse.csr_matrix((np.ones(links.nnz), links.indices, links.indptr), links.shape)
     # The graph is symmetric, so its strong components are its components.
     count, parts = connected_components(links, connection="strong")
-    # Trees are wide, but they and paths vanish without fill, leaving two nodes a cycle at most.
+    # Trees are wide, but they and paths cause no fill. Each cycle leaves at most two nodes.
     edges = (links.nnz - np.count_nonzero(links.diagonal())) // 2
     cycles = edges - len(parts) + count
     return min(size, int(hubs.sum() + min(2 * cycles + 1, _widest_level(links, parts))))
@@ -42,7 +44,7 @@ def fills_little(size: int, order: int) -> bool:
 
 
 def _widest_level(links: Sparse, parts: Indices) -> float:
-    """Search each component from its first node. Their costs, the cubes of the widths, add up."""
+    """Return the 3-norm of the components' widest levels, since their cubes add up to the cost."""
     _, roots, sizes = np.unique(parts, return_index=True, return_counts=True)
     depths = dijkstra(links, indices=roots, min_only=True)
     offsets = np.cumsum(sizes) - sizes

@@ -48,8 +48,9 @@ def graded_qr(columns: Matrix) -> tuple[Matrix, Matrix]:
 def pivoted_qr(columns: Matrix, condition: float) -> tuple[Matrix, Matrix, Array]:
     """Return the full Q, R and the order of the columns, with the rows sorted as in `graded_qr`.
 
-    `condition` bounds the condition number of the columns, once each is suitably scaled. Where that
-    can be squared, Cholesky's pivots are those of the QR, and are far quicker to find.
+    `condition` bounds the condition number of the columns, once each is suitably scaled. If that is
+    small enough to square, a pivoted Cholesky factorisation of the Gram matrix finds the same
+    pivots far more quickly, and the QR can then work in blocks.
     """
     order = np.argsort(-np.abs(columns).max(axis=1), kind="stable")
     if columns.shape[1] > BLOCKED_COLUMNS and condition < SQUARABLE:
@@ -109,8 +110,9 @@ def subspace_distance(xi: Vector, first: Matrix, second: Matrix) -> float:
 def invariance_errors(xi: Vector, basis: Matrix, image: Matrix, ranks: Iterable[int]) -> Vector:
     """Return ε = ‖(I − Π)PΠ‖_Ξ (Definition 4.3) of the first k columns, for each k in `ranks`.
 
-    `basis` is Ξ-orthonormal and `image` is P·basis. What leaves the first k columns is what leaves
-    all d, plus what lands on the later ones, and these two parts are orthogonal.
+    `basis` (n, d) is Ξ-orthonormal and `image` is P·basis. The part of the image outside the first
+    k columns is the sum of two orthogonal parts: that outside all d, and that along the later
+    columns.
     """
     induced = inner(xi, basis, image)
     outside = basis @ induced

@@ -1,8 +1,9 @@
-"""On which side of the imaginary axis do the eigenvalues lie, when the matrix is rounded?
+"""Decide on which side of the imaginary axis the eigenvalues of a rounded matrix lie.
 
-Every function takes the computed matrix and an entrywise bound on its error, and answers for all
-matrices within that bound. Entrywise bounds let a small eigenvalue that comes from a small column
-be decided, where a band proportional to ‖A‖ would hide it.
+The tests take the computed matrix (d, d) and an entrywise bound on its error, and answer for all
+matrices within that bound. An entrywise bound can decide a small eigenvalue that comes from a small
+column, which a tolerance proportional to ‖A‖ would hide. The test by error discs is a first-order
+estimate, and the others are proofs.
 """
 
 import warnings
@@ -21,7 +22,7 @@ from stablerep.linalg.lyapunov import lyapunov, stein
 from stablerep.linalg.schur import SchurForm
 from stablerep.tolerances import rounding
 
-# From this size on, all the eigenvectors cost enough to try cheaper proofs first.
+# From this size on, all the eigenvectors cost enough to try cheaper tests first.
 LARGE = 256
 # In single precision, a mode this much slower than the fastest has two digits left.
 SINGLE_RANGE = 1e-5
@@ -35,13 +36,13 @@ class Verdict(StrEnum):
 
 @dataclass(frozen=True, eq=False)
 class Stability:
-    """A verdict on a matrix. Its spectrum is computed when first read, unless the proof had it."""
+    """A verdict on a matrix. Its spectrum is computed when first read, unless the test found it."""
 
     verdict: Verdict
     matrix: Matrix = field(repr=False)
     eigenpairs: tuple[Complex, Complex] | None = field(default=None, repr=False)
     radii: Vector | None = field(default=None, repr=False)  # of the eigenvalues' error discs
-    mode: Complex | None = field(default=None, repr=False)  # the slowest, if the proof had it alone
+    mode: Complex | None = field(default=None, repr=False)  # the slowest, if it was found alone
 
     @cached_property
     def eigenvalues(self) -> Complex:
@@ -66,9 +67,9 @@ class Stability:
 def judge(matrix: Matrix, error: Matrix) -> Stability:
     """Decide whether Spec(A) ⊂ ℂ₊ (Proposition 3.1).
 
-    Four tests run, cheapest first: definiteness; an error disc around each eigenvalue; dominance in
-    the basis of eigenvectors, for discs that crowd each other; and a Lyapunov certificate, which
-    still works where eigenvalues are defective and discs are useless.
+    Four tests run, cheapest first: definiteness; an estimated error disc around each eigenvalue;
+    Gershgorin's theorem in the eigenbasis, for discs that crowd each other; and a Lyapunov
+    certificate, which still works where eigenvalues are defective and discs are useless.
     """
     if dominates(matrix, error):
         return Stability(Verdict.STABLE, matrix)
@@ -94,14 +95,16 @@ def judge(matrix: Matrix, error: Matrix) -> Stability:
 
 
 def _shortcut(matrix: Matrix, error: Matrix) -> Stability | None:
-    """Look for one growing mode, and then for a Lyapunov certificate in single precision.
+    """Look for one growing mode, and then for a Lyapunov certificate X in single precision.
 
-    That halves the cost of the Schur form. X is only a witness, and is checked in double precision.
+    Single precision halves the cost of the Schur form. X is checked in double precision, so a
+    stable verdict is still proved, but its slowest mode has only single precision. Return None if
+    neither attempt decides.
     """
     if mode := growing_mode(matrix, error.dot, len(matrix), 40, 4):
         return Stability(Verdict.UNSTABLE, matrix, mode=mode.vector)
     if not slow_rate(matrix) > SINGLE_RANGE * (scale := np.abs(matrix).max()):
-        return None  # it would fail, after most of the cost of the discs
+        return None  # single precision would fail, after costing nearly as much as the discs
     rough = SchurForm(*scipy.linalg.schur((matrix / scale).astype(np.float32)))
     if rough.form.diagonal().min() <= 0 or (witness := _witness(lambda: lyapunov(rough))) is None:
         return None
@@ -114,7 +117,7 @@ def _shortcut(matrix: Matrix, error: Matrix) -> Stability | None:
 
 
 def judge_contraction(matrix: Matrix, error: Matrix) -> Verdict:
-    """Decide whether ρ(M) < 1."""
+    """Decide whether ρ(M) < 1: by the norm, then by error discs, then by a Stein certificate."""
     slack = float(np.linalg.norm(error)) + rounding(len(matrix)) * float(np.sum(matrix**2) + 1)
     room = (1 - slack) ** 2 * np.eye(len(matrix)) - matrix.T @ matrix
     if slack < 1 and dominates(room, np.zeros_like(room)):  # ‖M + E‖₂ < 1, as for data on policy
@@ -138,7 +141,7 @@ def judge_contraction(matrix: Matrix, error: Matrix) -> Verdict:
 
 
 def positive_definite(matrix: Matrix, error: Matrix) -> bool | None:
-    """Decide whether xᵀAx > 0 for every x ≠ 0; None if rounding decides."""
+    """Decide whether xᵀAx > 0 for every x ≠ 0, or return None if rounding could change that."""
     if dominates(matrix, error):
         return True
     direction = scipy.linalg.eigh(matrix + matrix.T, subset_by_index=(0, 0))[1][:, 0]
@@ -157,7 +160,7 @@ def fixed_point(matrix: Matrix, right_side: Vector) -> Vector | None:
 
 
 def dominates(matrix: Matrix, error: Matrix) -> bool:
-    """Prove that A + E is positive definite for every |E| ≤ error."""
+    """Try to prove, by Cholesky, that xᵀ(A + E)x > 0 for every x ≠ 0 and every |E| ≤ error."""
     diagonal = matrix.diagonal()
     if diagonal.min() <= 0:
         return False
@@ -187,10 +190,10 @@ def eigentriples(matrix: Matrix) -> tuple[Complex, Complex, Complex]:
 
 
 def discs(matrix: Matrix, error: Matrix) -> tuple[Complex, Complex, Vector]:
-    """Return the eigenpairs, and how far the error and the solver may have moved each value.
+    """Return the eigenvalues, the right eigenvectors, and an estimate of each value's error.
 
-    To first order λ moves by yᴴEx / yᴴx, and the solver's share of Ex is its residual. In a
-    cluster of m eigenvalues the move can be m times that, as it is for a Jordan block.
+    To first order λ moves by yᴴ(Ex + residual) / yᴴx, and the radius is twice the bound on that. In
+    a cluster of m eigenvalues the move can be m times larger, as it is for a Jordan block.
     """
     values, left, right = eigentriples(matrix)
     push = error @ np.abs(right) + _residuals(matrix, values, right)
@@ -233,15 +236,15 @@ def _keeps_inertia(matrix: Matrix, error: Matrix, values: Complex, right: Comple
 def certify(matrix: Matrix, error: Matrix | float) -> Verdict:
     """Apply the inertia theorem: if AᵀX + XA ≻ 0, then A and X have the same inertia.
 
-    X is only a witness. The inequality is checked afterwards, with room for the error in A,
-    which may also be given as one number that bounds its norm.
+    X need not be accurate, since the inequality is checked afterwards, with room for the error in
+    A. That error may also be given as one number that bounds its norm.
     """
     witness = _witness(lambda: lyapunov(SchurForm(*scipy.linalg.schur(matrix))))
     if witness is None:
         return Verdict.UNDECIDED
     own = np.abs(witness) @ (rounding(len(matrix)) * np.abs(matrix))
     product, spectrum = witness @ matrix, np.linalg.eigvalsh(witness)
-    # Entry by entry suits a graded error. In norm suits a large X, whose signs then count.
+    # Bound XE in norm, which suits a large X, or else entry by entry, which suits a graded error.
     in_norm = np.abs(spectrum).max() * np.linalg.norm(error) * np.eye(len(matrix))
     if not dominates(product - in_norm, own) and (
         isinstance(error, float) or not dominates(product, own + np.abs(witness) @ error)

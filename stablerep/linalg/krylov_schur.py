@@ -13,7 +13,7 @@ from stablerep.linalg.resolvent import Resolvent
 from stablerep.linalg.schur import SchurForm, ordered_schur
 from stablerep.tolerances import RESIDUAL, TIE
 
-# Work is counted in entries read, of the basis and of the matrix: about 10⁹ a second.
+# Budgets for the runs on C and on a function of it, in array entries read: about 10⁹ a second.
 PLAIN_WORK = 1e10
 FILTERED_WORK = 1e11
 RESTARTS = 1_000
@@ -21,7 +21,7 @@ PATIENCE = 25  # restarts in which the residual must halve
 
 POLE = 1 - 1e-4  # the discount of the resolvent: it spreads out eigenvalues this near to 1
 SOLVE_COST = 20  # of a solve by LU factors, in products with the chain
-# A power of the chain may shrink the last eigenvalue wanted to this, which costs as many digits.
+# A power of the chain may shrink the last wanted eigenvalue to this, at the cost of three digits.
 SHRINKAGE = 1e-3
 HIGHEST_POWER = 31
 
@@ -29,12 +29,12 @@ HIGHEST_POWER = 31
 def invariant_subspace(
     chain: Sparse, count: int, rng: np.random.Generator
 ) -> tuple[SchurForm, bool]:
-    """Return `count` Schur vectors or one more, and whether they were sought near 1.
+    """Return `count` Schur vectors, or one more to keep a pair whole, and whether they lie near 1.
 
     They are the leading ones if Krylov–Schur converges on the chain C. If it stalls, it runs on a
-    function of C, which has the same invariant subspaces and wider gaps: the resolvent if its
-    factors are cheap, and else a power, which keeps the order by modulus. Should that stall too,
-    the more nearly invariant of the two subspaces is returned.
+    function of C that has the same invariant subspaces and wider gaps. That is the resolvent if its
+    factors are cheap, which finds the eigenvalues nearest 1. Otherwise it is a power, which keeps
+    the order by modulus. The more nearly invariant of the two runs' subspaces is returned.
     """
     size = chain.shape[0]
     plain, converged = _krylov_schur(chain.dot, size, count, rng, chain.nnz, PLAIN_WORK)
@@ -93,7 +93,7 @@ def _krylov_schur(
         ritz = ordered_schur(projected[:width], (count + width) // 2 + 1)
         residuals = projected[width] @ ritz.vectors
         locked, kept = (k + ritz.splits_pair(k) for k in (count, (count + width) // 2))
-        # One more than is locked must converge, or a fresh start would have proved nothing.
+        # The next vector must converge too, or a fresh start would not show that none is larger.
         residual = float(np.linalg.norm(residuals[: locked + 2]))
         converged = residual <= RESIDUAL
         kept = locked if converged else kept

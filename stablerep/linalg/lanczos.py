@@ -57,7 +57,7 @@ def leading_eigenpairs(
     values, vectors = solve(count, RESIDUAL)
     vectors = np.asfortranarray(vectors)
     while True:
-        # A Ritz value has twice the digits of its vector, so looking needs only half of them.
+        # A Ritz value has twice the digits of its vector, so a loose tolerance finds a missed one.
         (value,), vector = solve(1, RESIDUAL**0.5)
         if value <= values[-1] + max(TIE * abs(value), RESIDUAL * np.abs(values).max()):
             break

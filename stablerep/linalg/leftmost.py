@@ -1,4 +1,4 @@
-"""The leftmost eigenvalues of a large matrix, by Arnoldi. One alone can prove it unstable."""
+"""The leftmost eigenvalues of a large matrix, by Arnoldi. One is enough to show instability."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from stablerep.linalg.arnoldi import arnoldi, fresh_row
 from stablerep.seeds import generator
 
 SAME_VALUE = 1e-6  # the share within which the runs on A and on Aᵀ must agree
-STEPS = 30  # with the inverse, whose outer eigenvalues lie far apart
+STEPS = 30  # of Arnoldi on A⁻¹: few are needed, since its outer eigenvalues lie far apart
 
 
 class Mode(NamedTuple):
@@ -24,8 +24,9 @@ def growing_mode(
 ) -> Mode | None:
     """Return the eigenpair of least real part, if it is found and its disc is left of the axis.
 
-    `error` multiplies by the entrywise bound on the error in A. To first order λ moves by
-    yᵀ(Ex + residual)/yᵀx, and the disc is as wide as if `cluster` others lay around it.
+    `error` multiplies a vector by the entrywise bound on the error in A. The disc is a first-order
+    estimate: λ moves by yᵀ(Ex + residual)/yᵀx, which is doubled, and multiplied by `cluster` to
+    allow for that many unknown eigenvalues nearby.
     """
     try:
         value, right = _pair(matrix, krylov_size, restarts)

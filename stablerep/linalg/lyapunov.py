@@ -1,4 +1,4 @@
-"""Lyapunov and Stein equations, solved as well as possible. Callers verify what they get."""
+"""Solvers for Lyapunov and Stein equations. They promise no accuracy, so callers check X."""
 
 import numpy as np
 import scipy.linalg

@@ -6,13 +6,13 @@ from stablerep.arrays import Sparse
 from stablerep.tolerances import RESIDUAL
 
 DENSE_SIZE = 300
-STEPS, WORK = (300, 20_000), 10**9  # the least and the most steps; between, this many products
+STEPS, WORK = (300, 20_000), 10**9  # the least and most steps, and the entries read between them
 
 
 def perron_root(matrix: Sparse) -> float:
-    """Return it to rounding for a small matrix, and as a power iteration's estimate for others.
+    """Return ρ(M), to rounding for a small matrix, and otherwise as estimated by power iteration.
 
-    The iteration is on M + I, whose largest eigenvalue stands alone even if M is periodic.
+    The iteration is on M + I, which has one eigenvalue of largest modulus even if M is periodic.
     """
     if matrix.shape[0] <= DENSE_SIZE:
         return float(np.abs(np.linalg.eigvals(matrix.toarray())).max())

@@ -26,7 +26,7 @@ PRODUCTS = 20_000  # of one solve, before it gives up
 REDUCTION = 1e-8  # of the residual, in one round of refinement: two rounds reach rounding
 PANEL = 4  # columns factored together: on large grids, a third faster than SuperLU's default
 UNDERFLOW = np.finfo(np.float64).tiny / EPS  # below this, a residual cannot be formed
-HEADROOM = 128  # b is scaled to about 2 to this power, so that x underflows before its residual
+HEADROOM = 128  # b is scaled up to about 2¹²⁸, so that the residual of a tiny x does not underflow
 
 
 class Resolvent:
@@ -74,7 +74,7 @@ class Resolvent:
     def _forest(self) -> Any:
         """Factor the part of the matrix on its heaviest spanning forest, which has no fill.
 
-        An iteration carries a value one step for each product. This preconditioner (Vaidya's)
+        Each product carries a value only one step through the graph. This preconditioner (Vaidya's)
         carries it along a whole corridor, or a whole path of a nearly deterministic policy.
         """
         forest = minimum_spanning_tree(scipy.sparse.triu(self.matrix + self.matrix.T, 1)) != 0
@@ -84,7 +84,8 @@ class Resolvent:
     def _refine(self, matrix: Sparse, right: Vector, transpose: bool) -> Vector:
         """Correct x until |b − Ax| ≤ u(|b| + |A||x|) in every row, for u at rounding level.
 
-        Then x is exact for entries of A and b that are each within u (Oettli and Prager, 1964).
+        Then x is exact for an A and a b whose entries are each within a relative u of the given
+        ones (Oettli and Prager, 1964).
         """
         sizes, tolerance = abs(matrix), rounding(int(np.diff(matrix.indptr).max())) / 4
         shift = HEADROOM - np.frexp(np.abs(right).max())[1]
@@ -100,13 +101,13 @@ class Resolvent:
                     f"{PRODUCTS:,} matrix-vector products, and its LU factors would be too large. "
                     "Lower the discount, or use a smaller model."
                 )
-            # The rounding in rows with large values would drown the rows with small ones.
+            # Leave out rows that pass, or their rounding would swamp the rows with small values.
             residual[np.abs(residual) <= allowed / 2] = 0.0
             peak = np.abs(residual).max()
             solution += peak * self._correction(matrix, residual / peak, transpose)
 
     def _correction(self, matrix: Sparse, residual: Vector, transpose: bool) -> Vector:
-        """Solve roughly. BiCGSTAB is the fastest, but can break down; GCROT never goes uphill."""
+        """Solve roughly by BiCGSTAB or, once that fails, by GCROT, whose residual never grows."""
 
         def product(vector: Vector) -> Vector:
             self._products += 1

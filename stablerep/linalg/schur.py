@@ -64,8 +64,8 @@ def ordered_schur(matrix: Matrix, count: int) -> SchurForm:
 def perturbed(found: SchurForm, change: Matrix, count: int) -> SchurForm | None:
     """Move the first `count` Schur vectors of M to those of M + E, to first order in E.
 
-    The vectors Q become Q(I + X), where TX − XT = −QᵀEQ below the diagonal blocks of T: one
-    triangular Sylvester equation for each block. None if X is too large for first order to hold.
+    The vectors Q become Q(I + X), where TX − XT = −QᵀEQ below the diagonal blocks of T. That takes
+    one triangular Sylvester equation for each block. Return None if X is too large for first order.
     """
     form, vectors = found.form, found.vectors.copy()
     forcing = vectors.T @ (change @ vectors[:, : count + 1])

@@ -1,4 +1,4 @@
-"""Stationary laws that are accurate in their smallest entries."""
+"""Stationary distributions that are accurate even in their smallest entries."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -8,10 +8,10 @@ from stablerep.arrays import Matrix, Vector
 
 
 def log_stationary(chain: Matrix) -> Vector:
-    """Return log μ, for μ the stationary law of each communicating class on its own.
+    """Return log μ (S,), for μ the stationary distribution of each communicating class on its own.
 
-    Mass that leaves a class counts as staying put. Each class is scaled to max μ = 1, and one
-    whose μ spans more than float64 can hold is given μ = 1.
+    Mass that leaves a class counts as staying put. Each class is scaled to max μ = 1. A class whose
+    μ has a wider range than float64 is given μ = 1.
     """
     count, labels = connected_components(csr_array(chain), connection="strong")
     result = np.zeros(chain.shape[0])
