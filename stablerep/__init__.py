@@ -1,4 +1,9 @@
-"""Find out whether off-policy TD diverges on your features or network, and what to change."""
+"""Find out whether off-policy TD diverges on your features or network, and what to change.
+
+`check` judges fixed features, against a model from `load_problem` or from transitions alone.
+`repair` and `stabilise` make them stable. `Guard` watches a network's values as it trains.
+`features` builds the representations of Ghosh and Bellemare (ICML 2020).
+"""
 
 from typing import TYPE_CHECKING, Any
 

@@ -10,16 +10,25 @@ from stablerep.cli.options import with_flags
 from stablerep.exceptions import InputError, NoConvergenceError, NoRepairError
 from stablerep.experiments import STAGES
 
+HELP = """Find out whether off-policy TD diverges on your features or network, and what to change.
+
+For your own features, start with `check`. To reproduce Ghosh and Bellemare (ICML 2020), run
+`exact`, `samples`, `sgd` and `td`, then `plot` and `report`. To watch a network as it trains, use
+stablerep.Guard from Python, or the callbacks in stablerep.integrations.
+"""
 app = typer.Typer(
-    help="Find out whether off-policy TD diverges on your features or network, and what to change.",
+    help=HELP,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-OTHERS = (stages.plot, stages.report, verdicts.check, verdicts.features, verdicts.repair)
-COMMANDS = {name: stages.stage_command(name) for name in STAGES} | {f.__name__: f for f in OTHERS}
+COMMANDS = {
+    **{f.__name__: f for f in (verdicts.check, verdicts.repair, verdicts.features)},
+    **{name: stages.stage_command(name) for name in STAGES},
+    **{f.__name__: f for f in (stages.plot, stages.report)},
+}
 for name, command in COMMANDS.items():
     # Without `short_help`, the list of commands cuts each summary off in mid-sentence.
     app.command(name, short_help=(command.__doc__ or "").partition("\n\n")[0])(command)
@@ -29,7 +38,7 @@ EXIT_CODES = {InputError: 2, NoRepairError: 3, NoConvergenceError: 1, OSError: 1
 
 def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
-    # Leave by an exception, so that workers are stopped and half-written files removed.
+    # Exit by an exception, so that workers are stopped and half-written files removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="stablerep")

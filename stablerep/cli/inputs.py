@@ -1,4 +1,4 @@
-"""From the flags of check, features and repair to problems, features and files."""
+"""Load what the flags of `check`, `features` and `repair` name, and save their features."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -35,7 +35,7 @@ TWO_FORMS = (
 def algorithm_from_flags(
     name: str, assignments: list[str] | None, **flags: float | None
 ) -> tuple[Algorithm, list[str]]:
-    """Return the algorithm, whose parameters `--set` may give too, and the other assignments."""
+    """Return the algorithm, and the `--set` assignments that are not among its parameters."""
     settings = {text: assignment(text) for text in assignments or []}
     parameters = {key: value for key, value in settings.values() if key in PARAMETERS}
     parameters |= {key: value for key, value in flags.items() if value is not None}
@@ -63,13 +63,14 @@ def problem_from_flags(
     discount: float | None,
     tell: Callable[[str], None],
 ) -> Problem | None:
-    """Return the problem that the flags name. There is no default one."""
+    """Return the problem that the flags name, or None: there is no default."""
     if source is None and not assignments:
         return None
     settings = spec_from_flags(ProblemOnly, source, assignments, discount).problem
     if "source" not in settings.model_fields_set:
         raise InputError(
-            "--set changes a problem, but none is named. Add --problem, or use --discount."
+            "--set changes a problem's settings, but there is no --problem. Add one or, to set "
+            "the discount for transitions, use --discount."
         )
     return build_telling(settings, tell)
 
@@ -77,11 +78,11 @@ def problem_from_flags(
 def _model_source(path: Path | None, problem: Problem, tell: Callable[[str], None]) -> ModelSource:
     if path is None:
         if problem.example is None:
-            raise InputError(f"{problem.name} brings no features of its own. Name a FEATURES file.")
+            raise InputError(f"{problem.name} has no features of its own. Name a FEATURES file.")
         return ModelSource.of(problem, problem.example.features)
     phi, priority = read_features(path, problem, tell)
     if priority is not None:
-        tell(f"{path} has priorities, so each pair is replayed in proportion to ξ times its own.")
+        tell(f"{path} has priorities, so each pair is replayed in proportion to ξ × priority.")
     return ModelSource.of(problem, phi, priority)
 
 
@@ -92,7 +93,7 @@ def opened(
     discount: float | None,
     tell: Callable[[str], None],
 ) -> Iterator[tuple[Source, list[str]]]:
-    """Yield the features in a file, with a model or as transitions, and notes on it."""
+    """Yield a file's features, with their model or as transitions, and notes about the file."""
     if problem:
         yield _model_source(path, problem, tell), []
         return
@@ -101,10 +102,10 @@ def opened(
     try:
         with open_batch(path) as file:
             if discount is None and (discount := file.discount) is None:
-                raise InputError("from data alone the discount is not known. Give --discount.")
+                raise InputError(f"{path} does not hold the discount. Give --discount.")
             notes = list(file.notes)
             if file.discount not in (None, discount):
-                notes.append(f"{path}: its discount of {file.discount} gives way to --discount.")
+                notes.append(f"--discount overrides the discount of {file.discount} in {path}.")
             yield DataSource.of(file.batch, discount), notes
     except NotABatchError as error:
         raise InputError(f"{error}, and there is no --problem. {TWO_FORMS}") from None
@@ -120,7 +121,7 @@ def require_output(path: Path, suffixes: tuple[str, ...], *sources: Path) -> Non
 def save_features(
     path: Path, problem: Problem, phi: Array, replayed: Problem | None = None
 ) -> None:
-    """Save features with their labels, and with the priorities that turn ξ into a replay's."""
+    """Save features with their labels and, if `replayed` has another ξ, the replay priorities."""
     (state, action), phi = problem.pair_labels(), dense(phi, "saving")
     labels = (
         {"state": state, "action": action} if len(phi) == len(state) else {"state": problem.states}

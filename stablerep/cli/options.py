@@ -9,16 +9,18 @@ import typer
 from typer import Argument, Option
 
 Spec = Annotated[
-    Path | None, Argument(metavar="[SPEC]", help="A YAML spec. Without one, the paper's settings.")
+    Path | None,
+    Argument(metavar="[SPEC]", help="A YAML file of settings that replace the defaults."),
 ]
-Out = Annotated[Path, Option("--out", metavar="DIR", help="The folder of the artifacts.")]
+Out = Annotated[Path, Option("--out", metavar="DIR", help="The folder that holds the results.")]
 Source = Annotated[
     str | None,
     Option(
         "--problem",
         metavar="SOURCE",
-        help="four-rooms, random-walk, baird, tsitsiklis-van-roy, kolter, a .txt map, an .npz "
-        "model or its folder, a .csv log or edge list, or gym:ID.",
+        help="A built-in problem (four-rooms, random-walk, baird, tsitsiklis-van-roy, kolter), a "
+        ".txt map, a model (an .npz or a folder of arrays), a log or edge list (.csv, .csv.gz or "
+        ".parquet), or gym:ID.",
     ),
 ]
 Methods = Annotated[
@@ -26,34 +28,35 @@ Methods = Annotated[
     Option(
         "--method",
         metavar="NAME",
-        help="Run only this method, or your FILE.py:FUNCTION. Repeatable.",
+        help="A built-in method such as schur, or your own as FILE.py:FUNCTION (for sgd, the name "
+        "of a recipe). Repeat it to run several.",
     ),
 ]
 Assignments = Annotated[
     list[str] | None,
     Option(
-        "--set", metavar="KEY=VALUE", help="Set a spec key, as in problem.slip=0.1. Repeatable."
+        "--set", metavar="KEY=VALUE", help="Change a setting, as in problem.slip=0.1. Repeatable."
     ),
 ]
 Discount = Annotated[
     float | None,
     Option("--discount", metavar="γ", help="The discount, in [0, 1]; 1 needs episodes that end."),
 ]
-Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The seed of anything random.")]
+Seed = Annotated[int, Option("--seed", metavar="N", min=0, help="The random seed.")]
 Jobs = Annotated[
     int | None, Option("--jobs", metavar="N", min=1, help="Processes to use (default: all cores).")
 ]
 Scheduler = Annotated[
     str | None, Option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 ]
-Force = Annotated[bool, Option("--force", help="Recompute units that are cached.")]
-Quiet = Annotated[bool, Option("--quiet", help="No progress and no notes.")]
+Force = Annotated[bool, Option("--force", help="Recompute results that are cached.")]
+Quiet = Annotated[bool, Option("--quiet", help="Print no notes and no progress bar.")]
 RankTol = Annotated[
     float | None,
     Option(
         "--rank-tol",
         metavar="TOL",
-        help="Singular values of the unit-norm columns count as zero below this.",
+        help="With each feature scaled to unit norm, treat singular values below this as zero.",
     ),
 ]
 
@@ -62,11 +65,11 @@ Algorithm = Annotated[
     Option(metavar="NAME", help="td (the default), fqe, emphatic, retrace, tdc or q-learning."),
 ]
 Trace = Annotated[
-    float | None, Option(metavar="λ", help="The trace of td, emphatic or retrace, in [0, 1].")
+    float | None, Option(metavar="λ", help="For td, emphatic and retrace: trace decay, in [0, 1].")
 ]
 StepRatio = Annotated[
     float | None,
-    Option(metavar="κ", help="For tdc: the step of its second weights, over θ's (default 1)."),
+    Option(metavar="κ", help="For tdc: the auxiliary step size divided by θ's (default 1)."),
 ]
 
 OUTPUTS = Path("outputs")
@@ -76,7 +79,7 @@ ARGUMENTS += ["trace", "step_ratio", "batch_size", "step_size"]
 
 
 def with_flags(message: str) -> str:
-    """Name the flags where a message of the library names its arguments."""
+    """Replace the library's argument names in a message by the matching flags."""
     for name in ARGUMENTS:
         message = message.replace(f"`{name}`", f"--{name.replace('_', '-')}")
     return message
@@ -99,6 +102,6 @@ def echo_written(paths: Iterable[Path]) -> None:
 
 
 def use_one_blas_thread() -> None:
-    """Round as a worker process does, whatever --jobs is. This must precede importing NumPy."""
+    """Use one thread, as workers do, so --jobs changes no result. Call before importing NumPy."""
     for prefix in ("OMP_NUM", "OPENBLAS_NUM", "MKL_NUM", "BLIS_NUM", "VECLIB_MAXIMUM"):
         os.environ[f"{prefix}_THREADS"] = "1"

@@ -1,4 +1,4 @@
-"""The commands of the pipeline."""
+"""The commands that run the experiments, and `plot` and `report`, which read their results."""
 
 from collections.abc import Callable
 from inspect import signature
@@ -13,11 +13,12 @@ from stablerep.experiments import STAGES
 # The flags that a stage may have, and the spec key that each sets.
 KEYS = {"d_max": "d_max", "seeds": "seeds", "problem": "problem.source", "method": "methods"}
 KEYS |= {"algorithm": "algorithm", "trace": "trace", "step_ratio": "step_ratio"}
-DMax = Annotated[int | None, Option("--d-max", metavar="N", help="The most features (default 40).")]
-Seeds = Annotated[int | None, Option("--seeds", metavar="N", help="How many seeds.")]
+DMax = Annotated[int | None, Option("--d-max", metavar="N", help="The largest d (default 40).")]
+Seeds = Annotated[int | None, Option("--seeds", metavar="N", help="The number of seeds to run.")]
 
 
 def stage_command(name: str) -> Callable[..., None]:
+    """Return the command that runs a stage, with only the flags that apply to it."""
     load, own = STAGES[name]
 
     def command(
@@ -62,7 +63,7 @@ def plot(
     out: o.Out = o.OUTPUTS,
     quiet: o.Quiet = False,
 ) -> None:
-    """Draw the figures from saved artifacts."""
+    """Draw the figures from the saved results."""
     from stablerep.pipeline.gallery import draw_all
     from stablerep.pipeline.spec import PlotSpec
     from stablerep.pipeline.specfile import read_spec
@@ -74,7 +75,7 @@ def plot(
 
 
 def report(out: o.Out = o.OUTPUTS, quiet: o.Quiet = False) -> None:
-    """Judge the paper's claims from saved artifacts."""
+    """Judge the paper's claims from the saved results."""
     from stablerep.pipeline.report import write_report
 
     typer.echo(write_report([load() for load, _ in STAGES.values()], out, o.teller(quiet)))

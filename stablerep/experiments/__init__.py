@@ -8,49 +8,49 @@ if TYPE_CHECKING:
 
 
 def _exact() -> "Stage":
-    """Stability and error for each method and each d."""
+    """Compute features from the true model, and measure stability and error (Figures 1 and 2)."""
     from stablerep.experiments.exact import STAGE
 
     return STAGE
 
 
 def _samples() -> "Stage":
-    """Subspace error when P is estimated from samples."""
+    """Compute features from sampled transitions, and measure their error (Figure 3)."""
     from stablerep.experiments.samples import STAGE
 
     return STAGE
 
 
 def _sgd() -> "Stage":
-    """Learn features by gradient descent."""
+    """Learn features by gradient descent (Figure 4)."""
     from stablerep.experiments.sgd import STAGE
 
     return STAGE
 
 
 def _td() -> "Stage":
-    """Run an algorithm on the features, to test each verdict."""
+    """Run TD or another algorithm on each method's features, to test the verdicts."""
     from stablerep.experiments.td import STAGE
 
     return STAGE
 
 
 def _control() -> "Stage":
-    """Stability and return through policy iteration, and Q-learning's verdicts."""
+    """Run policy iteration on each method's features, and judge them for Q-learning."""
     from stablerep.experiments.control import STAGE
 
     return STAGE
 
 
 def _deep() -> "Stage":
-    """Train small critics, to measure the warning of `health` and the remedies."""
+    """Rerun the study of `health` and of remedies, on small critics. Needs PyTorch."""
     from stablerep.experiments.deep import STAGE
 
     return STAGE
 
 
 def _guard() -> "Stage":
-    """Train deep RL agents, to measure the alarms of `Guard` and its advice."""
+    """Rerun the study of `Guard` and its advice, on deep RL agents. Needs PyTorch."""
     from stablerep.experiments.guard import STAGE
 
     return STAGE

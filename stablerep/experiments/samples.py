@@ -59,9 +59,10 @@ def run(problem: Problem, spec: SamplesSpec, runner: Runner) -> Result:
             problem, method, d
         ):
             runner.tell(
-                f"{name} gives another span when the true P comes as a chain over pairs, as the "
-                "estimates do, so its error is not all from sampling. If it reads the policy or "
-                "the labels, set known_policy to true."
+                f"the error of {name} is not all from sampling. Each estimate of P is passed to it "
+                "as a chain whose states are the pairs, and even the true P in that form changes "
+                "its span. If it reads the policy or the labels, set known_policy to true. If it "
+                "is random, seed it."
             )
     shared, seeds = (problem, spec.known_policy, spec.solver), range(spec.seeds)
     works = [
@@ -102,7 +103,7 @@ def estimate(
 ) -> list[list[Row]]:
     results = []
     for seed in seeds:
-        # The stream is not named after the method, so all methods see the same sample.
+        # The generator does not depend on the method, so all methods see the same sample.
         rng = generator(seed, "samples", transitions)
         sample = empirical(problem, transitions, known_policy, rng)
         try:
@@ -158,9 +159,9 @@ def figure3(samples: Saved) -> Figure:
 
 
 def transitions_needed(transitions: Vector, medians: Vector, error: float) -> Interval:
-    """Bound where the median falls to `error` for good.
+    """Bound the number of transitions from which the median error stays at or below `error`.
 
-    Within the sizes that were tried both bounds are the log-log interpolation.
+    If that lies within the sizes that were tried, both bounds are its log-log interpolation.
     """
     above = np.flatnonzero(medians > error)
     if not len(above):
@@ -176,14 +177,14 @@ def transitions_needed(transitions: Vector, medians: Vector, error: float) -> In
 def _schur_needs_more_data(error: float, runs: Runs) -> Judgement:
     saved, rivals = runs.single(""), ("svd", "successor-svd", "laplacian", "safe-laplacian")
     seeds, sizes = saved.spec.seeds, np.unique(where(saved.table, d=10)["transitions"])
-    # The first draw is the seeds themselves. All methods share the draws, as they do the samples.
+    # Row 0 is the seeds as they were run. Methods share the resamples, as they share the samples.
     draws = generator(0, "samples", "bootstrap").integers(seeds, size=(RESAMPLES + 1, seeds))
     draws[0], needed, early = range(seeds), {}, []
     for method in ("schur", *rivals):
         rows = where(saved.table, method=method, d=10)
         if seeds < SEEDS or not len(rows) or len(rows) != seeds * len(sizes):
             raise NotRunError(f"`stablerep samples --seeds {SEEDS}`")
-        # An estimate that failed is no nearer than the furthest span.
+        # An estimate that failed counts as the largest possible error, √(2d).
         errors = rows["subspace_error"].fillna(math.sqrt(20)).to_numpy().reshape(-1, seeds)
         curves = np.median(errors[:, draws], axis=2).T
         needed[method] = np.array([transitions_needed(sizes, curve, error) for curve in curves])
@@ -194,12 +195,12 @@ def _schur_needs_more_data(error: float, runs: Runs) -> Judgement:
         low, high = (needed["schur"] / needed[rival][:, ::-1]).T
         ends = (np.quantile(v[1:], q, method="nearest") for v, q in ((low, TAIL), (high, 1 - TAIL)))
         parts.append((ratio := Interval(*map(float, ends))).at_least(10))
-        words.append(f"{_span(low[0], high[0], '.1f')}× {ratio:.1f} {rival}")
+        words.append(f"{_span(low[0], high[0], '.1f')}× {ratio:.1f} those of {rival}")
     return Judgement(
         parts,
         f"over {seeds} seeds Schur needs {_span(least, most, '.1e')} transitions: "
-        f"{', '.join(words)}. At 50,000 the median errors are {', '.join(early)}, against a "
-        f"ceiling of {math.sqrt(20):.1f}",
+        f"{', '.join(words)}. At 50,000 transitions the median errors are {', '.join(early)}, "
+        f"where the largest possible is {math.sqrt(20):.1f}",
         f"To reach a subspace error of {error:g}, Schur needs {_span(least, most, '.1e')} "
         f"transitions, at least {min(least / needed[rival][0][1] for rival in rivals):.0f} times "
         "as many as any of the others.",
@@ -215,8 +216,8 @@ def _span(low: float, high: float, style: str) -> str:
 CLAIM = Claim(
     "From samples, Schur needs an order of magnitude more data than the SVD and spectral bases",
     "5, Figure 3",
-    "ten times the transitions of each to reach a median subspace error at d = 10, read as 0.1, "
-    "0.3 and 1; under our goal and ties alone",
+    "to reach a given median subspace error at d = 10, Schur needs at least ten times as many "
+    "transitions as each of the others. The three readings set that error to 0.1, 0.3 and 1",
     {f"error {error:g}": partial(_schur_needs_more_data, error) for error in (0.1, 0.3, 1)},
 )
 STAGE = Stage(

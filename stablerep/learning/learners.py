@@ -17,8 +17,8 @@ from stablerep.problems.sampling import draw, outcomes
 from stablerep.projection.project import project_model
 from stablerep.seeds import generator
 
-COPIES = 8  # of the parameters that Adam and the target network hold
-RUNAWAY = 1e30  # features start near 1, so one this far from it has diverged or vanished
+COPIES = 8  # of the parameters in memory, counting Adam's state and the target network
+RUNAWAY = 1e30  # features start near 1: above this they diverged, and below 1/this they vanished
 
 
 def learn(
@@ -27,7 +27,7 @@ def learn(
     """Give each seed its data, and train."""
     require_learnable(problem, name, recipe, budget)
     logs = [_log(problem, recipe, seed) for seed in seeds]
-    # Named by objective, so that recipes that differ in one ingredient start alike.
+    # Seeded by the objective, so that recipes that differ in one setting start from the same draws.
     rngs = [generator(seed, "sgd", recipe.objective) for seed in seeds]
     targets = objectives.targets(problem, recipe, budget.d)
     return Training(logs, problem.size, targets, recipe, budget, rngs).snapshots()

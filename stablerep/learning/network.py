@@ -1,9 +1,9 @@
 """The network f(s, a) = φ(s, a)·W of Appendix C.4, for several seeds at once.
 
 Inputs are one-hot, so the first layer is a table with one row φ(s, a) per pair. The d rows of the
-output layer W are stored below it, and then, if the layers have biases, a row for that of f and one
-for that of φ. A minibatch then touches some rows of one array, and an optimiser needs to know
-nothing else.
+output layer W, the head, are stored below it. If the layers have biases, two more rows follow: the
+bias of f, then that of φ. A minibatch thus touches some rows of one array, which is all that an
+optimiser needs to know.
 """
 
 import numpy as np
@@ -16,7 +16,8 @@ def regression(
 ) -> Vector:
     """Return each seed's weight · Σ ‖f − y‖² + penalty · ‖E[φφᵀ] − I‖², over a minibatch.
 
-    `rows` holds the batch's rows of the table, then all below it. `gradient` is filled to match.
+    `rows` holds the batch's rows of the table, then the head and biases. The gradient with respect
+    to each of them is written to `gradient`.
     """
     seeds, batch, d = targets.shape
     features, head = rows[:, :batch], rows[:, batch : batch + d]

@@ -13,9 +13,10 @@ from stablerep.arrays import Array, Indices, Matrix, Stack, Vector
 
 
 class Sgd:
-    """SGD. Given a `curvature`, that of a row under an identity head, the steps are rowwise.
+    """Plain SGD or, given the `curvature` of the loss in one row, the `rowwise` optimiser.
 
-    A step size of 1 then puts a row on the mean of its targets, whatever the batch size and d.
+    That divides a row's step by its curvature and its count in the batch. With an identity head, a
+    step size of 1 then moves a row to the mean of its targets, whatever the batch size and d.
     """
 
     def __init__(self, table: Matrix, curvature: float | None = None) -> None:
@@ -38,7 +39,7 @@ class Adam:
     """
 
     BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-    REBASE = 256  # steps between folding βᵗ back in, long before 1/βᵗ can overflow
+    REBASE = 256  # steps between rescalings of the stored moments, long before 1/βᵗ can overflow
 
     def __init__(self, table: Matrix) -> None:
         self._table, self._count = table, 0

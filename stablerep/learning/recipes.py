@@ -1,4 +1,4 @@
-"""The settings of a training run, and the named ones."""
+"""A recipe is the settings of a training run. The built-in recipes are named here."""
 
 from typing import Annotated, Literal, Self
 

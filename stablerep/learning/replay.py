@@ -22,8 +22,8 @@ class Replay:
         chances = log.counts / (visits[log.pairs] if balanced else visits.sum())
         edges = np.cumsum(chances[self._order])
         self._edges = np.append(edges[:-1], np.inf)
-        # A guide table: the first row that each of many equal slots can fall in. The number of
-        # slots per unit is a power of two, so that finding a point's slot involves no rounding.
+        # A guide table spares most binary searches: it gives the first row that overlaps each of
+        # many equal slots. Their width is a power of two, so a point's slot is found exactly.
         slots = min(SLOTS_PER_ROW * len(edges), MOST_SLOTS)
         self._slots = 2.0 ** np.ceil(np.log2(slots / edges[-1]))
         corners = np.arange(round(edges[-1]) * self._slots + 1) / self._slots

@@ -1,7 +1,7 @@
-"""The one training loop. It sees logs and a target function, and never a model.
+"""The training loop of every recipe. It sees logs and a target function, and never a model.
 
-Seeds are trained side by side to share the cost of each NumPy call. They share no number, so a
-seed's result is the same in any company.
+Seeds are trained side by side to share the cost of each NumPy call. Results do not depend on which
+seeds are batched together.
 """
 
 from collections.abc import Iterator, Sequence
@@ -86,7 +86,7 @@ class Training:
                     step += count
                     if step % period == 0:
                         self._refresh()
-            # Under an identity head, features between target updates are a patchwork of Φ and PΦ.
+            # Under an identity head, between target updates some rows hold Φ and others PΦ.
             shown = self.frozen if recipe.head == "identity" and step >= period else self.network
             yield Snapshot(step, shown[:, :size].copy(), total / (step - since))
 
@@ -113,7 +113,7 @@ class Training:
             if recipe.head == "identity":
                 gradient[:, batch:] = 0.0
             self.optimiser.step(rows[t], gradient, step_sizes[t])
-        if recipe.biases:  # only their sum counts, so φ's bias can move into the table
+        if recipe.biases:  # φ is the table plus its bias, so the bias can move into the table
             self.network[:, : self.size] += self.network[:, -1, None]
             self.network[:, -1] = 0.0
         return loss

@@ -1,4 +1,4 @@
-"""Finished units of work, one file each, named after all that their result depends on."""
+"""The cache: one file for each finished unit of work, named by a hash of all its inputs."""
 
 import gzip
 import hashlib
@@ -18,12 +18,12 @@ from scipy.sparse import issparse
 from stablerep.pipeline.store import environment, save
 from stablerep.problems.problem import Problem
 
-CACHE_BYTES = 2_000_000_000  # past this, the units that were used longest ago are forgotten
+CACHE_BYTES = 2_000_000_000  # past this, the least recently used files are deleted
 
 
 @cache
 def code_fingerprint() -> str:
-    """Hash the package's source, alike on every system."""
+    """Hash the package's source, in a way that does not depend on the operating system."""
     paths = sorted(Path(__file__).parents[1].rglob("*.py"), key=Path.as_posix)
     return hashlib.sha256("".join(path.read_text("utf-8") for path in paths).encode()).hexdigest()
 
@@ -31,14 +31,14 @@ def code_fingerprint() -> str:
 def unit_keys(
     function: Callable[..., Any], arguments: Sequence[Any], items: Sequence[Any]
 ) -> dict[str, Any]:
-    """Return each item under its key."""
+    """Map the cache key of each `function(*arguments, item)` to its item."""
     name = function.__module__, function.__qualname__
     shared = joblib.hash((code_fingerprint(), environment(), name, [*map(_content, arguments)]))
     return {hashlib.sha256(f"{shared} {item!r}".encode()).hexdigest(): item for item in items}
 
 
 def _content(argument: Any) -> Any:
-    """A problem counts by its own numbers and labels, and not by what it has computed so far."""
+    """Return what to hash. For a problem that is its fields, without its cached properties."""
     if not isinstance(argument, Problem):
         return argument
     parts = (getattr(argument, field.name) for field in fields(argument))
@@ -46,7 +46,7 @@ def _content(argument: Any) -> Any:
 
 
 def recall(folder: Path, key: str, tell: Callable[[str], None]) -> Any:
-    """Return a unit's result, or None."""
+    """Return a unit's cached result, or None if it is missing or damaged."""
     path = folder / f"{key}.pkl"
     try:
         result = pickle.loads(gzip.decompress(path.read_bytes()))
@@ -54,7 +54,7 @@ def recall(folder: Path, key: str, tell: Callable[[str], None]) -> Any:
     except FileNotFoundError:
         return None
     except (gzip.BadGzipFile, zlib.error, EOFError):
-        tell(f"{folder} held damaged units, which are computed again.")
+        tell(f"{folder} held damaged results, which are computed again.")
         return None
     return result
 

@@ -15,7 +15,7 @@ class NotRunError(Exception):
 
 
 class Runs(NamedTuple):
-    """A stage's artifacts, by their folder under `--out`."""
+    """Loaders of a stage's artifacts, which take the name of a folder under `--out`."""
 
     single: Callable[[str], Saved]
     sweep: Callable[[str], list[Saved]]
@@ -42,7 +42,7 @@ class Claim(NamedTuple):
     text: str  # in our words, with the paper's qualifiers
     section: str
     criterion: str
-    readings: Mapping[str, Judge]  # of what the paper leaves open, with ours first
+    readings: Mapping[str, Judge]  # one for each way to fill in the paper's gaps, ours first
 
     def judgements(self, runs: Runs) -> dict[str, Judgement]:
         found = {}
@@ -55,7 +55,7 @@ class Claim(NamedTuple):
 
 
 def overall(statuses: Collection[str]) -> str:
-    """Sum up a claim's readings."""
+    """Return a claim's status, from its status under each reading."""
     found = set(statuses)
     if found >= {"holds", "fails"}:
         return "holds under some"

@@ -15,18 +15,18 @@ Row: TypeAlias = dict[str, Any]
 
 
 class Columns(NamedTuple):
-    """Each field holds names with spaces between."""
+    """A table's columns. Each field is a list of names, separated by spaces."""
 
     names: str  # in the order of the file
-    keys: str  # these name a row
-    text: str  # the others hold numbers, and NaN where there is none
+    keys: str  # together, these identify a row
+    text: str  # these hold text; the others hold numbers, with NaN for an empty cell
 
     def frame(self, rows: Iterable[Row]) -> DataFrame:
         kinds = {n: object if n in self.text.split() else float for n in self.names.split()}
         return DataFrame(list(rows), columns=list(kinds)).astype(kinds)
 
     def csv(self, rows: Iterable[Row]) -> str:
-        """A value that does not exist is an empty cell. Numbers get ten significant digits."""
+        """Format rows as CSV, with ten significant digits and an empty cell for a missing value."""
         cells = [[_cell(row.get(name)) for name in self.names.split()] for row in rows]
         table = DataFrame(cells, columns=self.names.split(), dtype=object)
         return str(table.to_csv(index=False, lineterminator="\n"))

@@ -27,7 +27,7 @@ def draw_all(
                     files |= {path: writer(figure, path, spec.dpi) for path in paths}
                 elif plot.folder:
                     extras.append(f"{name} (`stablerep {stage.name} pipelines/{plot.folder}.yaml`)")
-                elif not plot.swept:  # a user's own sweep is never missed
+                elif not plot.swept:  # a user's own sweep is optional, so it gets no note
                     missing.append(name)
             if missing:
                 notes += [f"no artifacts for {', '.join(missing)}: run `stablerep {stage.name}`."]

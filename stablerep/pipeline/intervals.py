@@ -1,4 +1,4 @@
-"""What is known of a number, and whether that settles a comparison."""
+"""Confidence intervals, and comparing them with a threshold."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ class Interval(NamedTuple):
     high: float
 
     def at_least(self, threshold: float) -> bool | None:
-        """None if the interval straddles the threshold."""
+        """Tell whether the value reaches the threshold; None if the interval straddles it."""
         return True if self.low >= threshold else False if self.high < threshold else None
 
     def __format__(self, style: str) -> str:

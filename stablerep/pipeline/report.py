@@ -19,16 +19,18 @@ These are the empirical claims of Ghosh and Bellemare (ICML 2020) in our words, 
 `stablerep report` from the artifacts beside this file. The paper gives no thresholds, so the
 criteria are ours, and they were chosen with results in sight.
 
-A reading settles what the paper leaves open. For exact bases it is what happens at the goal and
-how the optimal policy breaks ties. Ours is `continue/uniform`, and gives the finding above. For
-trained features it is whether the layers have biases, and ours have none. Random runs are
-costly, so they use our goal and ties alone.
+The paper leaves some details open, and a *reading* is one way to fill them in. For exact bases,
+a reading says what happens at the goal and how the optimal policy breaks ties. Ours is
+`continue/uniform`. For trained features, it says whether the layers have biases, and ours have
+none. The findings above are for our reading. Random runs are costly, so they are made only with
+our rules for the goal and for ties.
 
 Under one reading a claim **holds** if all of its criterion is met, and **fails** if any part is
 missed. It is **inconclusive** if an interval straddles its threshold, or if undecided verdicts or
-unsettled runs could tip it. Intervals are over seeds: exact binomial ones for shares, order
-statistics for medians, and the percentile bootstrap for ratios of sample sizes. The share of a gap
-combines the far ends of two medians' intervals. Exact results have none.
+inconclusive runs could change the answer. Intervals are over seeds: exact binomial ones for shares,
+order statistics for medians, and the percentile bootstrap for ratios of sample sizes. The interval
+for the share of a gap that training closes combines the far ends of two medians' intervals. Exact
+results have no interval.
 """
 
 
@@ -73,11 +75,11 @@ def _row(claim: Claim, found: Mapping[str, Judgement]) -> list[str]:
 
 
 def _vetted(stage: Stage, out: Path, remark: Callable[[str], None]) -> Runs:
-    """Return a stage's artifacts, but for those of something that the claims are not about."""
+    """Return a stage's artifacts, leaving out runs with settings that the claims are not about."""
 
     def fits(saved: Saved, folder: str) -> bool:
         problem = ProblemSettings(discount=DISCOUNT).model_dump()
-        problem["data"]["policy"] = None  # which a spec leaves out unless it is set
+        problem["data"]["policy"] = None  # `model_dump` omits this key unless it is set
         wanted = dict(_leaves({"problem": problem})) | dict(_leaves(stage.required(folder)))
         found = [(k, v) for k, v in _leaves(saved.spec.model_dump()) if k not in saved.point]
         if changes := saved and ", ".join(f"{k} = {v}" for k, v in found if wanted.get(k, v) != v):

@@ -1,4 +1,4 @@
-"""Run a stage's units of work in parallel, and remember the finished ones."""
+"""Run a stage's units of work in parallel, and cache the finished ones."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
@@ -19,7 +19,7 @@ R = TypeVar("R")
 Failure = NotDefinedError | NoConvergenceError
 
 CONNECT_SECONDS = 10
-KILLED = "a worker was killed, perhaps for want of memory. Run again with fewer jobs to resume."
+KILLED = "a worker was killed, perhaps for lack of memory. Run again with fewer jobs to resume."
 OTHER_CODE = "a worker runs another version of stablerep. Install this one there, and restart it."
 
 
@@ -27,8 +27,9 @@ OTHER_CODE = "a worker runs another version of stablerep. Install this one there
 class Work:
     """Units that differ in one item, such as the seed.
 
-    `function(*arguments, item)` returns an item's result, which is not None. With `together`, it
-    takes a list of up to that many items, and returns a result for each that no other affects.
+    `function(*arguments, item)` returns an item's result, which must not be None. With `together`,
+    it takes a list of up to that many items, and returns a list of their results. These must not
+    depend on which items are batched together.
     """
 
     function: Callable[..., Any]
@@ -59,7 +60,7 @@ class Runner:
             calls += [(work, dict(missing[k : k + step])) for k in range(0, len(missing), step)]
         total = sum(map(len, keys))
         if results:
-            self.tell(f"reused {len(results)} of {total} units; `force` recomputes them.")
+            self.tell(f"reused {len(results)} of {total} results; `force` recomputes them.")
 
         hidden = None if self.progress else True  # None hides the bar unless on a terminal
         with (
@@ -133,7 +134,7 @@ def _call(code: str, work: Work, units: dict[str, Any]) -> dict[str, Any]:
 
 @contextmanager
 def _cluster(address: str) -> Iterator[None]:
-    """Connect to a Dask scheduler whose workers run this very code."""
+    """Connect to a Dask scheduler whose workers run the same source as this process."""
     try:
         from distributed import Client, KilledWorker
 
@@ -143,7 +144,7 @@ def _cluster(address: str) -> Iterator[None]:
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
     with client:
-        # A worker that lacks even that function answers with an exception.
+        # A worker whose version lacks this function returns an exception, which differs too.
         if set(client.run(code_fingerprint, on_error="return").values()) - {code_fingerprint()}:
             raise InputError(OTHER_CODE)
         try:

@@ -35,7 +35,7 @@ class SweepRun(BaseModel):
 
 
 class Record(BaseModel):
-    """STAGE.json, or STAGE.sweep.json."""
+    """The contents of STAGE.json or STAGE.sweep.json."""
 
     format_version: int = FORMAT_VERSION
     spec: dict[str, Any] | None = None
@@ -59,13 +59,13 @@ class Record(BaseModel):
 
 @dataclass(frozen=True)
 class Saved:
-    """One run of a stage. If there is none, it is false and its tables have no rows."""
+    """The artifacts of one run of a stage. If it was not run, this is false, with empty tables."""
 
     folder: Path
     spec: Any  # of the stage's schema
     tables: Mapping[str, DataFrame]  # by file name, without `.csv`
     record: Record = field(default_factory=Record)
-    point: Mapping[str, Any] = field(default_factory=dict)  # its values, if it is part of a sweep
+    point: Mapping[str, Any] = field(default_factory=dict)  # the swept values, in a sweep
 
     def __bool__(self) -> bool:
         return len(self.table) > 0
@@ -77,11 +77,11 @@ class Saved:
 
     @property
     def table(self) -> DataFrame:
-        """STAGE.csv."""
+        """The main table, STAGE.csv."""
         return next(iter(self.tables.values()))
 
     def arrays(self, name: str) -> dict[str, Array]:
-        """Return the arrays of NAME.npz, or none: a repository does not hold such files."""
+        """Return the arrays of NAME.npz, or none if it is absent, as in a fresh clone."""
         if not (path := self.folder / f"{name}.npz").exists():
             return {}
         self.record.require_intact(path)

@@ -22,7 +22,7 @@ def known_method(name: str, valid: Iterable[str]) -> str:
 
 
 def _plain_name(name: str) -> str:
-    """Pass what is safe as a file name, as a CSV cell and in a figure."""
+    """Accept only what is safe as a file name, as a CSV cell and in a figure."""
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
         raise ValueError("Use up to 64 letters, digits, - and _, with a letter or digit first")
     return name
@@ -76,7 +76,7 @@ class BasesSpec(ProblemSpec):
     """The spec of a stage that computes bases from the model."""
 
     methods: Several[Method] = list(TABLE_1)
-    # Where the user's own methods are. Their names stay as they were written.
+    # The folder in which the user's own methods are looked up, so that their names stay as written.
     method_folder: str | None = Field(default=None, exclude_if=lambda folder: folder is None)
     solver: Solver = "auto"
 

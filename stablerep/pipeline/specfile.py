@@ -1,4 +1,4 @@
-"""Reading a spec: flags beat the YAML file, and the file beats the defaults."""
+"""Reading a spec: flags override the YAML file, and the file overrides the defaults."""
 
 import itertools
 import math
@@ -19,14 +19,14 @@ from stablerep.table_files import read_text
 B = TypeVar("B", bound=Block)
 S = TypeVar("S", bound=StageSpec)
 
-BLANKS = {"\t": "tab", "\xa0": "no-break space"}  # which look right, and which YAML does not take
+BLANKS = {"\t": "tab", "\xa0": "no-break space"}  # these look like spaces, but not to YAML
 
 
 class _Loader(yaml.SafeLoader):
-    """PyYAML, less its silent surprises: 010 is 8, 1:30 is 90, and the last equal key wins."""
+    """Unlike PyYAML's loader, this reads 010 as 10 and 1:30 as text, and refuses repeated keys."""
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        # As it is written, before a merge key brings in the keys that this mapping overrides.
+        # Check here, before a merge key (<<) brings in keys that this mapping may rightly override.
         node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
@@ -52,7 +52,7 @@ def read_spec(
     values = _read(path, schema) if path else {}
     overrides = dict(map(assignment, assignments))
     overrides |= {key: value for key, value in flags.items() if value is not None}
-    if overrides.keys() & {"methods", "sweep.methods"}:  # whose paths start at the working folder
+    if overrides.keys() & {"methods", "sweep.methods"}:  # these start at the working folder
         values.pop("method_folder", None)
     for key, value in overrides.items():
         values = _with(values, key, value)
@@ -78,7 +78,7 @@ def expand(spec: S) -> list[tuple[dict[str, Any], S]]:
 
 
 def _overridden(sweep: dict[Any, Any], key: str, value: Any) -> Iterator[tuple[Any, Any]]:
-    """Yield the entries of a sweep once a flag has set `key`, which beats a swept value too."""
+    """Yield the entries of a sweep once a flag has set `key`, overriding any swept values."""
     if isinstance(value, dict):
         for inner, part in value.items():
             sweep = dict(_overridden(sweep, f"{key}.{inner}", part))
@@ -114,7 +114,7 @@ def _read(path: Path, schema: type[Block]) -> dict[str, Any]:
 
 
 def _without_empty_blocks(values: Any, defaults: Any) -> Any:
-    """A block whose lines are all commented out reads as null."""
+    """Drop each block whose lines are all commented out, which YAML reads as null."""
     if not (isinstance(values, dict) and isinstance(defaults, dict)):
         return values
     kept = (k for k in values if values[k] is not None or not isinstance(defaults.get(k), dict))

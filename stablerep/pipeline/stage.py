@@ -35,7 +35,7 @@ class Result(NamedTuple):
 class Plot(NamedTuple):
     draw: Callable[[Any], Any]  # from a run, or a sweep's runs, to a figure or None
     caption: str = ""  # without one, the report leaves it out
-    folder: str = ""  # the `folder` of the spec in pipelines/ that makes it, and that spec's name
+    folder: str = ""  # the subfolder of its artifacts, which pipelines/FOLDER.yaml writes
     swept: bool = False
 
 
@@ -48,7 +48,7 @@ class Stage:
     plots: Mapping[str, Plot] = field(default_factory=dict)
     claims: Sequence[Claim] = ()
     section: Callable[[Runs], str] = lambda runs: ""  # Markdown for the report
-    # By folder, the settings without which the report leaves a run out, beside the paper's problem.
+    # The settings that a folder's run must have, besides the paper's problem, to enter the report.
     required: Callable[[str], Mapping[str, Any]] = lambda folder: {}
 
     def run(self, spec: StageSpec, out: Path, runner: Runner) -> tuple[str, list[Path]]:
@@ -83,7 +83,7 @@ class Stage:
             files[place / f"{name}.csv"] = self.tables[name].csv(rows)
         files |= {place / f"{name}.npz": as_npz(arrays) for name, arrays in result.archives.items()}
 
-        def write_record(stream: IO[bytes]) -> None:  # last, when the others' drafts are whole
+        def write_record(stream: IO[bytes]) -> None:  # called last, so it can hash the others
             record.files = {path.name: digest(draft(path), path.suffix) for path in files}
             stream.write(record.text().encode())
 
@@ -103,7 +103,7 @@ class Stage:
                 tables[name] = columns.read(file)
         if not len(tables[self.name]):
             raise InputError(f"{main} has no rows. Run `stablerep {self.name}` again.")
-        # Through the schema, so that a key that an older release lacked gets its default.
+        # Validation fills in the default of any key that an older release did not record.
         spec = validate(self.spec, record.spec, f"{path}: spec.")
         return Saved(folder, spec, tables, record)
 

@@ -28,7 +28,7 @@ def as_npz(arrays: Mapping[str, Any]) -> Writer:
 
 
 def save(files: Mapping[Path, Writer | str]) -> None:
-    """Write every file beside its place, in order, and move them in only when all are whole."""
+    """Write the files in order under temporary names, and rename them once all are complete."""
     try:
         for path, content in files.items():
             with _writing(path):
@@ -50,14 +50,14 @@ def save(files: Mapping[Path, Writer | str]) -> None:
         except OSError as error:
             raise OSError(
                 f"cannot replace {path}: {error.strerror or error}. The work is kept: {moved} of "
-                f"{len(files)} files are in place, and each of the others is beside its place, "
-                f"under a name like {draft(path).name}. Close any program that has the file "
-                "open, and then rename those, or delete them and run the command again."
+                f"{len(files)} files are in place, and the others have temporary names such as "
+                f"{draft(path).name}. Close any program that has {path.name} open. Then give "
+                "them their real names, or delete them and run the command again."
             ) from None
 
 
 def draft(path: Path) -> Path:
-    """Return where `save` writes a file before it moves it in."""
+    """Return the temporary name under which `save` writes a file."""
     return path.with_name(f".{path.name}.{os.getpid()}.part")
 
 
@@ -77,7 +77,8 @@ def sole_writer(folder: Path, stage: str) -> Iterator[None]:
         try:
             held = _acquire(lock)
         except Timeout as taken:
-            stale = f" If none is, delete {taken.lock_file}." * taken.lock_file.endswith(".soft")
+            soft = taken.lock_file.endswith(".soft")
+            stale = f" If that run was killed, delete {taken.lock_file}." if soft else ""
             raise InputError(
                 f"another run of {stage} is writing to {folder}. Let it end, or use another "
                 f"folder.{stale}"
@@ -98,7 +99,7 @@ def _acquire(lock: Path) -> AbstractContextManager[object]:
 
 @contextmanager
 def _writing(path: Path) -> Iterator[None]:
-    """Tell a path that cannot be right from a failure of the system, such as a full disk."""
+    """Report an impossible path as bad input, and a full disk or the like as an OSError."""
     try:
         yield
     except (NotADirectoryError, FileExistsError):

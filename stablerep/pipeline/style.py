@@ -1,6 +1,5 @@
 """One look for every figure, and one colour and marker for each method."""
 
-import zlib
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -34,11 +33,11 @@ LOOKS = {
     "example": ("#D55E00", "X"),
     "example-whitened": ("#0072B2", "d"),
 }
-# For the user's own methods. No built-in one has any of these colours or markers.
-OWN_LOOKS = (
-    ("#EE3377", "#7F3C00", "#7A28FF", "#00A0B0", "#C00000"),
-    ("*", "<", (4, 2, 20), (4, 1, 0), (6, 1, 0), (6, 2, 0), (3, 1, 0)),
-)
+# For the user's own methods and recipes. No built-in one has any of these colours or markers.
+# Their numbers are coprime, so taking both in turn gives 42 different pairs.
+OWN_COLOURS = "#7A28FF", "#EE3377", "#7F3C00", "#66C000", "#00A0B0", "#C00000", "#004848"
+OWN_MARKERS = "<", "*", (4, 1, 0), (6, 2, 0), (3, 1, 0), (6, 1, 0)
+_own_numbers: dict[str, int] = {}  # in the order of first drawing, since `house_style` was called
 LONGEST_NAME = 36
 GREY = "#888888"
 QUARTILES = (0.25, 0.5, 0.75)
@@ -65,7 +64,11 @@ NO_DATE = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
 
 
 def house_style() -> AbstractContextManager[None]:
-    """Draw and save within this, so that no matplotlibrc changes a figure."""
+    """Draw and save within this, so that no matplotlibrc changes a figure.
+
+    Within one such block, each of the user's methods keeps the same look in every figure.
+    """
+    _own_numbers.clear()
     return matplotlib.style.context(["default", SETTINGS])
 
 
@@ -83,23 +86,26 @@ def writer(figure: Figure, path: Path, dpi: int) -> Writer:
 
 
 def look(method: str) -> dict[str, Any]:
-    """Return a method's colour and marker. A user's method or recipe gets them from its name."""
-    colours, markers = OWN_LOOKS if ":" in method else zip(*LOOKS.values(), strict=True)
-    number = zlib.crc32(method.encode())
-    own = colours[number % len(colours)], markers[number // 97 % len(markers)]
-    colour, marker = LOOKS.get(method, own)
-    return {"color": colour, "marker": marker}
+    """Return a method's colour and marker. A user's method or recipe gets the next unused pair."""
+    if method in LOOKS:
+        return dict(zip(("color", "marker"), LOOKS[method], strict=True))
+    k = _own_number(method)
+    return {"color": OWN_COLOURS[k % len(OWN_COLOURS)], "marker": OWN_MARKERS[k % len(OWN_MARKERS)]}
+
+
+def _own_number(method: str) -> int:
+    return _own_numbers.setdefault(method, len(_own_numbers))
 
 
 def label(method: str) -> str:
-    """Return a method's name for a figure, which has no room for a long path."""
+    """Return a method's name for a figure. A long path is cut, and numbered to keep it distinct."""
     if len(method) > LONGEST_NAME and ":" in method:
-        return f"…{method[1 - LONGEST_NAME :]}"
-    return f" {method}" if method.startswith("_") else method  # or a legend would leave it out
+        return f"…{method[5 - LONGEST_NAME :]} ({_own_number(method) + 1})"
+    return f" {method}" if method.startswith("_") else method  # Matplotlib's legends skip "_name"
 
 
 def curve(axes: Axes, x: Array, y: Array, method: str, shares_span: bool = True) -> None:
-    """Draw a method. The raw Krylov basis is dashed and on top, if it shares another's span."""
+    """Draw a method's curve. `krylov` is dashed and on top where another could hide it."""
     style = look(method)
     # Staggered markers keep curves that coincide apart.
     spacing, earlier = max(1, len(x) // 8), len(axes.get_legend_handles_labels()[1])
@@ -129,7 +135,7 @@ def log_scale(axes: Axes, which: str) -> None:
 
 
 def power_of_ten(value: float, _: object = None) -> str:
-    """Write a tick without mathtext, which is switched off."""
+    """Format a tick label without mathtext, which is switched off."""
     if value == 0 or 1e-2 <= abs(value) <= 1e3:
         return f"{value:.4g}".replace("-", "−")
     mantissa, exponent = f"{value:.0e}".split("e")

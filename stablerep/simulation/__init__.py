@@ -1,1 +1,1 @@
-"""Really run an algorithm, and say what happened from the iterates alone."""
+"""Run an algorithm, and judge the outcome from its iterates alone, never from eigenvalues."""

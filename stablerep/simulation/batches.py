@@ -1,4 +1,4 @@
-"""Fresh batches, drawn as counts of the distinct transitions, so that their size costs nothing."""
+"""Fresh batches, drawn as a count for each distinct transition, so that large ones are cheap."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Batches:
     def draws(self, schedule: Schedule, rng: np.random.Generator) -> Iterator[Vector]:
         """Yield each transition's share of one batch after another."""
         size, chances = schedule.batch, self.table.counts
-        # Runs at a given step keep to one way of drawing, so that a spec's numbers never change.
+        # Only advised runs draw by sorting, so a spec with a step size reproduces older results.
         while not schedule.advised or size > SORTED * len(chances):
             yield rng.multinomial(size, chances) / size
         edges = np.concatenate([[0.0], chances.cumsum()[:-1], [1.0]])
@@ -43,7 +43,7 @@ class Batches:
         return features[self.table.pairs], following[self.table.next_states]
 
     def td_errors(self, values: Vector, next_values: Vector) -> Vector:
-        """Return each transition's r + γv′ − v, from values of where it starts and leads."""
+        """Return each transition's r + γv′ − v, given the values v of pairs and v′ after them."""
         targets = self.problem.discount * np.append(next_values, 0.0)[self.table.next_states]
         return np.asarray(self.table.rewards + targets - values[self.table.pairs])
 

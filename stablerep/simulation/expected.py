@@ -9,9 +9,9 @@ from stablerep.simulation.trial import Outcome, Trajectory, Trial
 
 # Definition 3.1 asks for some step size that converges. These are tried, in units of 1/‖A‖.
 STEP_SIZES = tuple(100.0**-k for k in range(7))
-# Past this many units of 1/‖A‖, the rounding in A could by itself make the iterates grow.
+# Once kη‖A‖ passes this, the rounding in A could by itself make the iterates grow.
 HORIZON = 1e13
-# A stable non-normal system can grow by orders of magnitude before it decays, but not by these.
+# These are far from 1, since a stable non-normal system can grow by many orders before it decays.
 EXPECTED_CONVERGED, EXPECTED_DIVERGED = 1e-10, 1e20
 
 

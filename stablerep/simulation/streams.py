@@ -5,7 +5,7 @@ With ρ the importance ratio of the step into the current pair, and δ the TD er
     F ← γρF + 1,   e ← γλρe + (λ + (1 − λ)F)φ,   θ ← θ + ηδe,
 
 where F stays 1 without emphasis, and ρ is 0 at the start of an episode. The verdicts come from the
-forward view, and share none of this.
+forward view and use none of this code, so these runs are an independent test of them.
 """
 
 from collections.abc import Iterator
@@ -91,9 +91,10 @@ def streams(
 
     Streams run the problem's own episodes, one after another, and the factor is 0 at each start.
 
-    If the episodes are not known, ξ need not be what the moves and μ would give. A stream then goes
-    on in a state with a chance c that lets in no more than ξ, and otherwise restarts where too
-    little arrives. The factor 1/c gives the mean update of traces that are never cut.
+    If the episodes are not known, ξ need not be stationary under the transitions and μ. A stream
+    that enters a state then continues with the largest probability c that keeps the visits within
+    ξ. Otherwise it restarts in a state that has fewer arrivals than ξ asks for. The factor 1/c
+    makes the mean update that of traces that are never cut.
     """
     moves, actions = problem.transitions, len(problem.actions)
     first = restarts = _starts(problem)

@@ -24,7 +24,7 @@ class Outcome(StrEnum):
     DIVERGED = "diverged"
     INCONCLUSIVE = "inconclusive"
     OVER_BUDGET = "over-budget"  # not run: it would need more updates than are allowed
-    NO_STEP = "no-step"  # not run: rounding leaves no step proved safe
+    NO_STEP = "no-step"  # not run: because of rounding, no step size could be proved safe
 
 
 NOT_RUN = Outcome.OVER_BUDGET, Outcome.NO_STEP
@@ -39,7 +39,7 @@ class Trajectory:
 
     @classmethod
     def of(cls, outcome: Outcome, step_size: float, distances: list[float]) -> "Trajectory":
-        """Thin out the distances after 0, 1, 2, … updates."""
+        """Keep log-spaced points of the distances after 0, 1, 2, … updates."""
         spaced = np.geomspace(1, len(distances) - 1, CURVE_POINTS)
         points = np.unique(spaced.round().astype(np.intp))
         return cls(outcome, step_size, points.astype(np.float64), np.array(distances)[points])
@@ -51,10 +51,10 @@ class Trial:
 
     problem: Problem
     features: Matrix  # Φ, (n, d)
-    witness: Vector | None = None  # weights that are said to diverge, to be tried as a start
+    witness: Vector | None = None  # starting weights from which the verdict predicts divergence
 
     def within(self, space: Matrix) -> "Trial":
-        """Keep the weights to the span of orthonormal columns (d, k), in their coordinates."""
+        """Restrict the weights to the span of orthonormal columns (d, k), in their coordinates."""
         witness = None if self.witness is None else self.witness @ space
         return Trial(self.problem, self.features @ space, witness)
 
@@ -63,7 +63,7 @@ class Schedule(NamedTuple):
     step_size: float
     batch: int
     updates: int
-    advised: bool = False  # the step and length come from `run`, which averages the next action
+    advised: bool = False  # it follows `check`'s advice, which averages over the next action
 
 
 def watch(

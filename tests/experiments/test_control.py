@@ -104,7 +104,7 @@ def test_an_unlogged_action_is_never_chosen(cli):
     rows = ["0,a,-1,1", "0,b,-3,1", "1,a,-1,0"]
     Path("log.csv").write_text("\n".join(["state,action,reward,next_state", *rows]))
     done = cli("control", "--problem", "log.csv", "--method", "random", "--set", "d=3")
-    assert "a worse policy has a relative_return above 1" in done.err
+    assert "relative_return is above 1 for a worse policy" in done.err
     assert pd.read_csv("outputs/control.csv").relative_return.to_numpy() == pytest.approx(1)
 
 

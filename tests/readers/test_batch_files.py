@@ -78,7 +78,7 @@ def test_one_number_is_the_files_discount_and_the_flag_beats_it(checked, arrays)
     assert checked("--quiet", **arrays)["margin"] == pytest.approx(0.8)
     beaten = checked(code=3, **arrays)
     assert beaten["margin"] == pytest.approx(-0.8)
-    assert "gives way to --discount" in beaten["notes"][0]
+    assert "--discount overrides" in beaten["notes"][0]
 
 
 def test_vector_environments_give_a_row_for_each_step_of_each(checked):

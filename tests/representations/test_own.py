@@ -225,12 +225,37 @@ def test_any_name_is_drawn_and_reported_as_text_without_its_file(cli):
     assert r'\_a,"b" \$x^\$ \<i\>\|.py:Basis' in Path("outputs/report.md").read_text()
 
 
-def test_no_built_in_method_has_the_colour_or_the_marker_of_a_users():
-    looks = [style.look(f"m{k}.py:f") for k in range(200)]
-    for key, built_in in zip(
-        ("color", "marker"), zip(*style.LOOKS.values(), strict=True), strict=True
-    ):
-        assert not {look[key] for look in looks} & set(built_in)
+@pytest.mark.parametrize("name", ["m{}.py:f", "recipe{}", "{}/" + "folder/" * 9 + "m.py:f"])
+def test_each_own_method_has_a_look_and_a_label_of_its_own(name):
+    names = [name.format(k) for k in range(42)]
+    with style.house_style():
+        looks = [tuple(style.look(name).values()) for name in names]
+        assert len(set(looks)) == len({*map(style.label, names)}) == len(names)
+    for k in range(2):  # the colour, then the marker
+        assert len({look[k] for look in looks[:6]}) == 6
+        assert not {look[k] for look in looks} & {look[k] for look in style.LOOKS.values()}
+
+
+def test_own_methods_keep_their_looks_from_one_figure_to_the_next(cli, monkeypatch):
+    names = [f"Mine.py:f{k}" for k in range(5)]
+    Path("Mine.py").write_text(f"{MINE}\nf0 = f1 = f2 = f3 = f4 = Basis")
+    for stage, order in (("exact", names), ("samples", names[::-1])):
+        cli(stage, *ROOM, *(f"--method={name}" for name in order), *QUICK[stage])
+    figures = {}
+
+    def writer(figure, path, dpi):
+        lines = (line for axes in figure.axes for line in axes.lines if line.get_label() in names)
+        figures[path.stem] = {line.get_label(): line.get_color() for line in lines}
+        return ""
+
+    monkeypatch.setattr("stablerep.pipeline.gallery.writer", writer)
+    cli("plot")
+    assert figures["figure2"] == figures["figure3"]
+    assert len({*figures["figure2"].values()}) == 5
+
+
+def test_sgd_says_that_it_takes_no_function(cli):
+    assert "Use `stablerep exact`" in cli("sgd", "--method", OWN, code=2).err
 
 
 def test_a_dask_worker_needs_no_file_and_says_what_it_cannot_load(cli, tmp_path, monkeypatch):

@@ -28,7 +28,7 @@ def _iteration(control: Saved) -> str:
         runs = [run for _, run in where(rows, features=kind).groupby(["method", "d"], sort=False)]
         first = [run for run in runs if run["verdict"].iloc[0] == "stable"]
         lasting = [run for run in runs if count(run, verdict="stable") == spec.iterations]
-        # The later half, since a run that cycles can end well by chance.
+        # Judge the whole later half, since a run that cycles can end on a good policy by chance.
         good = [r for r in lasting if (r["relative_return"][len(r) // 2 :] >= NEAR_OPTIMAL).all()]
         keep = f"{len(good)} keep" if len(good) > 1 else f"{len(good) or 'none'} keeps"
         lines.append(
@@ -39,9 +39,10 @@ def _iteration(control: Saved) -> str:
         )
     return (
         "The paper's guarantees are for one fixed policy, so nothing here tests its claims.\n\n"
-        f"**Policy iteration** ({spec.iterations} iterations, ε = {spec.epsilon:g}) goes on from "
-        "each TD fixed point, stable or not, so a return that follows an unstable iteration is not "
-        f"one that TD(0) would reach.\n\n{''.join(lines)}\n{_table(compute.run_table(rows))}"
+        f"**Policy iteration** ({spec.iterations} iterations, ε = {spec.epsilon:g}) improves on "
+        "each TD fixed point, stable or not. After an unstable iteration, the returns are "
+        "therefore not ones that TD(0) would reach. Fixed features are built once, and refreshed "
+        f"ones again for each policy.\n\n{''.join(lines)}\n{_table(compute.run_table(rows))}"
     )
 
 
@@ -50,8 +51,8 @@ def _q_learning(rows: DataFrame) -> str:
     lost = where(safe, q_verdict="unstable")
     words = (
         f"**Q-learning**, on the bases of `exact` for d ≤ {rows['d'].max():.0f}. Of the "
-        f"{len(safe)} that are stable for TD(0), {len(lost)} have a witness from which Q-learning "
-        f"diverges, {count(safe, q_verdict='stable')} are proved stable, and "
+        f"{len(safe)} that are stable for TD(0), {len(lost)} have starting weights from which "
+        f"Q-learning diverges, {count(safe, q_verdict='stable')} are proved stable, and "
         f"{count(safe, q_verdict='undecided')} are undecided."
     )
     if len(lost):

@@ -61,8 +61,8 @@ def run(problem: Problem, spec: ControlSpec, runner: Runner) -> Result:
     most = sizes[-1] if spec.d_max is None else runner.cap(problem, "d_max", spec.d_max)
     use_sparse(problem, max(most, *sizes), spec.solver)  # refuses what is too large, before work
     if not (optimal := optimal_return(problem)) > 0:
-        effect = "a worse policy has a relative_return above 1" if optimal else "it has no ratios"
-        runner.tell(f"the optimal return is {optimal:.4g}, so {effect}.")
+        effect = "is above 1 for a worse policy" if optimal else "is left empty"
+        runner.tell(f"the optimal return is {optimal:.4g}, so relative_return {effect}.")
 
     shared, methods = (problem, spec.solver, spec.seed), spec.loaded_methods()
     settings = sizes, spec.iterations, spec.epsilon, optimal
@@ -95,7 +95,10 @@ def iterate(
     optimal: float,
     method: AnyMethod,
 ) -> Iterated | Failure:
-    """A run that cannot go on keeps its rows. A method with no run at all has failed."""
+    """Run policy iteration for each d, with fixed and with refreshed features.
+
+    A run that stops early keeps its rows. A failure is returned only if no run has any.
+    """
     found, failure = Iterated([], []), None
     for d, features in product(sizes, FEATURES):
         build = partial(_basis, method=method, d=d, solver=solver, seed=seed)

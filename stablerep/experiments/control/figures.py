@@ -18,7 +18,7 @@ from stablerep.pipeline.columns import where
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.style import GREY, canvas, count_axis, label, look
 
-# Behind the data. What is stable is left white.
+# The background for each verdict. Stable is left white.
 SHADES: dict[str, dict[str, Any]] = {
     "unstable": {"facecolor": "#D6D6D6", "linewidth": 0},
     "undecided": {"facecolor": "white", "edgecolor": "#BBBBBB", "hatch": "/////", "linewidth": 0},

@@ -1,4 +1,4 @@
-"""Approximate policy iteration: evaluate π at the TD fixed point, go ε-greedy on it, and repeat."""
+"""Approximate policy iteration: find π's TD fixed point, make π ε-greedy for it, and repeat."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -24,7 +24,7 @@ from stablerep.tolerances import TIE
 
 class Evaluation(NamedTuple):
     stability: Stability  # of TD(0), for the policy that was evaluated
-    greedy: Mask | None  # (S, A), at its fixed point; None if there is none
+    greedy: Mask | None  # (S, A), the greedy actions at the fixed point; None if there is none
 
 
 def policy_iteration(
@@ -46,7 +46,7 @@ def policy_iteration(
 
 
 def evaluate(problem: Problem, basis: Basis, d: int) -> Evaluation:
-    """The verdict is of the features, and the fixed point of their span."""
+    """Judge the features as they are, and solve for the fixed point in a basis of their span."""
     width = basis.width(d)
     stability = nested_stability(problem, basis.features[:, :width], [width])[width]
     span = basis.columns[:, : basis.rank(d)]
@@ -60,8 +60,8 @@ def evaluate(problem: Problem, basis: Basis, d: int) -> Evaluation:
 def policy_return(problem: Problem, policy: Matrix) -> float | None:
     """Return a policy's value at the start distribution; None if γ = 1 leaves it none.
 
-    Only states that it reaches, and from which it can still be paid, count. So at γ = 1 a policy
-    that idles for ever without reward has a value, though its episodes do not end.
+    A state counts only if the policy reaches it and can still earn a reward from it. So at γ = 1
+    a policy that idles for ever without reward has a value, though its episodes do not end.
     """
     choices, start = choice_matrix(policy), _start(problem)
     chain, paid = choices @ problem.transitions, choices @ np.abs(problem.reward) > 0
@@ -75,7 +75,7 @@ def policy_return(problem: Problem, policy: Matrix) -> float | None:
 
 
 def optimal_return(problem: Problem) -> float:
-    """Return V* at the start distribution, or 0 if its terms cancel to rounding."""
+    """Return V* at the start distribution, or 0 if it is within rounding error of 0."""
     model = problem.transitions, problem.reward, problem.discount, problem.known, problem.states
     terms = _start(problem) * best(np.where(problem.known, optimal_values(*model), -np.inf))
     return float(terms.sum()) if abs(terms.sum()) > TIE * np.abs(terms).sum() else 0.0

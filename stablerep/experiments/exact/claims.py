@@ -18,7 +18,7 @@ D_MAX = 40
 SMALL_D = 10, D_MAX  # two readings of "small": the d of Figure 3, and about a tenth of n
 READINGS = list(product(("continue", "absorb", "restart", "terminate"), ("uniform", "first")))
 SAME = 1e-6  # two errors are equal within this share of ‖Q‖, or of a policy error of 1
-PRINTED = 1e-9  # what the ten digits of a CSV can show
+PRINTED = 1e-9  # the smallest relative difference that the ten digits of a CSV can show
 
 
 class Reading(NamedTuple):
@@ -29,7 +29,7 @@ class Reading(NamedTuple):
     ties: str
 
     def find(self, single: str, sweep: str) -> tuple[Saved | None, str]:
-        """Return our reading's run from one folder or another's from a sweep, and that folder."""
+        """Return this reading's run and its folder: `single` for ours, `sweep` for the others."""
         if (self.goal, self.ties) == READINGS[0]:
             return self.runs.single(single) or None, single
         point = {"problem.goal": self.goal, "problem.target.ties": self.ties}
@@ -53,7 +53,7 @@ class Reading(NamedTuple):
 
 
 def _share(rows: pd.DataFrame, verdict: str) -> Interval:
-    """Bound the share of bases that deserve a verdict: an undecided one may or may not."""
+    """Bound the share of bases with this verdict, given that an undecided one could have either."""
     sure, undecided = count(rows, verdict=verdict), count(rows, verdict="undecided")
     return Interval(sure / len(rows), (sure + undecided) / len(rows))
 
@@ -148,26 +148,28 @@ CLAIMS = (
     Claim(
         "The Schur and safe Laplacian bases are consistently stable",
         SECTION,
-        "stable at every d up to n; under readings other than ours, past d = 40 at every 16th",
+        "both are stable at every d up to n. Under readings other than ours, only every 16th d is "
+        "checked past d = 40",
         each_reading(_always_stable),
     ),
     Claim(
         "The Schur basis has low error, and with enough features is fully expressive",
         SECTION,
-        "policy error at most 0.25 for 5 ≤ d ≤ 40; TD error below 1e-6 of ‖Q‖ at d = n",
+        "the policy error is at most 0.25 for 5 ≤ d ≤ 40, and the TD error is below 1e-6 of ‖Q‖ "
+        "at d = n",
         each_reading(_schur_is_accurate),
     ),
     Claim(
         "The safe Laplacian loses accuracy that no more features recover",
         SECTION,
-        "TD error above 10% of ‖Q‖ with all of its features",
+        "with all of its features, the TD error is above 10% of ‖Q‖",
         each_reading(_safe_laplacian_never_recovers),
     ),
     Claim(
         "The successor SVD has low error, but is unstable for most small d",
         SECTION,
-        "policy error at most 0.05 for d ≤ 40; unstable for over half of the small d, read as "
-        "d ≤ 10 and as d ≤ 40",
+        "the policy error is at most 0.05 for d ≤ 40, and the basis is unstable for over half of "
+        "the small d. Small is read both as d ≤ 10 and as d ≤ 40",
         {
             name: judge
             for d in SMALL_D
@@ -179,8 +181,9 @@ CLAIMS = (
     Claim(
         "The Krylov basis and its orthogonalisation have equal errors, but differ in stability",
         SECTION,
-        "the orthogonal stable and the raw unstable, each for 90% of d ≤ 40; for d ≤ 20 errors "
-        "within 1e-6 (of ‖Q‖, for value errors), the raw basis scored from its own columns",
+        "the orthogonal basis is stable, and the raw one unstable, each for at least 90% of "
+        "d ≤ 40. For d ≤ 20 their errors agree within 1e-6 (of ‖Q‖, for value errors), with the "
+        "raw basis scored from its own columns",
         each_reading(_krylov_bases_differ_in_stability),
     ),
 )
@@ -195,8 +198,8 @@ def sensitivity(runs: Runs) -> str:
         counts = (_stable_count(where(saved.table, method=method)) for method in methods)
         table.append([", ".join(map(str, saved.point.values())), *counts])
     return (
-        "## Sensitivity\n\nFor how many d each method is stable, of the first "
-        f"{sweep[0].table['d'].nunique()}, under each reading of the paper.\n\n"
+        f"## Sensitivity\n\nEach cell counts the sizes d, out of {sweep[0].table['d'].nunique()}, "
+        "at which a method is stable under one reading of the paper.\n\n"
         + markdown([[*map(plain, row)] for row in table])
     )
 

@@ -1,4 +1,4 @@
-"""Decompose with each method, and score its bases of every size."""
+"""Compute each method's bases of every size, and score them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from stablerep.problems.problem import Problem
 from stablerep.representations import AnyMethod, bases, use_sparse
 from stablerep.representations.basis import Basis
 
-RAW_COLUMNS = 20  # past about this many, Pⁱr in float64 no longer fixes its own span
+RAW_COLUMNS = 20  # past about this many, rounding to float64 changes the span of the Pⁱr
 ERRORS = "policy_error projection_error td_error invariance_error"
 NAMES = f"method d rank verdict margin {ERRORS} note relative_td_error"
 TABLES = {
@@ -29,7 +29,7 @@ TABLES = {
 
 
 class ExactSpec(MethodsSpec):
-    d_step: Positive = 1  # score d_max, and each d this far below the last
+    d_step: Positive = 1  # score d_max, d_max − d_step, d_max − 2·d_step, …
     seed: Seed = 0
 
 
@@ -71,7 +71,7 @@ def score_method(
 
 
 def score(problem: Problem, method: str, basis: Basis, sizes: Sequence[int]) -> list[Row]:
-    """Return a row for each d. Verdicts are of the features, errors of their span."""
+    """Return a row for each d. The verdict depends on the features, the errors only on the span."""
     ranks = sorted({basis.rank(d) for d in sizes} - {0})
     widths = {basis.width(d) for d in sizes} - {0}
     verdicts = nested_stability(problem, basis.features, widths) if ranks else {}

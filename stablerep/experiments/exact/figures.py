@@ -27,9 +27,9 @@ def figure2(exact: Saved) -> Figure:
         right.set_ylim(-0.03, 1.03)
         if (guessing := exact.problem.guessing_error) is not None:
             right.axhline(guessing, color=style.GREY, linestyle=":", zorder=0, label="guessing")
-    elif exact.problem.value_norm:  # one action leaves no policy to get wrong
+    elif exact.problem.value_norm:  # with one action, the policy error is always zero
         _errors(right, rows, "td_error", "Error of the TD fixed point")
-    else:  # and Q = 0 leaves no value to get wrong
+    else:  # with Q = 0, so is the TD error
         _errors(right, rows, "invariance_error", "Distance from invariance")
     legend_below(figure, [right, left], 8)
     return figure

@@ -27,7 +27,7 @@ def _learns(method: str, folder: str, runs: Runs) -> Judgement:
     stable = count(final, whitened_verdict="stable")
     untrained = count(saved.table, method=method, step=0, whitened_verdict="stable")
     chance = share_interval(stable, len(final))
-    # A run that diverged is worse than any other, and is not left out.
+    # A run that diverged counts as worse than any other, instead of being left out.
     learned = final["invariance_error"].fillna(np.inf)
     start, (end,) = random["invariance_error"], aim["invariance_error"]
     require_values(*start, end)
@@ -43,7 +43,7 @@ def _learns(method: str, folder: str, runs: Runs) -> Judgement:
     return Judgement(
         [chance.at_least(0.9), earned, gain.at_least(0.5)],
         f"{stable} of {len(final)} stable once whitened {chance:.0%} ({untrained} before training; "
-        f"{count(final, verdict='stable')} as trained); median invariance error {middle:.2f} "
+        f"{count(final, verdict='stable')} unwhitened); median invariance error {middle:.2f} "
         f"closes {closed(middle, start.median()):.0%} {gain:.0%} of the gap from "
         f"{start.median():.2f} to {end:.2f}; policy error {number(ours, '.2f')} (exact basis "
         f"{number(exact, '.2f')}); TD error {share(final['relative_td_error'].median())} of ‖Q‖",
@@ -63,16 +63,18 @@ CLAIMS = [
     Claim(
         f"A network that predicts {aim} learns approximately invariant, stable features",
         "5, Figure 4",
-        "stable once whitened for 90% of seeds, which is inconclusive unless fewer were stable "
-        "before training; the median closes half the gap in invariance error from random "
-        "features to the exact basis",
+        "the whitened features are stable for at least 90% of seeds, and the median invariance "
+        "error closes at least half of the gap between random features and the exact basis. The "
+        "first part is inconclusive unless fewer seeds were stable before training",
         {reading: partial(_learns, method, folder) for reading, folder in READINGS.items()},
     )
     for method, aim in (("schur", "its next features (Schur)"), ("krylov", "rewards (Krylov)"))
 ]
 PLOTS = {
     "figure4": Plot(figures.figure4, "Figure 4. The paper's two gradient recipes."),
-    "recipes": Plot(figures.recipes, "Those, and two that learn from a log alone.", "recipes"),
+    "recipes": Plot(
+        figures.recipes, "The paper's recipes, and two that need only a log.", "recipes"
+    ),
     "ablation": Plot(figures.recipes, folder="ablation"),
 }
 STAGE = Stage(

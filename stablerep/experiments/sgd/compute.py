@@ -1,4 +1,4 @@
-"""Train each recipe, and score its features at each record."""
+"""Train each recipe, and score its features at evenly spaced steps."""
 
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -9,6 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from stablerep import limits
 from stablerep.analysis.accuracy import span_errors
 from stablerep.arrays import Matrix
+from stablerep.exceptions import InputError
 from stablerep.learning.learners import learn, require_learnable, scorable
 from stablerep.learning.recipes import PAPER_RECIPES, RECIPES, Recipe
 from stablerep.learning.training import Budget
@@ -23,7 +24,7 @@ from stablerep.projection.operator import given, whitened
 from stablerep.projection.project import project_model
 from stablerep.representations import decompose
 
-# Enough seeds side by side to share NumPy's overhead, and few enough to stay in cache.
+# Batch enough seeds to share NumPy's overhead, and few enough to stay in the CPU's cache.
 SEEDS_TOGETHER = 5
 ENTRIES_TOGETHER = 1_000_000
 # The exact basis that each objective aims at.
@@ -65,6 +66,13 @@ class SgdSpec(ProblemSpec):
                 keys = (RECIPES[base].model_dump() if base in RECIPES else {}) | keys
             recipes[name] = keys
         return recipes
+
+    @field_validator("methods", mode="before")
+    @classmethod
+    def _not_functions(cls, given: Any) -> Any:
+        if ":" in str(given):
+            raise InputError("sgd takes only recipes. Use `stablerep exact` for your own function")
+        return given
 
     @model_validator(mode="after")
     def _methods_have_recipes(self) -> Self:

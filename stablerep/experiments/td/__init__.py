@@ -31,7 +31,7 @@ def _theory_matches_practice(reading: Reading) -> Judgement:
         return Judgement(parts, words)
     finding = f"{agree} of {runs} expected runs do what the verdict says"
     agree, settled, runs, more = _tally(saved.table, "sampled")
-    if saved.spec.bases is not None or runs < SEEDS:  # chosen bases say nothing of the others
+    if saved.spec.bases is not None or runs < SEEDS:  # listed bases are not a random sample
         raise NotRunError(command)
     chance = share_interval(agree, settled)
     batch = where(saved.table, update="sampled")["batch"].max()
@@ -41,7 +41,7 @@ def _theory_matches_practice(reading: Reading) -> Judgement:
 
 
 def _tally(rows: pd.DataFrame, update: str) -> tuple[int, int, int, str]:
-    """Count the runs that agree, that settle and that test a verdict, and put that in words."""
+    """Count the runs that agree, those that settle and all with a verdict, and describe them."""
     undecided = count(rows, update=update, verdict="undecided")
     rows = where(rows[rows["verdict"] != "undecided"], update=update)
     agree, unsettled = int(compute.agrees(rows).sum()), count(rows, outcome="inconclusive")
@@ -51,7 +51,7 @@ def _tally(rows: pd.DataFrame, update: str) -> tuple[int, int, int, str]:
         f"and {unsettled} are inconclusive"
     )
     aside = {
-        "undecided bases aside": undecided,
+        "undecided bases are left out": undecided,
         "more would need more updates than the budget": count(rows, outcome=Outcome.OVER_BUDGET),
         "more have no step that is proved safe": count(rows, outcome=Outcome.NO_STEP),
     }
@@ -81,7 +81,7 @@ def _why(row: Any) -> str:
     if row["outcome"] == "diverged":
         return "the verdict is for small expected steps; this step is too large for this batch"
     if row["outcome"] == "converged":
-        return f"too short for the growing direction to show: it grew by a factor of e^{folds:.2g}"
+        return f"the run was too short: the unstable direction grew only by e^{folds:.2g}"
     return (
         f"the distance ended at {row['distance']:.2g} of its start, and the margin allows a factor "
         f"of e^{folds:.2g} in these updates: it needs more updates, or less noise"
@@ -102,8 +102,9 @@ PLOTS = {
 CLAIM = Claim(
     "The theoretical conditions match stability in practice",
     "5",
-    "on each basis with d ≤ 40, expected TD(0) does what the verdict says; under our reading so "
-    "do 90% of the sampled runs that settle, at the advised step on bases drawn at random",
+    "on each basis with d ≤ 40, expected TD(0) does what the verdict says. Under our reading, so "
+    "do at least 90% of the sampled runs that settle, which means that they converge or diverge. "
+    "Those are made on bases drawn at random, and stable ones use the advised step",
     each_reading(_theory_matches_practice),
 )
 STAGE = Stage(

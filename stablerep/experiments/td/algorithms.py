@@ -13,7 +13,9 @@ HEADER = ["algorithm", "d up to", "updates", "stable", "unstable", "undecided"]
 INTRODUCTION = """\
 ## Beyond the paper: runs of other algorithms
 
-Each cell gives the outcomes of runs on the four-room bases that have that verdict.
+Each cell gives the outcomes of the runs on those four-room bases whose verdict heads its column.
+A run is `over-budget` if it would need more updates than are allowed, and `no-step` if no step
+size is proved safe. Neither kind is made.
 """
 
 

@@ -1,4 +1,4 @@
-"""An algorithm's expected updates on every basis, and sampled ones on some."""
+"""Run an algorithm with expected updates on every basis, and with sampled updates on some."""
 
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
@@ -36,7 +36,9 @@ COLUMNS = Columns(
     keys="method update d",
     text="method verdict update outcome",
 )
-DRAWS = 8  # bases per method, which gives the paper's claim over 40; runs with memory are slower
+# Bases per method that get a sampled run of TD(0) or TDC, so that the claim has over 40 in all.
+# Other algorithms are slower to run, and get one.
+DRAWS = 8
 
 
 class Choice(Block):
@@ -52,8 +54,8 @@ _Parameters: Any = create_model("_Parameters", __base__=MethodsSpec, **_KEYS)
 class TdSpec(_Parameters):  # type: ignore[misc]
     seed: Seed = 0
     algorithm: Annotated[str, AnyCase] = "td"
-    bases: list[Choice] | None = None  # those to sample; None draws them
-    draws: Positive | None = None  # per method
+    bases: list[Choice] | None = None  # those that get a sampled run; None draws them at random
+    draws: Positive | None = None  # how many bases to draw for each method
     sampled: Sampled = Sampled()
     streams: Streams = Streams()
     example: SampledExample = SampledExample()
@@ -68,12 +70,12 @@ class TdSpec(_Parameters):  # type: ignore[misc]
         return find_algorithm(self.algorithm, **{key: getattr(self, key) for key in PARAMETERS})
 
     def sampling(self, example: bool) -> Sampled:
-        """Return the settings of sampled runs. A fit needs a large batch, even on an example."""
+        """Return the settings of sampled runs. Fitted Q needs large batches, even on an example."""
         step, streams = (self.example,) * 2 if example else (self.sampled, self.streams)
         return {"step": step, "streams": streams, "fit": self.sampled}[self.chosen().batch]
 
     def sampled_sizes(self, method: str, size: int) -> list[int]:
-        """Return the d that are listed for a method, or else drawn evenly from 1 … size."""
+        """Return the d that `bases` lists for a method, or else some at random from 1 … size."""
         if self.bases is not None:
             return sorted({min(choice.d, size) for choice in self.bases if choice.method == method})
         draws = self.draws or (DRAWS if self.chosen().blocks else 1)
@@ -88,8 +90,8 @@ def curve_name(row: Any) -> str:
 def run(problem: Problem, spec: TdSpec, runner: Runner) -> Result:
     size = runner.cap(problem, "d_max", spec.d_max)
     if any(choice.method not in spec.methods or choice.d > size for choice in spec.bases or []):
-        runner.tell("bases are sampled only for the methods that run, and up to d_max.")
-    # A textbook example is about its own features, so those are what is sampled on it.
+        runner.tell("in `bases`, a method that is not run is ignored, and d is capped at d_max.")
+    # A textbook example is about its own features, so by default only those get sampled runs.
     own_only = problem.example and spec.bases is None and spec.draws is None
     works = []
     for name, method in spec.loaded_methods().items():
@@ -138,7 +140,7 @@ def run_method(
 def _trials(
     problem: Problem, algorithm: Algorithm, basis: Basis, sizes: list[int]
 ) -> Iterator[tuple[int, Finding, Trial]]:
-    """Judge each d. Dependent features are run on their row space, which no update leaves."""
+    """Judge each d. Dependent features are run in their row space, where all updates lie."""
     ranks = {basis.rank(d) for d in sizes if basis.rank(d) == basis.width(d)} - {0}
     found = algorithm.judge_nested(problem, basis.features, basis.columns, ranks) if ranks else {}
     for d in filter(basis.rank, sizes):
@@ -188,7 +190,7 @@ def _sample(
     problem, rank = trial.problem, trial.features.shape[1]
     if start is None and run and run.noise is not None:
         start = np.zeros(rank)
-    elif start is None:  # a random start, as far from zero as Q is, has a part along every mode
+    elif start is None:  # a random start, of about Q's norm, has a part along every eigenvector
         start = rng.standard_normal(rank) * (norm(problem.xi, problem.values) or 1) / np.sqrt(rank)
     return row | _ending("sampled", algorithm.sampled(trial, start, schedule, rng))
 

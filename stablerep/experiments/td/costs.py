@@ -1,4 +1,4 @@
-"""How many transitions each stable basis needs at its advised step: computed, and not run."""
+"""Predict, without a run, how many transitions each stable basis needs at its advised step."""
 
 from matplotlib.figure import Figure
 
@@ -21,7 +21,7 @@ COLUMNS = Columns(
 
 
 def cost(algorithm: Algorithm, trial: Trial, verdict: Verdict, batch: int) -> Row:
-    """Return what `check` says of a run on this basis. Only a stable one has numbers."""
+    """Return the steps and the run length that `check` advises for a basis, if it is stable."""
     row: Row = {"batch": batch}
     if verdict is Verdict.STABLE:
         run = Minibatch(batch).run(project_model(trial.problem, trial.features), algorithm, verdict)
@@ -56,8 +56,8 @@ def section(runs: Runs) -> str:
     listed = ", ".join(f"{plain(str(method))} {median:.1e}" for method, median in medians.items())
     return (
         "## What the stable bases cost\n\n"
-        f"At the advised step and a batch of {saved.spec.cost_batch:,}, TD(0) needs a median of "
-        f"{rows['transitions'].median():.1e} transitions to come near its fixed point, over "
-        f"{len(rows)} stable bases. The medians over d are: {listed}. The paper's condition for "
-        "stability does not show this cost.\n"
+        f"At the advised step and a batch of {saved.spec.cost_batch:,}, TD(0) is predicted to "
+        f"need a median of {rows['transitions'].median():.1e} transitions to come near its fixed "
+        f"point, over {len(rows)} stable bases. Each method's median over d is: {listed}. The "
+        "paper's condition for stability does not show this cost.\n"
     )

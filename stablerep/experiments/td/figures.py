@@ -1,4 +1,4 @@
-"""Error curves of real runs."""
+"""The distance to the fixed point over the course of each run."""
 
 from typing import Any
 

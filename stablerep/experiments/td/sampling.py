@@ -19,8 +19,9 @@ Step = Annotated[Real, Field(gt=0)]
 Updates = Annotated[Whole, Field(ge=1, le=10_000_000)]
 
 BATCH = 1_024
-BUDGET, UPDATES = 50_000, 5_000  # the most for a run of predicted length, and those of any other
-# The growing mode may start this much smaller than the whole error.
+BUDGET = 50_000  # a run that is predicted to need more updates than this is not made
+UPDATES = 5_000  # the length of a run that has no predicted length
+# An unstable run is long enough to diverge even if its growing mode is this share of the start.
 FAINT_START = 1e-6
 
 
