@@ -1,1 +1,1 @@
-"""From features, with a Problem or a Batch, to the small matrices that decide."""
+"""Reduce features, with a Problem or a Batch, to the d × d matrices that give the verdicts."""

@@ -1,10 +1,11 @@
 """What the expected update of a TD method bootstraps from, and how it weights each pair.
 
-Traces and emphasis are TD(0) with other weights M, other next features Φ′ and other rewards r̄:
-the update is b − Aθ, for A = ΦᵀM(Φ − γΦ′) and b = ΦᵀMr̄ (Sutton, Mahmood and White, 2016). A pair's
-trace also collects the TD errors k steps ahead, with the weight wₖ(γλC)ᵏ. Here C is P for
-importance ratios, and wₖ is the share of the pair's updates whose episode has k more steps to go.
-Where the episodes are not known, traces are taken never to be cut, and every wₖ is 1.
+In expectation, traces and emphasis are TD(0) with other weights M, next features Φ′ and rewards r̄.
+The update is b − Aθ, for A = ΦᵀM(Φ − γΦ′) and b = ΦᵀMr̄ (Sutton, Mahmood and White, 2016).
+
+A pair's update includes the TD error k steps later, with the weight wₖ(γλC)ᵏ. Here C is P unless
+the ratios are truncated, and wₖ is the share of the pair's updates whose episode has k more steps
+to go. If the episodes are not known, we assume that traces are never cut, so every wₖ is 1.
 """
 
 from dataclasses import dataclass
@@ -44,7 +45,7 @@ class Backup:
 
     @cached_property
     def variance_growth(self) -> float:
-        """What each step multiplies the second moment of the trace, or of the emphasis, by."""
+        """The factor by which each step multiplies the second moment of the trace or emphasis."""
         decay = self.problem.discount * (1.0 if self.emphatic else self.trace)
         return decay**2 * self.behaviour.variance_growth(self.truncated)
 
@@ -76,8 +77,8 @@ class Backup:
     def terms(self, features: Matrix, next_features: Matrix) -> Matrix:
         """Return magnitudes that, times the rounding unit, bound the error in Φ′.
 
-        For PΦ they are P|Φ|, which is the larger where terms cancel. The sum over later steps is
-        exact for a right side that is off by rounding in its own terms and in the sum's.
+        For PΦ they are P|Φ|, which exceeds |PΦ| where terms cancel. With a trace, the rounding in
+        the sum over later steps is treated as a backward error in its right side.
         """
         terms = self.problem.step(abs(features))
         if self.trace:
@@ -96,7 +97,7 @@ class Backup:
         return self.behaviour.carrier(self.truncated)
 
     def _ahead(self, functions: Array) -> Array:
-        """Return λ Σₖ wₖ₊₁ (γλC)ᵏ C f."""
+        """Return λ Σₖ wₖ₊₁ (γλC)ᵏ C f, for functions f of shape (n,) or (n, d)."""
         carrier, decay = self._carrier, self.problem.discount * self.trace
         term = self.trace * carrier.step(functions)
         if self._depth is None:

@@ -1,4 +1,4 @@
-"""How a problem's data were collected, which decides what traces and emphasis make of them."""
+"""How a problem's data were collected, on which the expected traces and emphasis depend."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -48,7 +48,7 @@ class Behaviour:
 
     @cached_property
     def steps(self) -> int | None:
-        """The length of the episodes, if they are known and ξ is still what they give."""
+        """The length of the episodes, or None if it is unknown or they do not produce this ξ."""
         if self.pairs.horizon is None:
             return None
         total = sum(self._masses(), np.zeros(self.pairs.size))
@@ -57,7 +57,7 @@ class Behaviour:
 
     @property
     def uncut(self) -> bool:
-        """Tell whether μ can give ξ without ever being interrupted: ξ − P_μᵀξ ≥ 0."""
+        """Whether μ can produce ξ without its episodes being cut short: ξ − P_μᵀξ ≥ 0."""
         return bool((self._following(self.pairs.xi) <= (1 + TIE) * self.pairs.xi).all())
 
     @cached_property
@@ -106,11 +106,11 @@ class Behaviour:
 
     @cached_property
     def _taken(self) -> Matrix:
-        """μ, but zero wherever the data never go."""
+        """The policy μ (S, A), set to zero on the pairs that the data never visit."""
         return self.pairs.behaviour * (self.pairs.xi > 0).reshape(self.pairs.policy.shape)
 
     def _carried(self, truncated: bool) -> Matrix:
-        """Importance ratios carry a trace with the chance c = π, and Retrace with min(π, μ)."""
+        """Return c = μ times the ratio: π for importance sampling, and min(π, μ) for Retrace."""
         return np.minimum(self.pairs.policy, self._taken) if truncated else self.pairs.policy
 
     def _under(self, policy: Matrix, discount: float) -> Problem:
@@ -143,9 +143,9 @@ def unreached(problem: Problem) -> Mask:
 
 
 def lacking(problem: Problem, missing: Mask, needs: str) -> str:
-    """Name the pairs without which the formulas would weight updates that no sample makes."""
+    """Return a message that names the missing pairs, or "" if there are none."""
     if not len(pairs := np.flatnonzero(missing)):
         return ""
     named = "; ".join(problem.describe(int(pair)) for pair in pairs[:PAIRS_NAMED])
     more = f"; and {len(pairs) - PAIRS_NAMED:,} more" if len(pairs) > PAIRS_NAMED else ""
-    return f"{needs} whatever the target policy leads to, but there are none on {named}{more}."
+    return f"{needs} whatever the target policy leads to, but the data miss {named}{more}."

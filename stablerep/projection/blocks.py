@@ -19,8 +19,9 @@ BLOCKS = 64
 class Blocks:
     """At most `most` groups of whole episodes or, without episodes, of consecutive rows.
 
-    A row's key is a hash of its episode, or else its number. Its block is that key less its last
-    `shift` bits, for the least shift that leaves few enough blocks, in whatever order rows come.
+    A row's key is a hash of its episode, or else its number. Its block is that key without its last
+    `shift` bits. The shift is the least that leaves few enough blocks, so the grouping of episodes
+    does not depend on the order in which their rows arrive.
     """
 
     width: int
@@ -48,7 +49,7 @@ class Blocks:
     def plus(self, other: "Blocks") -> "Blocks":
         if other.sparse != self.sparse:
             raise InputError(
-                "one monitor began with sparse rows and one with dense. Give both alike."
+                "one monitor began with sparse rows and one with dense. Give both the same kind."
             )
         offset = 0 if self.by_episode else self.rows
         theirs = {(key << other.shift) + offset: part for key, part in other.parts.items()}

@@ -1,7 +1,7 @@
 """The expected update of Q-learning with no reward: F(θ) = γ ΦᵀΞT max_a(Φθ) − ΦᵀΞΦθ.
 
-It is linear wherever the greedy policy is constant. A model has one choice for each next state,
-and a batch one for each row.
+F is linear wherever the greedy policy is constant. A "choice" is one maximum over the next action:
+a model has one for each next state, and a batch has one for each row.
 """
 
 from dataclasses import dataclass
@@ -71,7 +71,7 @@ def model_choices(problem: Problem, features: Array) -> Choices:
 
 
 def batch_choices(batch: Batch, discount: float) -> Choices:
-    """Each row comes with the root of its weight on both sides, so its own reach is 1."""
+    """Return F for a batch. φ and its options each carry the root of the weight, so reach is 1."""
     entries = int(np.prod(batch.next_phi.shape, dtype=object))
     limits.require("entries of next_phi", entries, limits.Q_LEARNING_ENTRIES, "Use fewer rows.")
     parts = [(chunk.phi, chunk.options, chunk.totals.mass) for chunk in batch.chunks()]

@@ -1,4 +1,4 @@
-"""Transitions as the source of a projection: a batch, or the moments that remain of one."""
+"""Transitions as the source of a projection: a batch, or only the sums over its rows."""
 
 import math
 from collections.abc import Callable
@@ -22,9 +22,9 @@ Moments: TypeAlias = GramSums | SparseSums | RunningQR
 class DataSource:
     moments: Moments
     discount: float
-    reread: Callable[[], Moments] | None = None  # the same rows again, with every digit
+    reread: Callable[[], Moments] | None = None  # reads the rows again, in full precision
     batch: Batch | None = None
-    sample: Array | None = None  # the first rows of phi, as they came
+    sample: Array | None = None  # the first rows of phi, in the caller's dtype
     transition_entries: int | None = None  # how many numbers phi holds, if there are rows
     kept: list[Transitions] = field(default_factory=list)  # a copy of the rows, if a run needs one
 
@@ -57,14 +57,14 @@ class DataSource:
         return self.moments
 
     def svd(self) -> FeatureSVD | None:
-        """Decompose the rows with every digit, if they can be read again."""
+        """Decompose the rows in full precision, or return None if they cannot be read again."""
         return self.reread().svd() if self.reread else None
 
     def transitions(self) -> list[Transitions]:
         return self.kept
 
     def release(self, keep_transitions: bool = False) -> None:
-        """Let go of the rows, which the caller may now change or close."""
+        """Drop the references to the caller's rows, which may then be changed or closed."""
         if keep_transitions and self.batch:
             self.kept = list(batch_transitions(self.batch, self.totals.mass))
         self.batch = self.reread = None

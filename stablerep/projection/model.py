@@ -39,8 +39,8 @@ from stablerep.tolerances import rounding
 @dataclass(frozen=True, eq=False)
 class ModelSource:
     backup: Backup
-    features: Features  # (n, d) or (S, d), a copy in the dtype that they came in
-    asked: Problem  # whose Q and ξ measure errors, however the data are replayed
+    features: Features  # (n, d) or (S, d): a copy, in the caller's dtype
+    asked: Problem  # the original problem, whose Q and ξ measure errors even under priorities
 
     @classmethod
     def of(
@@ -98,7 +98,7 @@ class ModelSource:
 
     @cached_property
     def next_sizes(self) -> Vector:
-        """The column norms of the terms of Φ′, to which its rounding is relative."""
+        """The column norms (d,) of the magnitudes that bound the rounding in Φ′."""
         terms = self._root @ self.backup.terms(*self._sides)
         return np.asarray(np.sqrt((terms * terms).sum(axis=0)))
 
@@ -112,7 +112,7 @@ class ModelSource:
         return kind.of(phi, next_phi, reward, totals)
 
     def svd(self) -> FeatureSVD | None:
-        """Decompose the rows with every digit, unless they are too many to make dense."""
+        """Decompose the rows in full precision, unless they are too many to make dense."""
         if not densifiable(self.features):
             return None
         phi, next_phi = (dense(side, "phi") for side in self._sides)
@@ -121,7 +121,7 @@ class ModelSource:
 
     @property
     def transition_entries(self) -> int:
-        """About how many numbers the features of all transitions take."""
+        """About how many numbers it takes to hold the features of every transition."""
         moves = self.behaviour.pairs.transitions
         return int((moves.nnz + moves.shape[0]) * self.features.size // self.features.shape[0])
 
@@ -129,7 +129,7 @@ class ModelSource:
         return model_transitions(self.behaviour, self.features)
 
     def release(self, keep_transitions: bool = False) -> None:
-        """Let go of the two n × d arrays that only projecting reads."""
+        """Free the two n × d arrays that only `project` needs."""
         vars(self).pop("_sides", None)
 
     def relative_error(self, estimate: Vector) -> float | None:
@@ -179,7 +179,7 @@ def iteration_error(problem: Problem, features: Matrix) -> Matrix:
 
 
 def fit_rows(problem: Problem, phi: ArrayLike) -> Features:
-    """Return features as (n, d) or else (S, d), in their dtype, less the rows of dropped states."""
+    """Return features as (n, d) or (S, d), in their dtype, without the rows of dropped states."""
     features = sparse_or_numbers(phi, "phi")
     given, actions = features.shape, len(problem.actions)
     if features.ndim == 1:
@@ -188,7 +188,7 @@ def fit_rows(problem: Problem, phi: ArrayLike) -> Features:
         features = features.reshape(given[0] * actions, given[2])
     everywhere = np.ones(len(problem.states), dtype=bool)
     kept = everywhere if problem.kept is None else problem.kept
-    # By their number of rows. Where two are as long, the later reading wins.
+    # For each number of rows that is allowed, the rows to keep. In a tie, the later entry wins.
     readings = {len(kept): kept, len(everywhere): everywhere} if len(given) < 3 else {}
     readings |= {len(k) * actions: np.repeat(k, actions) for k in (kept, everywhere)}
     transposed = len(given) == 2 and given[1] == problem.size != given[0]

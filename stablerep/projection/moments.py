@@ -1,7 +1,8 @@
-"""Two ways to hold any number of transitions in O(d²) numbers. Both are values, which add.
+"""Two ways to summarise transitions in O(d²) numbers. Both are immutable, and can be merged.
 
 `GramSums` is fast, but squaring the features halves their digits. `RunningQR` keeps every digit, at
-about five times the cost. Smooth networks need it, as their singular values run down to the noise.
+about five times the cost. The features of smooth networks need it, since their singular values run
+down to the level of rounding.
 """
 
 from dataclasses import dataclass, replace
@@ -101,6 +102,7 @@ class RunningQR:
 
 
 def mass(totals: RowTotals) -> float:
+    """Return the total weight of the rows, which must not be zero."""
     if not totals.mass:
         raise InputError("every weight is zero. Give some rows a positive weight.")
     return totals.mass

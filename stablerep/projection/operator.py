@@ -1,9 +1,9 @@
 """The TD system on the row space of the visited features, with bounds on its rounding.
 
-TD never moves its weights outside that space. On it, A_Φ is orthogonally similar to T Â Tᵀ, where
-Â = I − γH is the iteration matrix of the whitened features and T is triangular, with its rows in
-falling order of size. The QR algorithm resolves the small eigenvalues of such a graded matrix,
-which it would lose in A_Φ formed plainly.
+TD never moves its weights outside that space. On it, A = ΦᵀΞ(I − γP)Φ is orthogonally similar to T
+Â Tᵀ. Here Â = I − γH is the iteration matrix of the whitened features, and T is triangular, with
+its rows in falling order of size. The QR algorithm resolves the small eigenvalues of such a graded
+matrix, which would be lost if A were formed directly.
 """
 
 from collections.abc import Callable
@@ -26,7 +26,7 @@ from stablerep.linalg.inertia import (
     positive_definite,
 )
 
-TRIANGULAR_RANK = 128  # from here on, skipping the zeros of T repays the copies that it takes
+TRIANGULAR_RANK = 128  # from here on, triangular products with T are faster despite their copies
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ class ProjectedOperator:
         return np.eye(self.rank) - self.discount * self.induced
 
     def matrix(self, discount: float) -> Matrix:
-        """Return Vᵀ A_Φ V at any discount."""
+        """Return VᵀAV = T(I − γH)Tᵀ, of shape (k, k), at any discount."""
         return self.unwhitened(np.eye(self.rank) - discount * self.induced)
 
     def unwhitened(self, matrix: Matrix) -> Matrix:
@@ -95,14 +95,14 @@ class ProjectedOperator:
 
     @cached_property
     def contraction(self) -> Verdict:
-        """Is ρ(γH) < 1?"""
+        """Stable if ρ(γH) < 1, which is when fitted Q evaluation converges."""
         if self.whitened.verdict is Verdict.UNSTABLE:
             return Verdict.UNSTABLE  # Re λ > 1/γ puts λ outside the disc too
         return judge_contraction(self.discount * self.induced, self.whitened_error)
 
     @cached_property
     def fixed_point(self) -> Vector | None:
-        """The θ (d,) of least norm with A_Φ θ = b, if there are rewards and it exists."""
+        """The θ (d,) of least norm with Aθ = b, or None without rewards or if A is singular."""
         if self.projected_reward is None:
             return None
         if (theta := fixed_point(self.whitened_matrix, self.projected_reward)) is None:
@@ -125,7 +125,7 @@ class ProjectedOperator:
         return dominates(self.whitened_matrix, self.whitened_error)
 
 
-# A question that `verdict` puts to the operator at each rank that may be meant.
+# A test that `Projection.verdict` applies to the operator at each plausible rank.
 Test: TypeAlias = Callable[[ProjectedOperator], Verdict]
 
 

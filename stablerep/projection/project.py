@@ -1,4 +1,4 @@
-"""The one way from a source to the system that verdicts are read from."""
+"""Choose how to reduce a source to the system from which its verdicts are read."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -20,13 +20,13 @@ from stablerep.projection.wide import WideSystem
 
 T = TypeVar("T")
 
-SUMMED_COLUMNS = 256  # up to here an SVD of a model's rows costs little more than what follows it
+SUMMED_COLUMNS = 256  # up to here a model's rows get an SVD, which adds little to the total cost
 
 
 class System(Protocol):
     """The TD(0) system of some features: a `Projection` or, if they are too many, a `WideSystem`.
 
-    A number that the system cannot stand by is None.
+    A number that cannot be computed reliably is None.
     """
 
     @property
@@ -55,14 +55,14 @@ class System(Protocol):
     def verdict(self, test: Test) -> Verdict: ...
 
     def measure(self, number: Callable[[Projection], T]) -> T | None:
-        """Compute something from the decomposition, if there is one that can be trusted."""
+        """Return `number(projection)`, or None if there is no reliable decomposition."""
 
 
 def project(source: Source, rank_tol: float | None = None) -> System:
-    """Project by sums where they suffice, and otherwise with every digit of the rows.
+    """Project from sums such as ΦᵀΞΦ where they suffice, and otherwise from an SVD of the rows.
 
-    Sums are fast but hold half the digits. Sparse sums past `limits.COLUMNS` are not decomposed
-    at all, and are judged by certificates.
+    Sums are fast, but they square the condition number and so lose half the digits. Sparse sums
+    with more than `limits.COLUMNS` columns get no SVD at all, and give a `WideSystem`.
     """
     checked_rank_tol(rank_tol)
 
@@ -82,7 +82,7 @@ def project(source: Source, rank_tol: float | None = None) -> System:
 
 
 def narrow(system: System) -> Projection:
-    """Refuse features that only certificates can judge."""
+    """Return the system as a `Projection`, or raise `InputError` if it has too many columns."""
     if not isinstance(system, Projection):
         raise InputError(
             f"phi has {system.dimension:,} columns. Past {limits.COLUMNS:,} it can only be "

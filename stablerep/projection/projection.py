@@ -1,4 +1,4 @@
-"""The one object that every verdict is read from: the operator, at each rank that may be meant."""
+"""The projected operator at the numerical rank and at nearby ones, and the verdicts they share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from stablerep.tolerances import BFLOAT16, NEARBY_CUT, rank_cut
 T = TypeVar("T")
 Source: TypeAlias = ModelSource | DataSource
 
-# With errors in H below this, only a tie could be undecided by sums and decided by the QR.
+# If the error in H is below this, the QR could improve on sums only for a margin of almost zero.
 FINE = 1e-8
 
 TESTS = {"verdict": given, "whitened verdict": whitened, "fitted Q verdict": contracts}
@@ -30,10 +30,10 @@ EVIDENCE = {
     Verdict.UNSTABLE: "an eigenvalue of A has a negative real part, by more than its rounding.",
     Verdict.UNDECIDED: "rounding, or the rank cut, could put an eigenvalue of A on either side.",
 }
-FEW_COLUMNS = 32  # sparse rows this narrow cost little to decompose with every digit
+FEW_COLUMNS = 32  # sparse rows this narrow are cheap to decompose in full precision
 NEARLY_DEPENDENT = (
-    "some sparse columns are nearly but not exactly dependent, which sums cannot resolve, and the "
-    "rows are not kept or are too many to make dense. Remove those columns, or give dense arrays."
+    "some sparse columns are nearly but not exactly dependent. Resolving that needs the rows, "
+    "which were not kept or are too many to make dense. Remove those columns, or give dense arrays."
 )
 
 
@@ -109,7 +109,7 @@ class Projection:
 
     @property
     def witness(self) -> Vector | None:
-        """If unstable, unit weights in the plane, or on the line, of the least stable mode."""
+        """If TD(0) is unstable, unit weights (d,) along the real part of its least stable mode."""
         if self.verdict(given) is not Verdict.UNSTABLE:
             return None
         weights = (self.operator.row_space @ self.operator.given.slowest_mode).real
@@ -126,7 +126,7 @@ class Projection:
 
     @property
     def uncovered_share(self) -> float:
-        """The next-pair mass on unvisited pairs or, from data, the energy of Φ′ outside V."""
+        """The chance of an unvisited next pair or, from data, the share of ‖Φ′‖² outside V."""
         if self.model:
             return self.model.unvisited_share
         next_gram, row_space = self.svd.next_gram, self.operator.row_space
@@ -149,7 +149,7 @@ class Projection:
         return bool(outside > (16 * svd.unit + self.cut**2) * scaled.trace())
 
     def sums_suffice(self) -> bool:
-        """Tell whether the digits that sums lose cannot have shaped the answer."""
+        """Tell whether the answer is safe from the digits that sums lose."""
         if not self.svd.squared:
             return True
         if not self.svd.resolved or self.rank < self.svd.rank(0.0) or self.neighbours:
@@ -169,7 +169,7 @@ class Projection:
 
     @cached_property
     def basis(self) -> Matrix:
-        """With a model, an orthonormal basis (n, k). The QR removes what rounding left in ΦM."""
+        """A Ξ-orthonormal basis (n, rank) of the span: ΦM, with its rounding removed by a QR."""
         model = self.modelled
         return weighted_qr(
             model.backup.emphasis, dense(model.features, "this") @ self.operator.transform
@@ -187,7 +187,7 @@ class Projection:
 
     @property
     def notes(self) -> list[str]:
-        """Say what the cut leaves out or in, and which verdict hangs on it."""
+        """Warnings on what the rank cut drops or keeps, and on any verdict that depends on it."""
         notes, svd, cut = [], self.svd, self.cut
         single, smallest = rank_cut(float(np.finfo(np.float32).eps)), svd.singular[self.rank - 1]
         if self.rank_tol is None and (half := self._widened_from(smallest)):

@@ -1,4 +1,4 @@
-"""Replay with priorities, which gives TD(0) the emphasis that emphatic TD has to sample.
+"""Replay with priorities, which gives TD(0) the mean weighting of emphatic TD without a trace.
 
 For m = (I − γPᵀ)⁻¹ξ, the matrix diag(m)(I − γP) has no positive entry off its diagonal, its rows
 have non-negative sums, and its columns sum to ξ. So it is positive definite, and so is A.

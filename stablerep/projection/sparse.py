@@ -1,8 +1,8 @@
-"""Sums of sparse rows, which are never made dense.
+"""Sums over sparse rows, formed without making the rows dense.
 
-Sums hold half the digits, so they cannot tell dependent columns, which tile coding always has, from
-nearly dependent ones. Their null space is therefore verified on random combinations of the rows,
-which keep every digit and can be formed as the rows go by.
+Sums lose half the digits, so they cannot tell dependent columns, which tile coding always has, from
+nearly dependent ones. Their null space is therefore checked on random combinations of the rows,
+which lose no digits and are formed in the same pass.
 """
 
 import zlib
@@ -19,10 +19,10 @@ from stablerep.projection.svd import FeatureSVD, svd_of_sums
 from stablerep.seeds import generator
 from stablerep.tolerances import UNDERFLOWED, rounding
 
-# With this many Gaussian combinations, the chance that they understate ‖Φx‖ by this factor is that
-# of a χ² variable with 32 degrees of freedom falling under 0.32, which is 1e-26.
+# 32 Gaussian combinations understate ‖Φx‖ by a factor of 10 with probability 1e-26, which is the
+# chance that a χ² variable with 32 degrees of freedom falls under 0.32.
 COMBINATIONS, SAFETY = 32, 10.0
-# No direction of the unit-norm columns that is longer than this counts as null in float64.
+# In float64, a unit x with ‖Ξ^½Φx‖ above this is never a null vector of the unit-norm columns.
 NULL_LENGTH = 1e-9
 
 
@@ -49,7 +49,7 @@ class SparseSums:
         products = scipy.sparse.vstack(
             [columns @ phi, columns @ next_phi, next_phi.T.tocsr() @ next_phi]
         )
-        # Seeded by the rows, so that other rows, in this process or another, get other numbers.
+        # The seed comes from the rows, so that batches get independent numbers in any process.
         rng = generator(zlib.crc32(phi.data.tobytes()), "rows", zlib.crc32(phi.indices.tobytes()))
         combinations = (phi.T @ rng.standard_normal((phi.shape[0], COMBINATIONS))).T
         densest = max(int(np.diff(side.indptr).max()) for side in (phi, next_phi))
@@ -93,15 +93,15 @@ class SparseSums:
         return self
 
     def length(self, columns: Features, directions: Matrix) -> float:
-        """Bound ‖Ξ^½Φx‖ for any unit combination x of some directions among these columns."""
+        """Bound ‖Ξ^½Φx‖, with high probability, for x = directions·c and any unit vector c."""
         seen = np.linalg.svdvals(self.combinations[:, columns] @ directions).max(initial=0.0)
         return SAFETY * float(seen / np.sqrt(COMBINATIONS * mass(self.totals)))
 
     def is_null(self, length: float, least: float) -> bool:
-        """Tell whether rounding explains the length of the null vectors.
+        """Tell whether rounding explains a `length` ‖Ξ^½Φx‖ of the supposed null vectors x.
 
-        Sums give them an error of one unit over `least`, the least singular value that is kept.
-        Rounding the input leaves up to two units of its own precision.
+        The sums give x an error of one rounding unit divided by `least`, the smallest singular
+        value that is kept. Rounding of the input adds up to two units of its own precision.
         """
         of_sums = min(NULL_LENGTH, 16 * rounding(self.totals.terms) / least)
         return length <= max(of_sums, 2 * SAFETY * self.totals.precision)

@@ -1,7 +1,7 @@
-"""From features as they come (dead, repeated, badly scaled) to the projected operator.
+"""The projected operator of features whose columns may be zero, dependent or badly scaled.
 
 Write Ξ^½Φ = U S Wᵀ D, where D holds the column norms, and keep the singular values above a cut.
-The bounds are derived in docs/internals/numerics.md.
+docs/internals/numerics.md explains the error bounds.
 """
 
 from dataclasses import dataclass
@@ -16,10 +16,10 @@ from stablerep.linalg.geometry import inner, pivoted_qr
 from stablerep.projection.operator import ProjectedOperator
 from stablerep.tolerances import EPS, EXACT_NULL, rank_cut, rounding
 
-# Next features that leave the row space by under this many times what the cut removed from Φ have
-# the same noise as Φ, and are cut alike.
+# The part of Φ′ outside the row space counts as noise, and is dropped, if it is under this many
+# times the noise that the rank cut removed from Φ.
 SAME_NOISE = 32
-# A bound this large on H decides nothing, and its square is still finite.
+# Error bounds on H are capped here, where they decide nothing but their squares are still finite.
 HOPELESS = 1e120
 
 
@@ -40,7 +40,7 @@ class FeatureSVD:
     unit: float  # relative rounding error of the sums
     precision: float  # of the input's dtype
     squared: bool = False  # S came from a Gram matrix, which resolves it only down to √unit
-    verified: bool = False  # and the rows have shown that what lies below that is null
+    verified: bool = False  # random combinations of the rows show that what lies below that is null
     closed: bool = False  # the rows of Φ′ are known to be combinations of visited rows of Φ
     next_sizes: Vector | None = None  # column norms of the terms of Φ′, if it is a computed sum
 
@@ -51,12 +51,12 @@ class FeatureSVD:
 
     @property
     def resolved(self) -> bool:
-        """Tell whether nothing real can hide below the resolution of sums."""
+        """Whether no real singular value can be hidden below the resolution of sums."""
         return not self.squared or self.verified or bool(self.singular[-1] > self.resolution)
 
     @property
     def doubtful_nulls(self) -> int:
-        """Count the verified null directions that are long enough for dense rows to keep them."""
+        """The number of verified null directions that an SVD of the rows might have kept."""
         nulls = self.singular[self.singular <= self.resolution] * self.verified
         return int(np.sum(nulls > max(EXACT_NULL, rank_cut(self.precision))))
 
@@ -64,7 +64,7 @@ class FeatureSVD:
         return max(1, int(np.sum(self.singular > max(cut, self.resolution))))
 
     def project(self, rank: int, discount: float) -> ProjectedOperator:
-        """Keep the leading `rank` directions."""
+        """Return the operator on the leading `rank` directions, with bounds on its rounding."""
         singular, directions = self.singular[:rank], self.directions[:, :rank]
         scales, tail = self.scales[:, None], float(self.singular[rank:].max(initial=0.0))
         loadings = scales * directions * singular  # Ξ^½Φ ≈ U·loadingsᵀ
@@ -96,8 +96,8 @@ class FeatureSVD:
         given_error = self.unit * (sizes @ left.T) @ (right @ sizes.T)
 
         if null_space.size:
-            # An error in the large columns tilts the unscaled row space, by far more than `unit`
-            # towards the small ones, and the tilt meets whatever part of Φ′ lies outside.
+            # An error in the large columns tilts the unscaled row space towards the small ones, by
+            # far more than `unit`. That changes H in proportion to the part of Φ′ outside it.
             tilt = max(self.unit, tail if self.verified else min(tail, self.precision))
             spread = min(float(norm(scales * null_space)), float(scales.max()))
             stray = tilt * (1 + norm(induced, axis=1)) * spread**2
@@ -139,7 +139,7 @@ def svd_of_rows(
     terms: int,
     precision: float,
 ) -> FeatureSVD:
-    """Decompose weighted rows that are all in memory, which keeps every digit."""
+    """Decompose weighted rows (N, d) that are all in memory, without squaring them."""
     root = np.sqrt(row_weights)[:, None]
     rows = root * features
     live = live_columns(np.abs(rows).max(axis=0))
@@ -167,7 +167,7 @@ def svd_of_sums(
     terms: int,
     precision: float,
 ) -> FeatureSVD:
-    """Decompose ΦᵀΞΦ, with ΦᵀΞΦ′, Φ′ᵀΞΦ′ and ΦᵀΞr, each a chain of at most `terms` additions."""
+    """Decompose ΦᵀΞΦ, given also ΦᵀΞΦ′, Φ′ᵀΞΦ′ and ΦᵀΞr. Each is a sum of up to `terms` terms."""
     live = live_columns(np.sqrt(gram.diagonal()))
     scales, block = np.sqrt(gram.diagonal()[live]), np.ix_(live, live)
     squares, directions = np.linalg.eigh(gram[block] / scales / scales[:, None])
@@ -195,6 +195,7 @@ def _column_norms(matrix: Matrix) -> Vector:
 
 
 def live_columns(sizes: Vector) -> Mask:
+    """Return which columns are not zero, and refuse any that is too large or small to square."""
     if not sizes.any():
         raise InputError("the features are zero on every visited row, so TD(0) learns nothing.")
     # A holds products of two features, which must not leave the range of float64.

@@ -22,12 +22,12 @@ class Transitions(NamedTuple):
     phi: Features
     next_phi: Features  # averaged over the next action, and zero after an ending
     reward: Vector
-    weights: Vector  # in a second moment: the chance of each, times the square of its ratio π/μ
-    reward_std: Vector  # of the rewards of the logged rows that each stands for; else 0
+    weights: Vector  # for second moments: each one's probability, times (π/μ)² when predicting V
+    reward_std: Vector  # over the logged rows that each transition stands for, or 0 without a log
 
 
 def batch_transitions(batch: Batch, mass: float) -> Iterator[Transitions]:
-    """Yield copies of the rows, whose weights sum to `mass`."""
+    """Yield copies of the rows, with their weights divided by the total weight `mass`."""
     for chunk in batch.chunks():
         root = np.sqrt(np.where(chunk.row_weights > 0, chunk.row_weights, 1.0))
         unweight = scipy.sparse.diags_array(1 / root)

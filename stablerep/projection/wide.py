@@ -1,7 +1,7 @@
-"""Sparse features too wide to decompose, judged by certificates that hold one dense matrix.
+"""Verdicts for sparse features too wide for an SVD, holding one dense d × d matrix at a time.
 
-TD(0) is stable if A + Aᵀ is definite on the row space, and unstable if A has a verified eigenvalue
-left of the axis. Features that have neither are undecided.
+TD(0) is stable if A + Aᵀ is positive definite on the row space. It is unstable if an eigenvalue of
+A has its estimated error disc left of the axis. Otherwise the verdict is undecided.
 """
 
 from collections.abc import Callable
@@ -27,12 +27,12 @@ from stablerep.projection.svd import live_columns
 from stablerep.seeds import generator
 from stablerep.tolerances import rounding
 
-# A pivot of the unit-norm columns' Gram matrix is taken for zero below this: far above its
-# rounding, and far below the 1/N that a single row gives. The rows then confirm it or not.
+# A pivot of the unit-norm columns' Gram matrix counts as zero below this: far above its rounding,
+# and far below the 1/N that one row gives. Random combinations of the rows then check the result.
 NULL_PIVOT = 1e-10
-INVERSE_STEPS = 12  # for the least singular value, which is then halved
+INVERSE_STEPS = 12  # of inverse iteration for the least singular value, which is halved for safety
 KRYLOV_SIZE, RESTARTS = 100, 40
-CLUSTER = 100  # how many neighbours, which are not known, an eigenvalue's error disc allows for
+CLUSTER = 100  # an eigenvalue's error disc allows for this many unknown neighbours
 
 CERTIFICATES = EVIDENCE | {
     Verdict.STABLE: "A + Aᵀ is positive definite on the row space, by more than its rounding.",
@@ -63,7 +63,7 @@ class WideSystem:
         return len(self.row_space.pivots)
 
     def verdict(self, test: Test) -> Verdict:
-        """Definiteness answers for any basis of the span, and a growing mode for this one."""
+        """Definiteness holds for every basis of the span, but a growing mode only for this one."""
         if test in (given, whitened) and self._dominant:
             return Verdict.STABLE
         return Verdict.UNSTABLE if test is given and self._growing else Verdict.UNDECIDED
@@ -99,8 +99,8 @@ class WideSystem:
     @property
     def notes(self) -> list[str]:
         return [
-            f"past {limits.COLUMNS:,} columns the verdict comes from certificates, and spectra, "
-            "the fixed point, the critical discount and remedies are not computed. Here, "
+            f"past {limits.COLUMNS:,} columns, the verdict comes from certificates alone. The "
+            "spectra, fixed point, critical discount and remedies are not computed. Here, "
             + self.evidence
         ]
 
@@ -158,11 +158,11 @@ class WideSystem:
 
     @cached_property
     def _dominant(self) -> bool:
-        """Prove θᵀAθ > 0 for each θ = (I − NNᵀ)c of the row space, c being on the pivot columns."""
+        """Try to prove θᵀAθ > 0 on the row space: θ = (I − NNᵀ)c, for c on the pivot columns."""
         (gram, cross, next_gram), space, scales = self.scaled, self.row_space, self.scales[:, None]
         if self.source.obstacle or not self.sums.is_null(self.null_length, space.least):
             return False
-        # The error in N changes θᵀAθ by at most this share of ‖Φθ‖², through what Φ′ makes of it.
+        # Through Φ′, the error in the null basis N changes θᵀAθ by at most `tilt` times ‖Φθ‖².
         spread, unit = float(scales.max() / scales.min()), rounding(self.sums.totals.terms)
         whole = np.sqrt(abs(next_gram).sum(axis=1).max())
         stray = np.sqrt(abs(np.sum(space.null * (next_gram @ space.null))) + unit * whole**2)
@@ -174,7 +174,7 @@ class WideSystem:
         right = (self.null_space / scales)[space.pivots]
         if left.size:
             form = dsyr2k(1.0, left, right, beta=1.0, c=form, overwrite_c=1)
-        # By Cauchy–Schwarz in each row, the sums' rounding is under this diagonal as a form.
+        # By Cauchy–Schwarz in each row, this diagonal bounds the quadratic form of the sums' error.
         sums = 4 * unit * self.sums.densest * (1 + self.growth[space.pivots] ** 2)
         own = rounding(len(form)) * (np.abs(form.diagonal()) + 2 * norm(left) * norm(right))
         np.fill_diagonal(form, form.diagonal() - sums - own)
@@ -193,7 +193,7 @@ class WideSystem:
 
     @property
     def uncovered_share(self) -> float:
-        """The next-pair mass on unvisited pairs or, from data, the energy of Φ′ outside V."""
+        """The chance of an unvisited next pair or, from data, the share of ‖Φ′‖² outside V."""
         if isinstance(self.source, ModelSource):
             return self.source.unvisited_share
         energies, null = self.sums.moments[2].diagonal(), self.scales[:, None] * self.null_space
