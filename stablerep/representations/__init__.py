@@ -36,7 +36,7 @@ AUTO_DENSE_PAIRS = 6_000
 
 
 AnyMethod: TypeAlias = str | OwnMethod
-# Each basis, with the d that it serves.
+# Each basis, with the values of d that it is for.
 Bases: TypeAlias = list[tuple[Basis, list[int]]]
 
 
@@ -54,7 +54,7 @@ def method_name(text: str, known: Iterable[str] = METHODS) -> str:
 
 
 def find_method(name: str, folder: Path = Path()) -> AnyMethod:
-    """Return what `bases` takes. The user's own method is loaded, which runs its file."""
+    """Return a built-in method's name, or load the user's own method, which runs its file."""
     return name if name in METHODS else OwnMethod.find(name, folder)
 
 
@@ -77,7 +77,7 @@ def bases(
 
 
 def use_sparse(problem: Problem, size: int, solver: str) -> bool:
-    """Choose the path for `size` columns, and refuse work that is past the limits."""
+    """Tell whether to take the sparse path for `size` columns. Refuse sizes past the limits."""
     if solver not in SOLVERS:
         raise InputError(f"unknown solver '{solver}'. {suggest(solver, SOLVERS)}")
     limits.require("d", size, limits.COLUMNS, "Ask for fewer features.")
@@ -95,7 +95,7 @@ def use_sparse(problem: Problem, size: int, solver: str) -> bool:
 def decompose(
     problem: Problem, method: str, d: int, solver: str = "auto", seed: int = 0, audit: bool = True
 ) -> Basis:
-    """Return a built-in method's nested bases for every size up to the lesser of d and n."""
+    """Return a built-in method's nested bases for every size up to min(d, n)."""
     size = min(d, problem.size)
     request = Request(size, use_sparse(problem, size, solver), generator(seed, method), audit)
     try:

@@ -1,4 +1,4 @@
-"""Methods that divide by ξ, on a problem whose unavailable pairs can have no data."""
+"""Leave out the unavailable pairs, which have ξ = 0, for the methods that divide by ξ."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -8,7 +8,7 @@ from stablerep.arrays import Matrix, Vector
 from stablerep.linalg.geometry import inner
 from stablerep.tolerances import SPAN_ACCURACY, TIE
 
-UNSEEN = "the data cannot tell a further column from these"
+UNSEEN = "on the visited pairs, a further column would depend on these"
 
 
 @dataclass(frozen=True)
@@ -16,19 +16,19 @@ class Request:
     size: int  # the largest d wanted, at most n
     sparse: bool
     rng: np.random.Generator
-    audit: bool = True  # also measure how well the span is determined, at some cost
+    audit: bool = True  # also measure the span's sensitivity to rounding, at some cost
 
 
 @dataclass(frozen=True)
 class Basis:
     """One decomposition. The span for d is that of its first `rank(d)` columns."""
 
-    columns: Matrix  # Ξ-orthonormal
+    columns: Matrix  # (n, rank), Ξ-orthonormal
     exhausted: str = ""  # why there are no more columns, if there are fewer than requested
     split_pairs: frozenset[int] = frozenset()  # sizes that would halve a conjugate pair
     caveats: dict[int, str] = field(default_factory=dict)  # by rank
     raw: Matrix | None = None  # the features, if they are another basis of the same spans
-    nested: bool = True  # or else it serves one d alone, and `raw` may have dependent columns
+    nested: bool = True  # if False, it is for one d only, and `raw` may have dependent columns
 
     @property
     def features(self) -> Matrix:
@@ -44,7 +44,7 @@ class Basis:
         return self.rank(d) if self.nested else self.features.shape[1]
 
     def note(self, d: int) -> str:
-        """Say why the rank is not d, and what cannot be promised of the span."""
+        """Say why the rank falls short of d, if it does, and give any caveat about the span."""
         parts = [
             self.exhausted if d > self.columns.shape[1] else "",
             "d would split a conjugate pair" if d in self.split_pairs else "",
@@ -54,7 +54,7 @@ class Basis:
 
 
 def ties(values: Vector, kind: str, scale: Vector | float) -> dict[int, str]:
-    """Return a caveat for each cut that some later value ties with."""
+    """Return a caveat for each rank at which the last value kept ties with one left out."""
     later = np.maximum.accumulate(values[::-1])[::-1]
     tied = np.flatnonzero(values[:-1] - later[1:] <= TIE * scale) + 1
     return dict.fromkeys(tied.tolist(), f"{kind} tie at the cut, so the span is not unique")

@@ -1,4 +1,4 @@
-"""The control that every method should beat."""
+"""Random features: the baseline that every method should beat."""
 
 from stablerep.linalg.geometry import orthonormalise
 from stablerep.problems.problem import Problem

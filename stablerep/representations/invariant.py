@@ -1,7 +1,7 @@
 """Invariant subspaces of P: the Schur basis, and orthogonal iteration toward it (Section 4.1).
 
-If V is invariant for the S × S state chain, then T·V is invariant for P. Any space that holds the
-range of T is invariant too, which carries the basis on to d = n.
+Let T (n, S) be the transitions. If V is invariant for the S × S state chain, then T·V is invariant
+for P. Any space that contains the range of T is invariant too, which extends the basis to d = n.
 """
 
 from dataclasses import replace
@@ -24,12 +24,12 @@ from stablerep.problems.problem import Problem
 from stablerep.representations.basis import UNSEEN, Basis, Request, drift, ties
 from stablerep.tolerances import BREAKDOWN, EPS, INVARIANCE
 
-# A policy that drifts toward a goal makes the chain violently non-normal. The similarity μ^½, for
-# its stationary law μ, would all but cure that, yet undoing it magnifies rounding by the spread of
-# μ^½. These powers are tried in turn, until the result is invariant.
+# A policy that drifts toward a goal makes the chain highly non-normal. Scaling by μ^½, for its
+# stationary distribution μ, would nearly cure that, but undoing it magnifies rounding by the range
+# of μ^½. So these smaller powers of μ are tried in turn, until the result is invariant.
 POWERS = (0.2, 0.1, 0.05, 0.0)
 WIDEST_SCALING = 1e12
-EXAGGERATION = 10.0
+EXAGGERATION = 10.0  # of the perturbation in the first-order test of the span's conditioning
 SURELY_NONZERO = 0.1  # rounding moves a defective zero eigenvalue far, so this is generous
 
 LEAKY = "not invariant to working precision"
@@ -39,7 +39,11 @@ ITERATION_WORK = 1e11  # caps iterations · n · d² on large problems
 
 
 def schur(problem: Problem, request: Request) -> Basis:
-    """The leading Schur vectors of P, by modulus and then real part (Definition 4.2)."""
+    """The leading Schur vectors of P, by modulus and then real part (Definition 4.2).
+
+    Where ξ has zeros, the basis stops at the first vector that the data cannot tell from the
+    earlier ones, since the span of the rest need not be invariant without it.
+    """
     if request.sparse and request.size + 4 < len(problem.states):
         return _sparse_schur(problem, request)
 
@@ -63,8 +67,8 @@ def schur(problem: Problem, request: Request) -> Basis:
     def moves(other: SchurForm) -> dict[int, str]:
         return drift(problem.xi, basis.columns, _lift(problem, other, scale, request.size).columns)
 
-    # Rounding is a small change of the matrix, so make another one and see what moves. If a far
-    # larger change moves nothing to first order, that saves decomposing again.
+    # Perturb the matrix as rounding would, and see which spans move. If a dense and larger
+    # perturbation moves none to first order, the second Schur form is not needed.
     noise = 4 * EPS * request.rng.standard_normal(chain.shape)
     turned = perturbed(found, EXAGGERATION * balanced.max() * noise, request.size + 1)
     if turned and not moves(turned):
@@ -73,11 +77,11 @@ def schur(problem: Problem, request: Request) -> Basis:
 
 
 def _sparse_schur(problem: Problem, request: Request) -> Basis:
-    """The most nearly invariant subspace that iteration finds, and what is known of it."""
+    """The most nearly invariant subspace that Krylov–Schur finds, with a caveat for each rank."""
     found, near_one = invariant_subspace(problem.chain, request.size + 1, request.rng)
     basis = _lift(problem, found, np.ones(len(problem.states)), request.size)
     doubt = (
-        "the leading span was out of reach, so this is that of the eigenvalues found nearest 1"
+        "the leading span did not converge, so this one is for the eigenvalues found nearest 1"
         if near_one
         else "an iterative solver cannot promise the leading span"
     )
@@ -153,7 +157,7 @@ def _errors(problem: Problem, columns: Matrix) -> Vector:
 
 
 def _total_leak(problem: Problem, basis: Basis) -> float:
-    """Bound the invariance error of every span on offer, by the Frobenius norm."""
+    """Bound the invariance error of all the nested spans at once, by a Frobenius norm."""
     columns = basis.columns[:, : basis.rank(basis.columns.shape[1])]
     image = problem.step(columns)
     induced = np.triu(inner(problem.xi, columns, image), -1)

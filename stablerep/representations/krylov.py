@@ -16,9 +16,9 @@ from stablerep.tolerances import BREAKDOWN, EPS, NOISE_SHARE
 def orthogonal_krylov(problem: Problem, request: Request) -> Basis:
     """A Ξ-orthonormal basis of the Krylov space, by Arnoldi's method.
 
-    In a symmetric problem the space is small, but rounding leaks out of it and is amplified at each
-    step, until it passes for a new direction. A second run, with P changed at rounding level, shows
-    which columns are made of that.
+    In a symmetric problem the space is small, but rounding errors leave it and grow at each step,
+    until they pass for a new direction. A second run, with P perturbed at the level of rounding,
+    shows which columns are only noise.
     """
     _require_reward(problem)
     xi, jitter = problem.xi, 1 + 4 * EPS * request.rng.standard_normal(problem.size)
@@ -44,7 +44,7 @@ def krylov(problem: Problem, request: Request) -> Basis:
 
 def bebf(problem: Problem, request: Request) -> Basis:
     """Bellman error basis functions: each is the Bellman error of the TD fixed point so far."""
-    space = orthogonal_krylov(problem, request)  # which knows how far the span is real
+    space = orthogonal_krylov(problem, request)  # to learn where the span stops growing
     xi, reward = problem.xi, problem.reward
     columns = np.empty_like(space.columns)
     differences = np.empty_like(columns)  # (I − γP)Φ
@@ -53,7 +53,7 @@ def bebf(problem: Problem, request: Request) -> Basis:
         try:
             theta = np.linalg.solve(inner(xi, known, moved), inner(xi, known, reward))
         except np.linalg.LinAlgError:
-            return Basis(known, "these features have no TD fixed point to take the error of")
+            return Basis(known, "these features have no TD fixed point, and so no Bellman error")
         error = reject(xi, known, reward - moved @ theta)
         length = norm(xi, error)
         if length <= BREAKDOWN * (norm(xi, reward) + np.linalg.norm(theta)):

@@ -29,7 +29,7 @@ Function: TypeAlias = Callable[[Problem, int], Any]
 
 @dataclass(frozen=True)
 class OwnMethod:
-    """A function with the text of its file, which keys the cache and is what workers run."""
+    """A function with the source of its file. Workers run that source, and it keys the cache."""
 
     name: str  # as the user wrote it
     module: str
@@ -60,7 +60,7 @@ class OwnMethod:
         return self.name
 
     def __call__(self, problem: Problem, d: int) -> Basis:
-        # It was loaded where it was found, so only another process can fail to.
+        # `find` has loaded it in the main process, so loading can fail only in a worker.
         return own_basis(self.name, self.function("a worker cannot load"), problem, d)
 
     def function(self, failure: str) -> Function:
@@ -78,7 +78,7 @@ def own_basis(name: str, function: Function, problem: Problem, d: int) -> Basis:
     """Call a function for d features. Return them unchanged, with a basis of their span."""
     path, line = _definition(function)
     with _reported(f"{name} failed at d = {d}", path, line):
-        # On a copy, since a change in place would alter the problem that it is judged on.
+        # Pass a copy, so that the function cannot alter the problem that it is judged on.
         returned = function(copy.deepcopy(problem), d)
     try:
         features = _checked(returned, problem, d)
@@ -127,7 +127,7 @@ def _allow_imports(folder: str) -> None:
 
 @contextmanager
 def _reported(what: str, path: str = "", line: int | None = None) -> Iterator[None]:
-    """Report an exception with the last line of the user's file that it passed, or else `line`."""
+    """Raise `MethodError` for any failure, citing its line in the user's file, or else `line`."""
     try:
         yield
     except (Exception, SystemExit) as error:

@@ -1,8 +1,8 @@
 """Eigenvectors and singular vectors in the Ξ inner product (Appendix A.1).
 
-Each is the Euclidean decomposition of P̃ = Ξ^½ P Ξ^−½, with its vectors divided by √ξ. The factors
-of P make P̃ = L Rᵀ, where R (n × S) has orthonormal columns. So P̃ and P̃ᵀ vanish outside a space of
-at most 2S dimensions, and the dense path works inside it.
+Each is the Euclidean decomposition of P̃ = Ξ^½ P Ξ^−½, with its vectors divided by √ξ. Since P
+factors through the states, P̃ = L Rᵀ for L and R of shape (n, S), where R has orthonormal columns.
+So P̃ and P̃ᵀ vanish outside a space of at most 2S dimensions, in which the dense path works.
 """
 
 import numpy as np
@@ -25,7 +25,7 @@ from stablerep.tolerances import TIE
 # margin. Past this norm they get one step of subspace iteration, which is accurate entrywise.
 REFINE_ABOVE = 100.0
 
-MOST_UNSAFE = 32  # eigenvalues that Lanczos will compute only to pass them
+MOST_UNSAFE = 32  # the most eigenvalues above 1/γ that Lanczos will compute and then discard
 
 
 def pvf(problem: Problem, request: Request) -> Basis:
@@ -34,7 +34,7 @@ def pvf(problem: Problem, request: Request) -> Basis:
     if (abs(flow - flow.T) - TIE * (flow + flow.T)).max() > 0:
         raise NotDefinedError(
             "needs a reversible chain with on-policy data, but here ΞP is not symmetric. "
-            "Its general form is laplacian."
+            "Use laplacian, which generalises it."
         )
     return laplacian(problem, request)
 
@@ -48,7 +48,7 @@ def safe_laplacian(problem: Problem, request: Request) -> Basis:
     """The top eigenvectors of K among those with eigenvalue below 1/γ (Proposition 4.3)."""
     if problem.discount == 0:
         return laplacian(problem, request)
-    # An eigenvalue that ties with 1/γ is not known to be safe. On-policy data reaches 1, which is.
+    # Leave out eigenvalues that tie with 1/γ, but keep the eigenvalue 1 of on-policy data.
     excess = 1 / problem.discount - 1
     gap = min(TIE * (1 + excess), excess / 2) or TIE  # but not at γ = 1
     return _symmetrised(problem, request, 1 + excess - gap)
@@ -121,10 +121,10 @@ def _symmetrised(problem: Problem, request: Request, ceiling: float) -> Basis:
 def _sparse_below(
     matrix: Sparse, ceiling: float, count: int, rng: np.random.Generator
 ) -> tuple[Vector, Matrix] | None:
-    """Return the largest eigenpairs below the ceiling, or None if the dense path is the cheapest.
+    """Return the largest eigenpairs below the ceiling, or None if the dense path is cheaper.
 
-    They are the top ones of (ceiling·I − K)⁻¹. That matrix is indefinite, so iteration would not
-    solve with it. Where its factors are too large, they are sought from the top of the spectrum.
+    They are the top eigenpairs of (ceiling·I − K)⁻¹. That matrix is indefinite, so it has to be
+    factored. If its factors would be too large, Lanczos works down from the top of K's spectrum.
     """
     size = matrix.shape[0]
     if ceiling > abs(matrix).sum(axis=1).max():
@@ -148,7 +148,7 @@ def _past_unsafe(
     if unsafe > MOST_UNSAFE:
         raise NoConvergenceError(
             f"over {MOST_UNSAFE} eigenvalues are not below 1/γ, and the LU factors that would "
-            "reach past them are too large on this graph. Use schur or orthogonal-krylov."
+            "skip them are too large on this graph. Use schur or orthogonal-krylov."
         )
     return values[unsafe : unsafe + count], vectors[:, unsafe : unsafe + count]
 
@@ -156,7 +156,7 @@ def _past_unsafe(
 def _shifted_eigenpairs(
     matrix: Sparse, count: int, rng: np.random.Generator
 ) -> tuple[Vector, Matrix]:
-    """Lanczos stops at a residual relative to the eigenvalue, which a zero one never reaches."""
+    """Run Lanczos on M + I, since its relative tolerance cannot be met at an eigenvalue of 0."""
     shifted = matrix + scipy.sparse.eye_array(matrix.shape[0])
     values, vectors = leading_eigenpairs(shifted.dot, matrix.shape[0], count, rng)
     return values - 1, vectors
@@ -198,7 +198,7 @@ def _compress(left: Sparse, right: Sparse) -> tuple[Matrix | None, Matrix]:
 def _top(
     values: Vector, vectors: Matrix, frame: Matrix | None, outside: float, count: int
 ) -> tuple[Vector, Matrix]:
-    """Return the top `count` pairs, if the rest of ℝⁿ has the value `outside`."""
+    """Return the top `count` pairs, given that the rest of ℝⁿ has the value `outside`."""
     above = int(np.sum(values >= outside))
     if count <= above:
         values, vectors = values[:count], vectors[:, :count]
