@@ -14,6 +14,11 @@ GENERAL = (
 )
 
 
+def general_advice() -> tuple[str, ...]:
+    """Return the advice for a run whose settings are not known."""
+    return (GENERAL,)
+
+
 class Knob(NamedTuple):
     """A setting, by the library's name for it."""
 
@@ -26,11 +31,14 @@ class Knob(NamedTuple):
 
 @dataclass(frozen=True)
 class RunSettings:
+    """The settings that the advice is based on, and how this library changes them."""
+
     target: Knob | None  # `tau`, or a period; None if the algorithm has no target network
     lag: float  # about how many updates the target is behind the critic, at that setting
     rate: Knob  # the critic's learning rate
     updates_per_step: float | None  # None offline
     layer_norm: str | None  # how to add it; None if the critic has it, or no setting adds it
+    one_update_per_step: str  # how to get it
 
     @property
     def slower_target(self) -> Knob | None:
@@ -46,21 +54,24 @@ class RunSettings:
         return Knob(self.rate.name, self.rate.value / LOWER_RATE)
 
     def advice(self) -> tuple[str, ...]:
-        """Return the changes to try, the likeliest to help first, and then what is in order."""
+        """Return the changes to try, most promising first, then the settings that look fine."""
         changes, facts = [], []
         if self.slower_target:
             changes.append(
                 f"Slow the target network: change {self.target} to {self.slower_target}."
             )
         elif self.target:
-            facts.append(f"The target network is slow already ({self.target}).")
+            facts.append(
+                f"The target network is slow already ({self.target}): it lags by {SLOW_TARGET} "
+                "updates or more."
+            )
         if self.layer_norm:
             changes.append(f"Add LayerNorm: {self.layer_norm}.")
         changes.append(f"Lower the learning rate: change {self.rate} to {self.lower_rate}.")
         if self.updates_per_step is not None:
-            found = f"Updates per step of the environment: {self.updates_per_step:.3g}."
+            found = f"The ratio of updates to environment steps is {self.updates_per_step:.3g}."
             if self.updates_per_step > 1:
-                changes.append(f"{found} Try 1.")
+                changes.append(f"{found} Lower it to 1: {self.one_update_per_step}.")
             else:
                 facts.append(found)
         return (*changes, *facts)

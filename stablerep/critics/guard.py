@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
-from stablerep.critics.advice import GENERAL
+from stablerep.critics.advice import general_advice
 from stablerep.critics.values import ValueRange, allowed_range, checked_range, continuations, flat
 from stablerep.exceptions import InputError
 from stablerep.problems.batch import checked_discount
@@ -55,7 +55,7 @@ class Guard:
     def __init__(self, discount: float, *, value_range: tuple[float, float] | None = None) -> None:
         self.discount = checked_discount(discount)
         self.history: list[tuple[int, Seen]] = []
-        self.advice: Callable[[], tuple[str, ...]] = lambda: (GENERAL,)
+        self.advice: Callable[[], tuple[str, ...]] = general_advice
         self.bad_reward: float | None = None  # the first that was not finite
         self.fixed = value_range is not None
         self.range = ValueRange(0.0, 0.0) if value_range is None else checked_range(value_range)
@@ -118,6 +118,10 @@ class Guard:
             )
             self._announce_past = 10 * excess if alarm else DIVERGING
         return seen
+
+    def reset_warnings(self) -> None:
+        """Make the next `diverging` a warning, however large the last one was."""
+        self._announce_past = OUT_OF_RANGE
 
     def _notes(self, status: RangeStatus, extremes: ValueRange) -> tuple[str, ...]:
         if self.bad_reward:

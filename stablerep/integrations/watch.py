@@ -43,12 +43,20 @@ class GuardWatch:
         self.guard = Guard(0.0, value_range=value_range)  # until there is a learner
         self.checked_at = 0  # the count of updates
         self.stopped: str | None = None  # the reason
+        self._bad_reward_checked = False
 
     def start(self, learner: Learner, updates: int) -> None:
         self.learner, self.guard, self.checked_at = learner, learner.guard, updates
         self._keep("that it started with")
 
+    def resume(self) -> None:
+        """Forget why the last run stopped, at the start of another."""
+        self.stopped, self._bad_reward_checked = None, False
+
     def is_due(self, updates: int) -> bool:
+        # One update on a reward that is not finite can crash the library, so that cannot wait.
+        if self.guard.bad_reward and not self._bad_reward_checked:
+            return True
         return updates >= self.checked_at + self.every
 
     def look(self, step: int, updates: int) -> Seen | None:
@@ -59,12 +67,15 @@ class GuardWatch:
         except Exception as error:
             if isinstance(error, InputError) and not self.guard.history:
                 raise  # little training is lost, and the user would think that the run is guarded
-            _could_not_judge(step, error)
+            _could_not_judge(error)
             return None
+        finally:
+            self._bad_reward_checked = bool(self.guard.bad_reward)
         if seen.status == "in-range":
             self._keep(f"of step {step}")
         elif seen.status == "diverging" and self.action != "warn":
             self.stopped = f"stablerep stopped training at step {step}"
+            self.guard.reset_warnings()
             if self._kept:
                 self.restore()
                 self.stopped += f", and restored the parameters {self._kept[0]}"
@@ -121,7 +132,7 @@ class HealthWatch:
         try:
             found = self._judge(learner)
         except Exception as error:
-            _could_not_judge(step, error)
+            _could_not_judge(error)
             return None
         if found.status == "diverged" and all(p.status != "diverged" for _, p in self.history):
             LOG.warning("stablerep, step %d: %s", step, found)
@@ -156,8 +167,9 @@ class HealthWatch:
         return worse
 
 
-def _could_not_judge(step: int, error: Exception) -> None:
-    warnings.warn(f"stablerep could not judge step {step}: {error!r}", stacklevel=3)
+def _could_not_judge(error: Exception) -> None:
+    """Warn without naming the step, so that Python shows a recurring error only once."""
+    warnings.warn(f"stablerep could not judge the critic, and skipped it: {error!r}", stacklevel=3)
 
 
 def positive(name: str, value: int) -> int:

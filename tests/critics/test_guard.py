@@ -2,6 +2,7 @@
 
 import logging
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -93,6 +94,13 @@ def test_a_given_range_replaces_that_of_the_rewards():
     assert (seen.low, seen.high, seen.excess) == (-5, 5, 0.5)
 
 
+def test_a_guard_can_be_saved_with_a_checkpoint():
+    (guard := guarding()).check(0.5)
+    loaded = pickle.loads(pickle.dumps(guard))
+    assert loaded.check(40) == guard.check(40)
+    assert loaded.history == guard.history
+
+
 def test_values_are_not_judged_before_any_reward():
     seen = Guard(0.9).check(1e6)
     assert seen.status == "in-range"
@@ -140,7 +148,7 @@ def test_the_plot_shows_the_extremes_that_were_checked(tmp_path, last):
     ],
 )
 def test_advice_slows_only_a_target_that_is_fast(target, lag, expected):
-    advice = " ".join(RunSettings(target, lag, Knob("rate", 0.003), None, None).advice())
+    advice = " ".join(RunSettings(target, lag, Knob("rate", 0.003), None, None, "").advice())
     assert expected in advice
     assert "change rate=0.003 to rate=0.0003" in advice
     assert "LayerNorm" not in advice

@@ -2,6 +2,8 @@
 
 import dataclasses
 import math
+import re
+from ast import literal_eval
 from copy import deepcopy
 
 import d3rlpy
@@ -151,10 +153,10 @@ def test_values_that_a_bonus_or_a_penalty_explains_raise_no_alarm(name, options)
 @pytest.mark.parametrize(
     ("name", "options", "said", "unsaid"),
     [
-        ("DQN", {"target_update_interval": 1}, "=1 to target_update_interval=200", "per step"),
+        ("DQN", {"target_update_interval": 1}, "=1 to target_update_interval=200", "ratio"),
         ("IQL", {"tau": 1.0}, "tau=1 to tau=0.005", "interval"),
         ("CRR", {}, "=100 to target_update_interval=200", "tau"),
-        ("TD3", {}, "critic_encoder_factory=VectorEncoderFactory(use_layer_norm", "Slow the"),
+        ("TD3", {}, "set critic_encoder_factory to", "Slow the"),
         ("DQN", {"encoder": VectorEncoderFactory(use_layer_norm=True)}, "6.25e-06", "LayerNorm"),
     ],
 )
@@ -164,6 +166,19 @@ def test_advice_is_in_the_algorithms_own_settings(name, options, said, unsaid):
     spoil(algo)
     assert said in str(seen := guarded(algo, data))
     assert unsaid not in str(seen)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_an_algorithm_that_follows_the_advice_is_not_given_it_again(name):
+    def advice(**options):
+        fit(make(name, **options), data, 1, callback=(callback := GuardCallback(data)))
+        return " ".join(callback.guard.advice())
+
+    data = dataset(name in DISCRETE.split())
+    first = advice()
+    options = {key: literal_eval(v) for key, v in re.findall(r"to (\w+)=([-\d.e]+\d)", first)}
+    options[re.search(r"set (\w+) to", first)[1]] = VectorEncoderFactory([8], use_layer_norm=True)
+    assert not re.search("Slow the|LayerNorm", advice(**options))
 
 
 def online(algo, env, steps, mixed_with=None, **options):
@@ -198,7 +213,7 @@ def test_online_advice_counts_the_updates_per_step():
     algo.build_with_env(env)
     spoil(algo)
     history = online(algo, env, 40, update_interval=2, n_updates=6)
-    assert "environment: 3. Try 1" in str(history[-1][1])
+    assert "steps is 3. Lower it to 1: set n_updates" in str(history[-1][1])
 
 
 def test_fine_tuning_online_is_not_judged_by_the_new_buffer(tmp_path):
@@ -217,6 +232,12 @@ def test_a_reward_that_is_not_finite_is_named(bad):
     assert f"reward is {bad}" in str(found)
     with pytest.raises(Diverging, match=f"reward is {bad}"):
         guarded(algo, data, on_divergence="stop")
+
+
+def test_such_a_reward_in_the_dataset_is_named_before_it_crashes_the_library():
+    data = chain(False, rewards=np.where(np.arange(200) == 5, math.nan, 0))
+    with pytest.raises(Diverging, match=r"(?s)at step 1\b.*reward is nan"):
+        fit(make("SAC"), data, 200, callback=GuardCallback(data, "stop"))
 
 
 def test_a_second_algorithm_starts_afresh_and_reaches_the_logger():

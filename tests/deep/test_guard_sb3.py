@@ -2,6 +2,8 @@
 
 import math
 import re
+import warnings
+from ast import literal_eval
 from copy import deepcopy
 
 import gymnasium
@@ -144,10 +146,13 @@ def test_a_real_blow_up_is_caught_early_and_its_advice_prevents_it():
         (DQN, {"target_update_interval": 1}, "interval=1 to target_update_interval=800", "tau"),
         (DQN, {}, "slow already (target_update_interval=10000)", "Slow the"),
         (TD3, {"tau": 0.5}, "tau=0.5 to tau=0.005", "interval"),
-        (TD3, {"gradient_steps": 8}, "environment: 2. Try 1", "Slow the"),
-        (TD3, {"learning_rate": lambda left: 0.01 * left}, "to learning_rate=0.001", "Try 1"),
+        (TD3, {"gradient_steps": 8}, "is 2. Lower it to 1: set gradient_steps=-1", "Slow the"),
+        (TD3, {"gradient_steps": -1}, "steps is 1.", "Lower it"),
+        (SAC, {"tau": 1.0, "target_update_interval": 9}, "to tau=0.005", "already"),
+        (SAC, {"tau": 0.01, "target_update_interval": 2, "gradient_steps": 4}, "already", "Slow"),
+        (TD3, {"learning_rate": lambda left: 0.01 * left}, "to learning_rate=0.001", "Lower it"),
         (CrossQ, {}, "LayerNormReLU", "target"),
-        (SAC, {"policy": {"activation_fn": LayerNormReLU}}, "environment: 0.25", "LayerNorm"),
+        (SAC, {"policy": {"activation_fn": LayerNormReLU}}, "steps is 0.25", "LayerNorm"),
     ],
 )
 def test_advice_is_in_the_models_own_settings(kind, options, said, unsaid):
@@ -155,6 +160,45 @@ def test_advice_is_in_the_models_own_settings(kind, options, said, unsaid):
     torch.nn.init.constant_(last_linear(model).bias, 1e6)
     assert said in str(seen := guarded(model, 120))
     assert unsaid not in str(seen)
+
+
+def test_a_period_that_changes_nothing_is_not_advised():
+    # The target stands still through each burst, so these two periods give the same run.
+    bursts, callback = {"train_freq": 200, "gradient_steps": 200}, GuardCallback()
+    short, long = (
+        state(make(target_update_interval=period, **bursts).learn(400, callback=callback))
+        for period in (200, 10)
+    )
+    torch.testing.assert_close(short, long, rtol=0, atol=0)
+    assert "slow already (target_update_interval=10)" in " ".join(callback.guard.advice())
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_model_that_follows_the_advice_is_not_given_it_again(kind):
+    fast = {"target_update_interval": 1} if kind in (DQN, QRDQN) else {"tau": 1.0}
+    options = {"gradient_steps": 8} | ({} if kind is CrossQ else fast)
+    make(kind, **options).learn(104, callback=(callback := GuardCallback()))
+    advised = re.findall(r"(?:to|set) (\w+)=([-\d.e]+\d)", " ".join(callback.guard.advice()))
+    options |= {name: literal_eval(value) for name, value in advised}
+    make(kind, policy={"activation_fn": LayerNormReLU}, **options).learn(104, callback=callback)
+    assert not re.search("Slow the|LayerNorm|Lower it", " ".join(callback.guard.advice()))
+
+
+@pytest.mark.parametrize("action", ["stop", "restore"])
+def test_a_second_stop_comes_with_its_reason_too(action, caplog):
+    model, callback = make(), GuardCallback(action, every=10)
+    for _ in range(2):
+        model.learn(400, callback=[Spoil(150), callback])
+    assert caplog.text.count("stopped training") == caplog.text.count("Add LayerNorm") == 2
+
+
+def test_a_check_that_keeps_failing_warns_once():
+    model = make(DQN, Chain(lambda count: float(count > 150)), gamma=1)
+    with warnings.catch_warnings(record=True) as shown:
+        warnings.simplefilter("default")
+        guarded(model, 400)
+    assert model.num_timesteps == 400
+    assert sum("Give value_range" in str(warning.message) for warning in shown) == 1
 
 
 @pytest.mark.parametrize(
@@ -211,11 +255,19 @@ def test_a_reward_that_is_not_finite_is_named(watcher, bad, caplog):
     assert "LayerNorm" not in caplog.text
 
 
-def test_such_a_reward_stops_training_before_it_is_learned():
-    model = make(SAC, Chain(lambda count: math.nan if count == 150 else 1.0, discrete=False))
+@pytest.mark.parametrize(("bad_at", "stop_at"), [(150, 150), (1, 2)])
+def test_such_a_reward_stops_training_before_it_is_learned(bad_at, stop_at):
+    model = make(SAC, Chain(lambda count: math.nan if count == bad_at else 1.0, discrete=False))
     guarded(model, on_divergence="stop")
-    assert model.num_timesteps == 150
+    assert model.num_timesteps == stop_at
     assert all(parameter.isfinite().all() for parameter in model.policy.parameters())
+
+
+@pytest.mark.parametrize(("bad_at", "steps"), [(150, 200), (1, 1)])
+def test_training_goes_on_unless_such_a_reward_is_still_in_the_buffer(bad_at, steps):
+    model = make(DQN, Chain(lambda count: math.nan if count == bad_at else 1.0))
+    model.learn(200, callback=(callback := GuardCallback("stop", every=10)))
+    assert model.learn(200, callback=callback).num_timesteps == steps
 
 
 @BOTH

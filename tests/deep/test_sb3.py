@@ -145,7 +145,7 @@ def test_dict_observations_are_read():
 def test_a_failure_to_judge_is_a_warning():
     model = make(DQN)
     model.q_net.q_net.append(torch.nn.Tanh())
-    with pytest.warns(UserWarning, match="could not judge step .*last Linear"):
+    with pytest.warns(UserWarning, match="could not judge .*last Linear"):
         assert watched(model).history == []
     assert model.num_timesteps == 200
 

@@ -57,8 +57,11 @@ class GuardCallback:
         if self._learner is None or self._learner.parts is not algo.impl.modules:
             self._learner = D3rlpyLearner(algo, self._dataset, watch.value_range)
             watch.start(self._learner, updates - min(epoch, 1))
+            self._learner.read_rewards()
         if step == 1:
             self._online, self._updated = epoch == 0, (0, updates)
+            self._learner.updates_per_step = None
+            watch.resume()
         if self._online and updates > self._updated[1]:
             self._learner.updates_per_step = (updates - self._updated[1]) / (
                 step - self._updated[0]

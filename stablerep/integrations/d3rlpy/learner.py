@@ -62,6 +62,8 @@ class D3rlpyLearner(Learner):
             episodes += takewhile(lambda e: e is not last, reversed(buffer.episodes))  # noqa: B023
             episodes += [] if last is None else [last]  # it may have grown
             self._newest[place] = buffer.episodes[-1] if buffer.episodes else None
+        if not episodes:
+            return []
         rewards = [np.ravel(episode.rewards[: episode.transition_count]) for episode in episodes]
         ends = np.cumsum([len(part) for part in rewards]) - 1
         ended = np.zeros(ends[-1] + 1, bool)
@@ -147,13 +149,17 @@ class D3rlpyLearner(Learner):
             target, lag = Knob("tau", config["tau"]), 1 / config["tau"]
         elif period := config.get("target_update_interval"):
             target, lag = Knob("target_update_interval", period), period
-        rate = f"{self._prefix}learning_rate"
-        recipe = f"{self._prefix}encoder_factory=VectorEncoderFactory(use_layer_norm=True)"
+        name = f"{self._prefix}learning_rate"
+        recipe = (
+            f"set {self._prefix}encoder_factory to a d3rlpy.models.VectorEncoderFactory with "
+            "use_layer_norm=True"
+        )
         # d3rlpy has LayerNorm only for an observation that is one vector, and not for images.
         shape = self.algo.observation_shape
         addable = len(shape) == 1 and isinstance(shape[0], int) and not self.has_layer_norm
-        layer_norm = f"{recipe}, from d3rlpy.models" if addable else None
-        return RunSettings(target, lag, Knob(rate, config[rate]), self.updates_per_step, layer_norm)
+        rate, layer_norm = Knob(name, config[name]), recipe if addable else None
+        one_update = "set n_updates equal to update_interval"
+        return RunSettings(target, lag, rate, self.updates_per_step, layer_norm, one_update)
 
     def checkpoint(self) -> Callable[[], None]:
         parts = self.parts.create_checkpointer(self.algo.impl.device).modules

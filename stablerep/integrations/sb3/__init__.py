@@ -32,7 +32,9 @@ class _Watching(BaseCallback):
         """Return whether the model is a new one."""
         old, self._logged = getattr(self, "_learner", None), {}
         if old and old.model is self.model and old.guard.discount == vars(self.model)["gamma"]:
-            old.read_at = None  # the count of steps may be reset, or the buffer replaced
+            # The count of steps may have been reset, the buffer replaced or the environment fixed.
+            # The whole buffer is read again, so a bad reward that is still in it will be found.
+            old.read_at = old.guard.bad_reward = None
             return False
         self._learner = SB3Learner(self.model, value_range)
         return True
@@ -81,7 +83,7 @@ class GuardCallback(_Watching):
         return self._watch.guard
 
     def _init_callback(self) -> None:
-        self._watch.stopped = None
+        self._watch.resume()
         if self._follow(self._watch.value_range):
             self._watch.start(self._learner, self._learner.updates)
 
@@ -92,11 +94,9 @@ class GuardCallback(_Watching):
 
     def _on_step(self) -> bool:
         self._keep_up()
-        self._on_rollout_start()  # which a parent such as EveryNTimesteps does not pass on
-        # One update on such a reward can crash the library, long before the next check.
         if not self.guard.bad_reward and not math.isfinite(self.locals["rewards"].sum()):
             self.guard.observe(self.locals["rewards"], True)
-            self._look()
+        self._on_rollout_start()  # a parent such as EveryNTimesteps does not pass that event on
         return not self._watch.stopped
 
     def _on_training_end(self) -> None:

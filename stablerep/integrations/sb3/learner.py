@@ -12,14 +12,17 @@ from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from torch import Tensor
 
 from stablerep.arrays import Array, Vector
-from stablerep.critics.advice import Knob, RunSettings
+from stablerep.critics.advice import SLOW_TARGET, Knob, RunSettings
 from stablerep.critics.values import flat
 from stablerep.exceptions import InputError
 from stablerep.integrations.learner import Learner, Replayed, Twin, smoothed
 from stablerep.integrations.torch import read_layer
 
 CRITICS = ("q_net", "quantile_net", "critic")  # by attribute, so that sb3-contrib is not needed
-LAYER_NORM = 'policy_kwargs={"activation_fn": LayerNormReLU}, from stablerep.integrations.torch'
+LAYER_NORM = (
+    'put "activation_fn": LayerNormReLU in policy_kwargs (import it from '
+    "stablerep.integrations.torch)"
+)
 
 
 class SB3Learner(Learner):
@@ -48,7 +51,7 @@ class SB3Learner(Learner):
 
     @property
     def unread_rows(self) -> int:
-        """Of the buffer. The newest step may not be stored yet, so one more is read again."""
+        """The buffer's rows since the last read, plus one, since a step is stored late."""
         if self.read_at is None:
             return int(self.model.replay_buffer.buffer_size)
         return int((self.model.num_timesteps - self.read_at) // self.model.n_envs + 1)
@@ -85,7 +88,7 @@ class SB3Learner(Learner):
         if not hasattr(self.model, "log_ent_coef"):
             return []
         actions, log_chances = self.model.actor.action_log_prob(batch.next_observations)
-        uniform = actions.shape[1] * math.log(2)  # the most entropy that there is on [−1, 1]ᵈ
+        uniform = actions.shape[1] * math.log(2)  # the largest possible entropy on [−1, 1]ᵈ
         return [self._first_temperature * uniform, -self._temperature() * float(log_chances.mean())]
 
     def _temperature(self) -> float:
@@ -118,18 +121,27 @@ class SB3Learner(Learner):
         model, (count, unit) = self.model, self.model.train_freq
         if unit.value == "episode":
             count *= np.mean([episode["l"] for episode in model.ep_info_buffer or [{"l": 1}]])
-        per_step = 1 if model.gradient_steps < 0 else model.gradient_steps / count / model.n_envs
-        target, lag = None, math.inf
-        if self.kind != "critic":  # this period counts steps of the environment, and not updates
+        steps = count * model.n_envs  # of a rollout, which one burst of updates follows
+        burst = steps if model.gradient_steps < 0 else model.gradient_steps
+        per_step, target, lag = burst / steps, None, math.inf
+        one_update = "set gradient_steps=-1"
+        if self.kind != "critic":  # DQN's period counts environment steps, and not updates
             target = Knob("target_update_interval", model.target_update_interval)
             lag = target.value * per_step / model.tau or math.inf
+            if burst >= SLOW_TARGET:  # the target stands still through a burst, whatever its period
+                lag = max(lag, burst)
+            if target.value < (period := math.ceil(SLOW_TARGET * model.tau)):
+                one_update += f", and then set {target.name}={period} for a slow target"
         elif hasattr(model, "critic_target"):
-            target, lag = Knob("tau", model.tau), 1 / model.tau
+            # SAC and TQC count their period from the start of each burst.
+            moves = math.ceil(burst / getattr(model, "target_update_interval", 1))
+            target, lag = Knob("tau", model.tau), (burst / moves if moves else 1) / model.tau
         rate = Knob("learning_rate", model.lr_schedule(1.0))
         # `activation_fn` follows only the layers of `net_arch`, and DQN's CnnPolicy has none.
         layers = model.policy.net_arch
         addable = (layers["qf"] if isinstance(layers, dict) else layers) and not self.has_layer_norm
-        return RunSettings(target, lag, rate, per_step, LAYER_NORM if addable else None)
+        layer_norm = LAYER_NORM if addable else None
+        return RunSettings(target, lag, rate, per_step, layer_norm, one_update)
 
     def checkpoint(self) -> Callable[[], None]:
         model, normaliser = self.model, self.model.get_vec_normalize_env()
@@ -141,7 +153,7 @@ class SB3Learner(Learner):
         statistics = {name: deepcopy(moments[name]) for name in {"obs_rms", "ret_rms"} & {*moments}}
 
         def restore() -> None:
-            model.set_parameters(deepcopy(parameters))  # an optimiser would adopt the tensors
+            model.set_parameters(deepcopy(parameters))  # or the optimiser would modify the copy
             moments.update(deepcopy(statistics))
             if logarithm is not None:
                 logarithm.data.copy_(temperature)
