@@ -1,1 +1,1 @@
-"""Deep critics, in NumPy alone: their values against the rewards, and their last layer."""
+"""Checks of a deep critic's values and last layer. They need no deep learning library."""

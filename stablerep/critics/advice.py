@@ -1,4 +1,4 @@
-"""What to change in a run whose values diverge, in the names of its own library."""
+"""What to change in a run whose values diverge, using its library's names for the settings."""
 
 import math
 from dataclasses import dataclass
@@ -42,7 +42,7 @@ class RunSettings:
 
     @property
     def slower_target(self) -> Knob | None:
-        """The setting that makes the target slow, unless it is that already."""
+        """The setting that makes the target lag by `SLOW_TARGET`, or None if it already does."""
         if self.target is None or self.lag >= SLOW_TARGET:
             return None
         name, value = self.target

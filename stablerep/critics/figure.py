@@ -10,7 +10,7 @@ from stablerep.critics.values import FRESH_VALUES
 
 
 def draw(checks: list[dict[str, Any]]) -> Figure:
-    """Draw Q's extremes over the range. Far outside it the scale is logarithmic."""
+    """Draw the smallest and largest Q against the range, on a log scale far outside it."""
     table = pd.DataFrame(checks).replace([np.inf, -np.inf], np.nan).astype({"step": float})
     figure = Figure(figsize=(6.4, 3.6), layout="constrained")
     axes = figure.subplots()

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 LOG = logging.getLogger("stablerep")
 RangeStatus: TypeAlias = Literal["in-range", "out-of-range", "diverging"]
 
-# Of `excess`. Healthy runs overshoot the range, so only the second is an alarm:
-# see docs/guide/guard.md.
+# Thresholds on `excess`. Healthy runs overshoot the range, so only the second raises a warning.
+# docs/guide/guard.md says how often it is wrong.
 OUT_OF_RANGE = 0.1
 DIVERGING = 2.0
 
@@ -31,7 +31,7 @@ class Seen:
     """What one check measured."""
 
     status: RangeStatus
-    excess: float  # how far Q reaches outside [low, high], over its width or 1; 0 inside
+    excess: float  # how far Q reaches outside [low, high], divided by max(high − low, 1)
     low: float
     high: float
     q_min: float
@@ -43,20 +43,20 @@ class Seen:
 
 
 class Guard:
-    """Say when a critic's values leave the range that its rewards allow. It forecasts nothing.
+    """Warn when a critic's values are far outside the range that its rewards allow.
 
     Give `observe` the rewards that the critic trains on, and `check` its values now and then.
     `value_range=(low, high)` replaces what the rewards allow. `history` holds (step, Seen).
 
-    The logger `stablerep` warns when the status first is `diverging`, and at each further tenfold
-    of `excess`. The first `out-of-range` is logged as information. Bad input raises `InputError`.
+    The logger `stablerep` warns at the first `diverging`, and again each time `excess` has grown
+    tenfold. The first `out-of-range` is logged at the level INFO. Bad input raises `InputError`.
     """
 
     def __init__(self, discount: float, *, value_range: tuple[float, float] | None = None) -> None:
         self.discount = checked_discount(discount)
         self.history: list[tuple[int, Seen]] = []
         self.advice: Callable[[], tuple[str, ...]] = general_advice
-        self.bad_reward: float | None = None  # the first that was not finite
+        self.bad_reward: float | None = None  # the first reward that was NaN or infinite
         self.fixed = value_range is not None
         self.range = ValueRange(0.0, 0.0) if value_range is None else checked_range(value_range)
         self._informed = self.fixed
@@ -68,8 +68,8 @@ class Guard:
         """Widen the range for one transition, or an array of them. It never narrows.
 
         A time limit is not `terminated`. A reward summed over n steps has a `continuation` of
-        γⁿ⁻¹. `bonus` is what the algorithm may add to a reward, such as α times the entropy: one
-        number, or several of which the least and the greatest count.
+        γⁿ⁻¹. `bonus` is what the algorithm may add to any reward, such as α times the entropy. If
+        it is an array, its smallest and largest entries are used.
         """
         reward, bonus = flat(reward, "reward"), flat(bonus, "bonus")
         carried = self.discount * continuations(len(reward), terminated, continuation)
@@ -84,7 +84,7 @@ class Guard:
         if self.discount == 1 and math.isinf(wider.high - wider.low):
             raise InputError(
                 "with a discount of 1, rewards before the end of an episode do not bound Q. "
-                "Give value_range=(low, high), the least and the greatest return."
+                "Give value_range=(low, high), the smallest and the largest possible return."
             )
         self.range, self._informed = wider, self._informed or bool(len(reward))
 
@@ -97,8 +97,8 @@ class Guard:
     def check(self, q: Any, step: int | None = None) -> Seen:
         """Judge an array of values of any shape, or a list of arrays, from NumPy, PyTorch or JAX.
 
-        Give the values of logged pairs, and the mean of any quantiles. `step` defaults to the
-        number of earlier checks.
+        Give Q for the state-action pairs in the data, and for a distributional critic the mean of
+        its distribution. `step` defaults to the number of earlier checks.
         """
         if not len(values := flat(q, "q")):
             raise InputError("q is empty. Give the critic's values on some transitions.")
@@ -137,7 +137,7 @@ class Guard:
         return (found, *self.advice()) if status == "diverging" else (found,)
 
     def plot(self, path: str | PathLike[str] | None = None) -> "Figure":
-        """Draw Q's extremes against the range, save the figure if given a path, and return it."""
+        """Plot the extremes of Q against the range, save it if given a path, and return it."""
         from stablerep.critics.figure import draw
 
         if not self.history:
@@ -150,6 +150,6 @@ class Guard:
 
 def reward_note(reward: float) -> str:
     return (
-        f"A reward is {reward}, and it spoils every value that is trained on it. Mend the "
+        f"A reward is {reward}, and it spoils every value that is trained on it. Fix the "
         "environment or the data: no setting of the learner will help."
     )

@@ -2,7 +2,7 @@
 
 A network moves its features as it learns, so no verdict on the frozen layer holds for the run.
 `risk` is the layer's `growth_rate` (0 if nothing grows) times `value_ratio`, since a growing mode
-matters more once the values are large. To that it adds however far `value_ratio` is past 2.
+matters more once the values are large, plus max(`value_ratio` − 2, 0).
 """
 
 import math
@@ -27,13 +27,13 @@ from stablerep.tolerances import rank_cut, rounding
 Status: TypeAlias = Literal["clear", "at-risk", "diverged"]
 STATUSES: tuple[Status, ...] = get_args(Status)  # from best to worst
 
-# These are fixed on the tuning runs of the `deep` stage, whose held-out runs give the error rates.
+# These were chosen on the tuning runs of the `deep` stage. Its held-out runs give the error rates.
 ROWS = 1_024  # transitions in a sample
-AT_RISK = 2e-8  # of `risk`; docs/internals/studies.md says how it was chosen
-OVERSHOOT = 2.0  # of `value_ratio`: a run whose true values lie at the bound often passes 1
-DIVERGED = 10.0  # of `value_ratio`
-COLLAPSED = 0.25  # of the rank, over the most that it could be
-# Of `excess`. For a range from 0 to the bound, these are OVERSHOOT and DIVERGED.
+AT_RISK = 2e-8  # for `risk`; docs/internals/studies.md says how it was chosen
+OVERSHOOT = 2.0  # for `value_ratio`: a run whose true values lie at the bound often passes 1
+DIVERGED = 10.0  # for `value_ratio`
+COLLAPSED = 0.25  # for the rank, as a share of the largest possible rank
+# Thresholds on `excess`. For a range from 0 to the bound, they match OVERSHOOT and DIVERGED.
 EXCESS_AT_RISK, EXCESS_DIVERGED = OVERSHOOT - 1, DIVERGED - 1
 
 
@@ -73,8 +73,8 @@ def health(
     """Forecast whether a critic Q = `phi @ weights` will diverge, from a sample of its data.
 
     `phi` and `next_phi` are (N, d) or (steps, envs, d): the inputs of the last layer, with a 1 for
-    its bias, at the logged pairs and at those that the algorithm bootstraps from. `weights` is
-    (d,). `reward`, `terminated` and `continuation` have one entry for each row, as in `check`.
+    its bias, at the logged state-action pairs and at those that the algorithm bootstraps from.
+    `weights` is (d,). `reward`, `terminated` and `continuation` have one entry per row.
 
     `value_bound` is the largest possible |Q|. It defaults to max|r|/(1 − γ) on these rows: give it
     if there is an entropy bonus, or a large reward that the sample may miss. `value_range` is the
@@ -138,9 +138,10 @@ def not_finite(dimension: int, reward: float | None) -> Health:
 
 
 def reward_bound(reward: ArrayLike, discount: float, continuation: ArrayLike | None) -> float:
-    """Return the largest |Q| that these rewards allow: the most of |rᵢ|/(1 − γcᵢ).
+    """Return the largest |Q| that these rewards allow: the maximum of |rᵢ|/(1 − γcᵢ).
 
-    A reward summed over n steps has cᵢ = γⁿ⁻¹. One that ends an episode counts as any other.
+    A reward summed over n steps has cᵢ = γⁿ⁻¹. Unlike in `allowed_range`, a reward that ends an
+    episode is treated as if it could recur.
     """
     if discount == 1:
         return math.inf
@@ -157,7 +158,7 @@ def checked_bound(bound: object) -> float:
 
 
 def head_features(hidden: Array, head: Array, heads: int, biased: bool = True) -> Array:
-    """Return φ for a layer with several heads: its input, and a 1, in each row's own block."""
+    """Return φ for a layer with several heads: its input and a 1, in the chosen head's block."""
     rows, width = hidden.shape
     phi = np.zeros((rows, heads, width + biased), hidden.dtype)
     phi[np.arange(rows), head] = np.pad(hidden, ((0, 0), (0, int(biased))), constant_values=1)
@@ -190,9 +191,9 @@ def _values(phi: Array, weights: Array) -> Vector:
 
 
 def _on_row_space(phi: Array, next_phi: Array) -> tuple[Array, Array]:
-    """Return both in an orthonormal basis of N columns, outside which TD never moves weights."""
+    """Return both in an orthonormal basis of the span of `phi`'s rows, where TD's updates lie."""
     basis = np.linalg.qr(phi.reshape(-1, phi.shape[-1]).T.astype(np.float64))[0]
-    with np.errstate(all="ignore"):  # a row that ends may hold anything
+    with np.errstate(all="ignore"):  # `next_phi` may hold anything in a terminal row
         return phi @ basis, next_phi @ basis
 
 
@@ -200,7 +201,8 @@ def _growth(sums: GramSums, discount: float, precision: float) -> tuple[float, i
     """Return −margin/λ_max(ΦᵀΦ) for A = Φᵀ(Φ − γΦ′) on the row space, the rank, and the number
     of further directions that float32 would have resolved.
 
-    Unlike a verdict, this does not rescale the columns: a tiny one is a mode too slow to matter.
+    Unlike `check`, this does not rescale the columns, since a tiny column learns too slowly to
+    matter.
     """
     live = np.ix_(*[sums.gram.diagonal() > 0] * 2)
     squares, directions = np.linalg.eigh(sums.gram[live])

@@ -22,7 +22,7 @@ class ValueRange(NamedTuple):
         return ValueRange(float(low) + 0.0, float(high) + 0.0)  # −0 + 0 is 0
 
     def excess(self, values: Vector) -> float:
-        """Return how far the values reach outside, over the width, or over 1 if that is more."""
+        """Return how far the values reach outside the range, divided by max(its width, 1)."""
         if not np.isfinite(values).all():
             return math.inf
         outside = max(self.low - float(values.min()), float(values.max()) - self.high, 0.0)
@@ -35,8 +35,8 @@ class ValueRange(NamedTuple):
 def allowed_range(reward: Vector, carried: Vector) -> ValueRange:
     """Return the smallest interval that holds 0 and each rᵢ/(1 − γcᵢ), for `carried` = γc.
 
-    No backup r + γc·Q′ leaves it, so it holds the values of every policy. It is unbounded on the
-    side of a reward that is carried on undiscounted.
+    No backup r + γc·Q′ leaves it, so it holds the values of every policy. If γc = 1 for a
+    nonzero reward, it is unbounded on that reward's side.
     """
     paid = reward != 0
     with np.errstate(divide="ignore", over="ignore"):
@@ -44,7 +44,7 @@ def allowed_range(reward: Vector, carried: Vector) -> ValueRange:
 
 
 def continuations(rows: int, terminated: Any, continuation: Any) -> Vector:
-    """Return c for each row, which is 0 at an ending. One number may stand for all rows."""
+    """Return c for each row, which is 0 if it is terminal. A single number applies to all rows."""
     ended = flat(0 if terminated is None else terminated, "terminated")
     factor = flat(1 if continuation is None else continuation, "continuation")
     for name, column in (("terminated", ended), ("continuation", factor)):

@@ -1,4 +1,4 @@
-"""A library's learner as the guard and `health` see it: a sample of its values, and their range."""
+"""What the callbacks need from any library's model: a sample of its values, and their range."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
@@ -16,7 +16,7 @@ from stablerep.critics.guard import OUT_OF_RANGE, Guard
 from stablerep.critics.values import FRESH_VALUES, flat
 from stablerep.integrations.torch import undisturbed
 
-ENDINGS = np.array([False, False, True, True])
+TERMINAL = np.array([False, False, True, True])  # for each entry of `Learner._rewards`
 
 
 @dataclass(frozen=True)
@@ -55,11 +55,13 @@ class Learner(ABC):
         self.critic, self.nets, self.resumed = critic, list(nets), resumed
         self.guard = Guard(discount, value_range=value_range)
         self.guard.advice = lambda: self.settings().advice()
-        self.largest_reward = 0.0  # of one step, in all the data: a sample can miss a rare one
+        self.largest_reward = (
+            0.0  # one-step |r| in all the data, since a sample can miss a rare one
+        )
         self.largest_bonus = 0.0
         self.start: dict[str, Any] | None = deepcopy(critic.state_dict())
-        # The least and greatest reward that goes on, and the same that ends. They are kept
-        # unscaled, since a scaler can move. NaN stands for none.
+        # The smallest and largest non-terminal reward, then the same for terminal rewards, or NaN
+        # if there is none yet. They are kept unscaled, since a scaler can change in training.
         self._rewards = np.full(4, np.nan)
 
     @abstractmethod
@@ -114,10 +116,10 @@ class Learner(ABC):
             bonuses = self.bonuses(drawn.batch) if np.isfinite(q).all() else []
             known = ~np.isnan(self._rewards)
             extremes = self.scaled(self._rewards[known])
-            # Some rewards are in the sample alone, as those that hindsight replay relabels.
+            # The sample can hold rewards that the buffer does not, as in hindsight replay.
             self.guard.observe(
                 [extremes, drawn.reward],
-                [ENDINGS[known], drawn.terminated],
+                [TERMINAL[known], drawn.terminated],
                 continuation=[np.ones(len(extremes)), drawn.continuation],
                 bonus=bonuses,
             )
@@ -128,9 +130,10 @@ class Learner(ABC):
         return drawn, q
 
     def _starting_values(self, start: dict[str, Any], batch: Any) -> Vector:
-        """Return the critic's initial values on these pairs, which are no sign of divergence.
+        """Return those of the critic's initial values on these pairs that the range should allow.
 
-        They decay slowly in training. An untrained critic's can be as large as its inputs.
+        Initial values decay slowly, and are no sign of divergence. A resumed critic is allowed all
+        of them. Any other is allowed those up to the size of its inputs, as an untrained one's are.
         """
         now = deepcopy(self.critic.state_dict())
         try:

@@ -84,7 +84,7 @@ def undisturbed(*nets: nn.Module) -> Iterator[None]:
         for device in devices - {torch.device("cpu")}:
             stack.enter_context(torch.random.fork_rng([device], device_type=device.type))
         try:
-            # Not `eval()` and `train()`, which would give a frozen part its parent's mode.
+            # Calling `train()` afterwards would give a frozen submodule its parent's mode.
             for module in modes:
                 module.training = False
             yield
@@ -110,7 +110,7 @@ def _require_linear(net: nn.Module) -> list[nn.Linear]:
 
 
 def _gives(layer: nn.Linear, hidden: Tensor, q: Tensor, dtype: torch.dtype) -> bool:
-    """Is Q the layer's output, computed in `dtype`? Under autocast that is not the weights' own."""
+    """Return whether Q is the layer's output in `dtype`, which autocast may have lowered."""
     bias = None if layer.bias is None else layer.bias.to(dtype)
     own = nn.functional.linear(hidden.to(dtype), layer.weight.to(dtype), bias).flatten()
     return bool(len(own) == q.numel() and own.allclose(q.flatten().to(own), equal_nan=True))

@@ -1,4 +1,4 @@
-"""What the callbacks do at each check, in any library. A check that fails never stops a run."""
+"""What the callbacks do at each check, in any library."""
 
 import warnings
 from collections.abc import Callable
@@ -24,7 +24,7 @@ from stablerep.integrations.torch import undisturbed
 
 Action: TypeAlias = Literal["warn", "stop", "restore"]
 EVERY = 100  # updates between a guard's checks
-GUARD_ROWS = 128  # transitions in each
+GUARD_ROWS = 128  # transitions in each check
 
 
 class GuardWatch:
@@ -41,8 +41,8 @@ class GuardWatch:
         self.action, self.value_range = on_divergence, value_range
         self.every, self.rows = positive("every", every), positive("rows", rows)
         self.guard = Guard(0.0, value_range=value_range)  # until there is a learner
-        self.checked_at = 0  # the count of updates
-        self.stopped: str | None = None  # the reason
+        self.checked_at = 0  # the number of updates at the last check
+        self.stopped: str | None = None  # the message to show, once the run is to stop
         self._bad_reward_checked = False
 
     def start(self, learner: Learner, updates: int) -> None:
@@ -66,7 +66,7 @@ class GuardWatch:
             seen = self.guard.check(self.learner.measure(self.rows)[1], step)
         except Exception as error:
             if isinstance(error, InputError) and not self.guard.history:
-                raise  # little training is lost, and the user would think that the run is guarded
+                raise  # at the first check little training is lost, and the run would go unguarded
             _could_not_judge(error)
             return None
         finally:
@@ -110,7 +110,7 @@ class HealthWatch:
         self.value_bound = bound = None if value_bound is None else checked_bound(value_bound)
         self.value_range = None if bound is None else (-bound, bound)
         self.history: list[tuple[int, Health]] = []
-        # This only rises, since values outlive the rewards that built them.
+        # The bound on |Q|. It never falls, since Q reflects rewards that have left the buffer.
         self._explained = FRESH_VALUES
 
     def require_bound(self, discount: float) -> None:
@@ -123,7 +123,7 @@ class HealthWatch:
     def sample(self, learner: Learner) -> Sample:
         drawn, _ = learner.measure(self.rows)
         with undisturbed(*learner.nets):
-            learner.draw(self.rows)  # so that next actions get the noise that follows these rows
+            learner.draw(self.rows)  # so that action noise does not reuse the sample's random draws
             twins = learner.twins(drawn.batch)
         rows = drawn.reward, drawn.terminated, drawn.continuation
         return Sample(twins, *rows, learner.largest_reward)

@@ -1,4 +1,4 @@
-"""Lay the study out as ensembles, train them, and tabulate what happened."""
+"""Group the study's runs into ensembles, train them, and tabulate the results."""
 
 from dataclasses import asdict, replace
 from importlib.util import find_spec
@@ -34,7 +34,7 @@ TABLES = {
     "deep.scores": Columns("subset measure value low high runs diverging", "subset measure", TEXT),
 }
 
-# The runs of each ensemble, with the cells that name them in a table.
+# The runs of each ensemble, each with the columns that identify it in a table.
 Plan = list[tuple[Critic, list[tuple[Member, Row]]]]
 
 
@@ -99,7 +99,7 @@ def _remedied(
 
 
 def _train(plan: Plan, schedule: Regimen, runner: Runner) -> list[Row]:
-    """An ensemble is one unit of work: rounding depends on its size, and training amplifies it."""
+    """Train each ensemble whole, since its size changes the rounding, which training amplifies."""
     from stablerep.experiments.deep.training import train
 
     works = [Work(train, (schedule, [run for run, _ in members]), [c]) for c, members in plan]

@@ -1,4 +1,4 @@
-"""The two figures of the `deep` stage. Both show held-out runs alone."""
+"""The two figures of the `deep` stage. Both show only the held-out runs."""
 
 import numpy as np
 from matplotlib.axes import Axes

@@ -1,8 +1,8 @@
 """Auxiliary losses on a critic's features φ(s, a), the inputs of its last layer.
 
-Each takes the pass at the logged pairs, a function that gives the pass at the next pairs (by the
-critic, or by a frozen copy), and the minibatch. It returns one loss for each run. The heads after
-the first are free for it to use.
+Each takes the forward pass at the logged pairs, a function that gives the forward pass at the next
+pairs (by the critic, or by a frozen copy), and the minibatch. It returns one loss for each run. The
+first head is Q, and a loss may use the others for its own predictions.
 """
 
 from collections.abc import Callable

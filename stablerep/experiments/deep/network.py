@@ -1,4 +1,4 @@
-"""Many small critics as one array, so that a step of all of them is a few batched products."""
+"""Many small critics in one array, so that a few batched products update them all."""
 
 import math
 from dataclasses import dataclass

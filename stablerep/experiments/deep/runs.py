@@ -1,11 +1,11 @@
-"""What names a run of the study, and the tables that its names come from."""
+"""The settings and results of a run of the study: architectures, target updates and remedies."""
 
 import math
 from dataclasses import dataclass, field
 
 from stablerep.critics.health import Health
 
-STRIDE = 100  # steps between looks at a run's values
+STRIDE = 100  # steps between checks of a run's values
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ ARCHITECTURES = {
     "layer-norm": Architecture((64, 64), norm=True),
 }
 
-# Every so many steps, the target network moves this share of the way to the critic.
+# (period, τ): once in each period, the target network moves a share τ of the way to the critic.
 TARGET_UPDATES = {"none": (1, 1.0), "soft": (1, 0.05), "periodic": (50, 1.0)}
 
 
@@ -41,7 +41,7 @@ class Critic:
 
 @dataclass(frozen=True)
 class Member:
-    """What one member of an ensemble has to itself."""
+    """The settings that may differ between the runs of one ensemble."""
 
     behaviour: str
     seed: int

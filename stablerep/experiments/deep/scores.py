@@ -22,7 +22,7 @@ LOG = ["task", "behaviour", "seed"]
 RUN = [*LOG, "architecture", "target"]
 DRAWS = 2_000
 FALSE_ALARMS = 0.25  # lead times are compared where this share of the other runs ever alarms
-WORST_ERROR = 10.0  # what a diverged run counts as, and the most that any does
+WORST_ERROR = 10.0  # errors are capped at this, and a diverged run is given it
 
 
 def resample(rows: DataFrame) -> Matrix:
@@ -116,7 +116,7 @@ def diverges(rows: DataFrame) -> Mask:
 
 
 def judged(readings: DataFrame, step: int) -> DataFrame:
-    """Return the readings at a step of the runs whose values have been possible until then."""
+    """Return the readings at a step, of runs whose |Q| has stayed within r_max/(1 − γ) so far."""
     rows = where(readings, step=step)
     return rows[~(rows["impossible_at"] <= step)]
 
@@ -167,7 +167,7 @@ def remedy_scores(runs: DataFrame) -> Iterator[Row]:
             "error": np.exp(mean(counts, log_errors(rows), every)),
         }
         share, error = _rows(f"remedy {name}", rows, measures)
-        if share["low"] == share["high"]:  # runs that all end alike give the bootstrap no width
+        if share["low"] == share["high"]:  # if all runs end alike, the bootstrap has no width
             logs = rows.groupby(LOG).ngroups
             share["low"], share["high"] = share_interval(round(share["value"] * logs), logs)
         yield from (share, error)

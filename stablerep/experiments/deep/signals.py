@@ -1,4 +1,4 @@
-"""The warning signals of one critic at one step: ours, and the two that it is measured against."""
+"""The warning signals of one critic at one step: `risk`, and the baselines max|Q| and SEEM."""
 
 import numpy as np
 import torch

@@ -17,7 +17,7 @@ TAIL = 0.001  # a rollout stops once the discount has fallen to this
 
 @dataclass(frozen=True)
 class Task:
-    """Every action is a push in [−1, 1], which a discrete task offers at evenly spaced levels."""
+    """Every action is a force in [−1, 1], or `push`. A discrete task has evenly spaced levels."""
 
     controller: Callable[[Array], float]  # the target policy: observation -> push
     levels: int = 0  # 0 if the push is continuous

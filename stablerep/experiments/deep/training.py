@@ -23,7 +23,7 @@ from stablerep.experiments.deep.transitions import (
 from stablerep.seeds import generator
 
 BATCH = 32
-ROWS = 1_024  # of the log, on which values and signals are read
+ROWS = 1_024  # transitions on which the values and signals are measured
 MEAN_DECAY, SQUARE_DECAY, ADAM_FLOOR = 0.9, 0.999, 1e-8  # PyTorch's defaults
 
 
@@ -72,7 +72,7 @@ class Ensemble:
 
 @contextmanager
 def _one_quick_thread() -> Iterator[None]:
-    """Adam's moments for a dead unit decay to subnormal numbers, which are very slow."""
+    """Use one thread, and flush to 0 the slow subnormal numbers that Adam's moments decay to."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
@@ -87,8 +87,8 @@ def _one_quick_thread() -> Iterator[None]:
 def train(schedule: Regimen, runs: Sequence[Member], critic: Critic) -> list[Progress]:
     """Train each run until the last step, or until its values have diverged.
 
-    A run's start and minibatches follow from its task, architecture, behaviour and seed, so runs
-    that differ in a remedy alone are paired. Those with no checks are scored against returns.
+    A run's initial weights and minibatches depend only on its task, widths, behaviour and seed, so
+    runs that differ only in a remedy are paired. Runs with no checks are scored against returns.
     """
     names = [(critic.task, run.behaviour, run.seed, schedule.transitions) for run in runs]
     data = encode(critic, [collect(*name) for name in names])

@@ -65,7 +65,7 @@ SEEDS = {
 
 class GuardSpec(StageSpec):
     folder: Name | None = "guard"
-    # By setup, how many seeds. They count from 1: seed 0 served to choose the setups.
+    # The number of seeds for each setup. They start at 1: seed 0 was used to choose the setups.
     runs: Annotated[
         dict[Annotated[str, one_of("setup", SETUPS)], Annotated[Whole, Field(ge=0, le=100)]],
         Field(min_length=1),

@@ -14,13 +14,13 @@ RETURNS = {
 
 @dataclass(frozen=True)
 class Setup:
-    """Online in Stable-Baselines3 or, given a `log`, offline in d3rlpy."""
+    """A run in Stable-Baselines3 or, if it has a `log`, an offline run in d3rlpy."""
 
     algorithm: str
     task: str
     steps: int
     options: dict[str, Any]
-    log: str | None = None  # the behaviour that collects it, as in the `deep` stage
+    log: str | None = None  # the behaviour policy that collects the data, from `BEHAVIOURS`
     layer_norm: bool = False
 
     def but(self, **options: Any) -> "Setup":
@@ -49,7 +49,7 @@ ACROBOT = {
     "exploration_final_eps": 0.1,
 }
 PENDULUM = {"learning_rate": 1e-3, "batch_size": 64}
-# d3rlpy's defaults, but for these. Its own period and rate are for runs of millions of updates.
+# Changes to d3rlpy's defaults, whose target period and learning rate suit millions of updates.
 DISCRETE = {"learning_rate": 1e-3, "target_update_interval": 100}
 CONTINUOUS = {"actor_learning_rate": 1e-3, "critic_learning_rate": 1e-3, "batch_size": 64}
 

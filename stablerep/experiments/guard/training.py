@@ -30,7 +30,7 @@ from stablerep.integrations.torch import LayerNormReLU
 from stablerep.seeds import generator
 
 WIDTHS = [64, 64]
-FORECASTS = 20  # looks by `health` in a run
+FORECASTS = 20  # checks by `health` in a run
 LOG_ROWS = 10_000
 EPISODES = 5  # over which the final return is averaged
 

@@ -15,12 +15,12 @@ __all__ = ["GuardCallback", "HealthEvaluator"]
 
 
 class GuardCallback:
-    """Check Q on `rows` transitions of `dataset`, after `every` so many updates.
+    """Check Q on `rows` transitions of `dataset`, once in `every` updates.
 
     Pass it as the `callback` of `fit`, or of `fit_online` with the same buffer. When the values
-    diverge, `on_divergence` is to "warn", to "stop" too, or to stop and "restore" the last
-    parameters that were in range. It stops by raising `stablerep.Diverging`. Results go to
-    `guard.history`. `value_range` replaces what the rewards allow. An algorithm with no Q function
+    diverge, `on_divergence="warn"` logs a warning, "stop" also raises `stablerep.Diverging`, and
+    "restore" first puts back the last parameters that were in range. Results go to `guard.history`.
+    `value_range=(low, high)` replaces what the rewards allow. An algorithm with no Q function
     raises `InputError` at its first step.
     """
 
@@ -48,7 +48,7 @@ class GuardCallback:
         return self._watch.guard
 
     def excess(self, algo: Any, dataset: Any) -> float:
-        """Return the latest `excess`. Among the `evaluators` of `fit`, this gets it logged."""
+        """Return the latest `excess`. Pass this among the `evaluators` of `fit` to log it."""
         return self.guard.history[-1][1].excess if self.guard.history else math.nan
 
     def __call__(self, algo: Any, epoch: int, step: int) -> None:
@@ -70,7 +70,7 @@ class GuardCallback:
         if not watch.is_due(updates):
             return
         if not self._dataset.transition_count:
-            raise InputError("the guard's buffer is empty. Pass the same one to fit_online.")
+            raise InputError("the guard's buffer is empty. Pass that same buffer to fit_online.")
         if (seen := watch.look(step, updates)) and watch.stopped:
             raise Diverging(f"{watch.stopped}: {seen}")
 

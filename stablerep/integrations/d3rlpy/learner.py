@@ -43,7 +43,7 @@ class D3rlpyLearner(Learner):
                 f"{type(algo).__name__} learns no Q function, so there is none to guard."
             )
         self.discrete = algo.get_action_type() == ActionSpace.DISCRETE
-        self.updates_per_step: float | None = None  # which only the callback can see
+        self.updates_per_step: float | None = None  # set by the callback, and None offline
         self._prefix = "critic_" if hasattr(self.parts, "critic_optim") else ""
         # A loaded model counts its updates from 0, but its optimiser remembers them.
         trained = getattr(self.parts, f"{self._prefix}optim").optim.state
@@ -91,7 +91,7 @@ class D3rlpyLearner(Learner):
         )
 
     def values(self, batch: Any) -> Tensor:
-        # Not `predict_value`, which averages the twins.
+        # `predict_value` would average the twins, and hide the worse one.
         seen, actions, twins = batch.observations, batch.actions, self.parts.q_funcs
         if self.discrete:
             return torch.stack(
@@ -167,7 +167,9 @@ class D3rlpyLearner(Learner):
 
         def restore() -> None:
             for name, part in parts.items():
-                part.load_state_dict(deepcopy(states[name]))  # an optimiser would adopt the tensors
+                part.load_state_dict(
+                    deepcopy(states[name])
+                )  # or the optimiser would modify the copy
 
         return restore
 

@@ -29,7 +29,7 @@ class _Watching(BaseCallback):
     _logged: dict[str, object]
 
     def _follow(self, value_range: tuple[float, float] | None) -> bool:
-        """Return whether the model is a new one."""
+        """Start to follow the current model, and return whether it is a new one."""
         old, self._logged = getattr(self, "_learner", None), {}
         if old and old.model is self.model and old.guard.discount == vars(self.model)["gamma"]:
             # The count of steps may have been reset, the buffer replaced or the environment fixed.
@@ -58,12 +58,12 @@ class _Watching(BaseCallback):
 
 
 class GuardCallback(_Watching):
-    """Check Q on `rows` replayed transitions, after `every` so many updates and at the end.
+    """Check Q on `rows` replayed transitions, once in `every` updates and when training ends.
 
-    When the values diverge, `on_divergence` is to "warn", to "stop" training too, or to stop and
-    "restore" the last parameters that were in range. Results go to `guard.history`, and to the
-    model's logger under `guard/`. `value_range` replaces what the rewards allow. A model with no
-    replay buffer raises `InputError` before its first step.
+    When the values diverge, `on_divergence="warn"` logs a warning, "stop" also ends training, and
+    "restore" also puts back the last parameters that were in range. Results go to `guard.history`,
+    and to the model's logger under `guard/`. `value_range=(low, high)` replaces what the rewards
+    allow. A model with no replay buffer raises `InputError` before its first step.
     """
 
     def __init__(
@@ -88,7 +88,7 @@ class GuardCallback(_Watching):
             self._watch.start(self._learner, self._learner.updates)
 
     def _on_rollout_start(self) -> None:
-        # This follows the updates at once, before a broken policy acts.
+        # SB3 calls this right after its updates, before a broken policy can act.
         if self._watch.is_due(self._learner.updates):
             self._look()
 
@@ -115,11 +115,11 @@ class GuardCallback(_Watching):
 
 
 class HealthCallback(_Watching):
-    """Judge the last layer on `rows` replayed transitions, `every` so many steps and at the end.
+    """Judge the last layer on `rows` replayed transitions, once in `every` steps and at the end.
 
     Each result goes to the model's logger under `health/`, and to `history` as (step, Health).
     Of twin critics the worse is reported. `value_bound` replaces the largest |Q| that the rewards
-    and SAC's entropy bonus allow. Another algorithm than DQN, SAC, TD3 or DDPG raises `InputError`
+    and SAC's entropy bonus allow. Any algorithm but DQN, SAC, TD3 and DDPG raises `InputError`
     before its first step.
     """
 
@@ -129,7 +129,7 @@ class HealthCallback(_Watching):
         super().__init__()
         self.every = positive("every", every)
         self._watch = HealthWatch(rows, value_bound)
-        self._last = 0  # the step of the latest look
+        self._last = 0  # the step of the latest check
 
     @property
     def history(self) -> list[tuple[int, Health]]:
@@ -142,8 +142,8 @@ class HealthCallback(_Watching):
     def _init_callback(self) -> None:
         if not isinstance(self.model, DQN | SAC | TD3):
             raise InputError(
-                f"HealthCallback watches DQN, SAC and TD3, but not {type(self.model).__name__}. "
-                "GuardCallback watches every off-policy critic."
+                f"HealthCallback supports DQN, SAC, TD3 and DDPG, but not "
+                f"{type(self.model).__name__}. GuardCallback watches every off-policy critic."
             )
         self._watch.require_bound(self.model.gamma)
         if self._follow(self._watch.value_range):
