@@ -6,9 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
+from stablerep import load_problem
+from stablerep.projection.project import project_model
+from stablerep.simulation.trial import Schedule, Trial
 from tests.support.pages import ROOT, blocks
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -70,6 +74,19 @@ def test_the_guide_shows_real_output(cli, shown):
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_algorithm_in_the_architecture_page_runs_as_its_verdict_says():
+    exec(*blocks("docs/internals/architecture.md", "python"), page := {"__name__": __name__})
+    problem = load_problem("baird")
+    trial = Trial(problem, problem.example.features)
+    for decay, verdict, outcome in ((0, "unstable", "diverged"), (0.3, "stable", "converged")):
+        algorithm = page["Decayed"](decay)
+        assert algorithm.judge(project_model(problem, trial.features)).verdict == verdict
+        run = algorithm.sampled(
+            trial, np.ones(8), Schedule(0.1, 32, 5_000), np.random.default_rng(0)
+        )
+        assert algorithm.expected(trial).outcome == run.outcome == outcome
 
 
 def test_the_theory_table_names_real_tests():
