@@ -50,8 +50,9 @@ class Table:
         for number, cells in rows:
             if len(cells) < needed or any(cells[len(header) :]):
                 raise InputError(
-                    f"{path}, line {number}: {len(cells)} cells, but the table has {len(header)} "
-                    "columns. Complete or remove the row, and quote cells that hold a separator."
+                    f"{path}, line {number}: {len(cells)} cell{'s' * (len(cells) > 1)}, but the "
+                    f"table has {len(header)} columns. Complete or remove the row, and quote cells "
+                    "that hold a separator."
                 )
             self.lines.append(number)
             if filled := [place for place in unnamed if any(cells[place : place + 1])]:
@@ -91,7 +92,7 @@ class Table:
         """
         cells = self.columns[column]
         parsed = {cell: as_number(cell) for cell in dict.fromkeys(cells)}
-        commas = [cell for cell in parsed if "," in cell]
+        commas = sorted((cell for cell in parsed if "," in cell), key=lambda c: "." not in c)
         if commas and (all(map(_GROUPED.fullmatch, commas)) or any("." in c for c in parsed)):
             remedy = "Its comma is ambiguous. Write decimals with a point, and do not group digits."
             raise self.fault(cells.index(commas[0]), column, remedy)

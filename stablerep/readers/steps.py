@@ -67,7 +67,7 @@ def _successors(table: Table, ended: Mask, acted: Mask) -> Indices:
 
     def refuse(bad: Mask, column: str, fault: str) -> None:
         if bad.any():
-            doubt = _doubt(table, first[bad], second[bad])
+            doubt = _doubt(table, first, second)
             advice = " ".join(filter(None, (f"{fault}.", doubt, IN_ORDER)))
             raise table.fault(second[bad.argmax()], column, advice)
 
@@ -138,7 +138,7 @@ def _is_numbered_by_episode(table: Table) -> bool:
 
 
 def _doubt(table: Table, rows: Indices, following: Indices) -> str:
-    """Name the unread columns that could show that these rows do not follow one another."""
+    """Name the unread columns that may change between some row and the one that follows it."""
     steady = [n for n, cells in table.glimpses.items() if (cells[rows] == cells[following]).all()]
     if not (names := [name for name in table.ignored if name not in steady]):
         return ""

@@ -93,8 +93,8 @@ def test_a_column_that_counts_the_rows_is_noted(tmp_path):
         ("f,g\n1.5,\n3,4\n", "line 2: g is empty"),
         ("0,\n3,4\n", "line 1: column 2 is empty"),
         ("f,g\n1.5,2\n3,4\n5,6,7\n", "line 4: 3 cells"),
-        ("f,g\n1.5,2\n3\n", "line 3: 1 cells"),
-        ("f,g\n1.5,2\n3,4\nthe end\n", "line 4: 1 cells"),
+        ("f,g\n1.5,2\n3\n", "line 3: 1 cell,"),
+        ("f,g\n1.5,2\n3,4\nthe end\n", "line 4: 1 cell,"),
         ("state,f\nname,metres\n1,2\n0,1\n", "line 2: f is 'metres'"),
     ],
 )

@@ -59,6 +59,7 @@ def test_a_log_as_people_save_it(from_log, text):
         (LOG.replace("1.25", "lots"), "line 4: reward is 'lots'"),
         (LOG.replace("1.25", "nan"), "line 4: reward is 'nan'"),
         (LOG.replace(",", ";").replace("0.5", "1").replace("1.25", "1,250"), "ambiguous"),
+        (LOG.replace(",", ";").replace(".", ",").replace("1,25", "1.200,5"), "line 4: reward"),
         (LOG.replace("1.25", "1,25"), "line 4: 7 cells"),
         (LOG.replace("true", "maybe", 1), "line 4: terminated is 'maybe'"),
         (LOG.replace("0,right", ",right"), "line 3: state is empty"),
