@@ -32,6 +32,10 @@ from stablerep.tolerances import SPAN_ACCURACY
 SEEDS_TOGETHER = 5
 RESAMPLES = 2_000
 ERROR = "subspace error (lower is better)"
+AS_CHAIN = (
+    "samples passes each P as a chain with one action, whose states are the pairs. If your method "
+    "reads the policy, the actions or the labels, set known_policy to true."
+)
 NAMES = "method transitions d seed rank subspace_error note"
 COLUMNS = Columns(NAMES, keys="method transitions seed d", text="method note")
 
@@ -59,10 +63,8 @@ def run(problem: Problem, spec: SamplesSpec, runner: Runner) -> Result:
             problem, method, d
         ):
             runner.tell(
-                f"the error of {name} is not all from sampling. Each estimate of P is passed to it "
-                "as a chain whose states are the pairs, and even the true P in that form changes "
-                "its span. If it reads the policy or the labels, set known_policy to true. If it "
-                "is random, seed it."
+                f"the error of {name} is not all from sampling, since it gives another span even "
+                f"for the true P. If it is random, seed it. {AS_CHAIN}"
             )
     shared, seeds = (problem, spec.known_policy, spec.solver), range(spec.seeds)
     works = [
@@ -88,7 +90,10 @@ def _reads_actions(problem: Problem, method: AnyMethod, d: int) -> bool:
         problem.P, np.ones((size, 1)), problem.reward, problem.xi, problem.discount, *labels
     )
     chain = replace(chain, available=problem.available.reshape(-1, 1))
-    spans = (bases(own, method, [d])[0][0].columns for own in (problem, chain))
+    try:
+        spans = [bases(own, method, [d])[0][0].columns for own in (problem, chain)]
+    except MethodError as error:
+        raise MethodError(f"{error}\n{AS_CHAIN}") from None
     return subspace_distance(problem.xi, *spans) > SPAN_ACCURACY
 
 

@@ -9,7 +9,9 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.markers import MarkerStyle
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.transforms import Affine2D
 from pandas import DataFrame
 
 from stablerep.arrays import Array
@@ -36,7 +38,9 @@ LOOKS = {
 # For the user's own methods and recipes. No built-in one has any of these colours or markers.
 # Their numbers are coprime, so taking both in turn gives 42 different pairs.
 OWN_COLOURS = "#7A28FF", "#EE3377", "#7F3C00", "#66C000", "#00A0B0", "#C00000", "#004848"
-OWN_MARKERS = "<", "*", (4, 1, 0), (6, 2, 0), (3, 1, 0), (6, 1, 0)
+BOW_TIE = (-1, -0.7), (-1, 0.7), (1, -0.7), (1, 0.7), (-1, -0.7)
+OWN_MARKERS: tuple[Any, ...] = "<", "*", BOW_TIE, (8, 2, 0), (4, 1, 0), (6, 1, 0)
+OWN_SCALE = 1.6  # at the size of the built-in markers, these stars all look alike
 _own_numbers: dict[str, int] = {}  # in the order of first drawing, since `house_style` was called
 LONGEST_NAME = 36
 GREY = "#888888"
@@ -90,7 +94,8 @@ def look(method: str) -> dict[str, Any]:
     if method in LOOKS:
         return dict(zip(("color", "marker"), LOOKS[method], strict=True))
     k = _own_number(method)
-    return {"color": OWN_COLOURS[k % len(OWN_COLOURS)], "marker": OWN_MARKERS[k % len(OWN_MARKERS)]}
+    marker = MarkerStyle(OWN_MARKERS[k % len(OWN_MARKERS)], transform=Affine2D().scale(OWN_SCALE))
+    return {"color": OWN_COLOURS[k % len(OWN_COLOURS)], "marker": marker, "markeredgewidth": 0.6}
 
 
 def _own_number(method: str) -> int:

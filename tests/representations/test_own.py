@@ -229,7 +229,7 @@ def test_any_name_is_drawn_and_reported_as_text_without_its_file(cli):
 def test_each_own_method_has_a_look_and_a_label_of_its_own(name):
     names = [name.format(k) for k in range(42)]
     with style.house_style():
-        looks = [tuple(style.look(name).values()) for name in names]
+        looks = [(look["color"], look["marker"].get_marker()) for look in map(style.look, names)]
         assert len(set(looks)) == len({*map(style.label, names)}) == len(names)
     for k in range(2):  # the colour, then the marker
         assert len({look[k] for look in looks[:6]}) == 6
@@ -252,6 +252,28 @@ def test_own_methods_keep_their_looks_from_one_figure_to_the_next(cli, monkeypat
     cli("plot")
     assert figures["figure2"] == figures["figure3"]
     assert len({*figures["figure2"].values()}) == 5
+
+
+@pytest.mark.parametrize("problem", ["map.txt", "baird"])
+def test_td_draws_a_method_even_if_it_has_no_sampled_run(cli, problem):
+    keys = "--set", "sampled.updates=1", "--set", "example.updates=10", "--d-max", 2
+    assert "raise sampled.updates" in cli("td", "--problem", problem, "--method", OWN, *keys).err
+    stage = STAGES["td"][0]()
+    figure = stage.plots["td"].draw(stage.load(Path("outputs")))
+    assert sum(OWN in line.get_label() for line in figure.axes[0].lines) == 2
+
+
+def test_td_says_that_it_skips_features_that_are_zero(cli):
+    Path("zero.py").write_text("def f(problem, d): return 0 * problem.xi")
+    said = cli("td", *ROOM, "--method", "zero.py:f", "--method", OWN, *QUICK["td"]).err
+    assert "every feature of zero.py:f is zero" in said
+
+
+def test_samples_says_why_a_method_that_reads_the_map_fails(cli):
+    Path("rows.py").write_text("def f(problem, d): return problem.layout.cells[:, 0].repeat(4)")
+    command = "samples", *ROOM, "--method", "rows.py:f", *QUICK["samples"]
+    assert "set known_policy to true" in cli(*command, code=2).err
+    cli(*command, "--set", "known_policy=true")
 
 
 def test_sgd_says_that_it_takes_no_function(cli):

@@ -4,12 +4,11 @@ from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pandas import DataFrame
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from stablerep import limits
 from stablerep.analysis.accuracy import span_errors
 from stablerep.arrays import Matrix
-from stablerep.exceptions import InputError
 from stablerep.learning.learners import learn, require_learnable, scorable
 from stablerep.learning.recipes import PAPER_RECIPES, RECIPES, Recipe
 from stablerep.learning.training import Budget
@@ -40,9 +39,17 @@ TABLES = {
 }
 
 
+def _not_a_function(name: Any) -> Any:
+    if isinstance(name, str) and ":" in name:
+        raise ValueError("sgd takes only recipes. Use `stablerep exact` for your own function")
+    return name
+
+
 class SgdSpec(ProblemSpec):
     recipes: dict[Annotated[Name, AnyCase], Recipe] = RECIPES
-    methods: Several[Annotated[Name, AnyCase]] = list(PAPER_RECIPES)
+    methods: Several[Annotated[Name, AnyCase, BeforeValidator(_not_a_function)]] = list(
+        PAPER_RECIPES
+    )
     d: Positive = Budget.d
     batch: Annotated[Whole, Field(ge=2, le=4_096)] = Budget.batch
     steps: Steps = Budget.steps
@@ -66,13 +73,6 @@ class SgdSpec(ProblemSpec):
                 keys = (RECIPES[base].model_dump() if base in RECIPES else {}) | keys
             recipes[name] = keys
         return recipes
-
-    @field_validator("methods", mode="before")
-    @classmethod
-    def _not_functions(cls, given: Any) -> Any:
-        if ":" in str(given):
-            raise InputError("sgd takes only recipes. Use `stablerep exact` for your own function")
-        return given
 
     @model_validator(mode="after")
     def _methods_have_recipes(self) -> Self:

@@ -12,7 +12,7 @@ from stablerep.algorithms.base import Algorithm, Finding
 from stablerep.arrays import Mask, Vector
 from stablerep.exceptions import InputError
 from stablerep.experiments.td.costs import cost
-from stablerep.experiments.td.sampling import Sampled, SampledExample, Streams
+from stablerep.experiments.td.sampling import MOST_UPDATES, Sampled, SampledExample, Streams
 from stablerep.linalg.geometry import inner, norm
 from stablerep.pipeline.columns import Columns, Row, count
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
@@ -91,11 +91,11 @@ def run(problem: Problem, spec: TdSpec, runner: Runner) -> Result:
     size = runner.cap(problem, "d_max", spec.d_max)
     if any(choice.method not in spec.methods or choice.d > size for choice in spec.bases or []):
         runner.tell("in `bases`, a method that is not run is ignored, and d is capped at d_max.")
-    # A textbook example is about its own features, so by default only those get sampled runs.
-    own_only = problem.example and spec.bases is None and spec.draws is None
+    # A textbook example is about its own features, so by default no built-in method is sampled.
+    textbook = problem.example and spec.bases is None and spec.draws is None
     works = []
     for name, method in spec.loaded_methods().items():
-        chosen = [] if own_only else spec.sampled_sizes(name, size)
+        chosen = [] if textbook and isinstance(method, str) else spec.sampled_sizes(name, size)
         arguments = problem, size, spec.solver, spec.seed, chosen, spec.sampling(example=False)
         works.append(Work(run_method, (*arguments, spec.chosen(), spec.cost_batch), [method]))
     results = {m: unit for m, (unit,) in zip(spec.methods, runner.run(works), strict=True)}
@@ -104,6 +104,13 @@ def run(problem: Problem, spec: TdSpec, runner: Runner) -> Result:
         rows += _run_example(problem, problem.example, spec)
     if not rows:
         raise InputError("no method has any features on this problem. Try other methods.")
+    if empty := [method for method, own in results.items() if own == []]:
+        runner.tell(f"skipped: every feature of {', '.join(empty)} is zero on the data.")
+    if over := sum(row["outcome"] is Outcome.OVER_BUDGET for row in rows):
+        runner.tell(
+            f"{over} of the sampled runs would need too many updates, and were not made. td.csv "
+            f"says how many. To allow more, raise sampled.updates, up to {MOST_UPDATES:,}."
+        )
     drawn = {(row["method"], row["d"]) for row in rows if row["update"] == "sampled"}
     shown = (row for row in rows if (row["method"], row["d"]) in drawn and "curve" in row)
     curves = {curve_name(row): row["curve"] for row in shown}

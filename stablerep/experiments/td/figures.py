@@ -23,10 +23,12 @@ def runs(td: Saved) -> Figure | None:
     algorithm = td.spec.chosen().title
     title = f"{algorithm} on {td.problem.name}: solid if the verdict is stable, dashed if not"
     made = td.table[~td.table["outcome"].isin(NOT_RUN)]
-    sampled = where(made, update="sampled")
+    # A basis whose sampled run was not made still has an expected one, but is the last choice.
+    sampled = where(td.table, update="sampled")
     if len(sampled) > MOST_NAMED:
+        sampled = sampled.sort_values("outcome", key=lambda o: ~o.isin(NOT_RUN), kind="stable")
         sampled = sampled.groupby(["method", "verdict"], sort=False).tail(1)
-        title += "\nShown for each method and verdict: the largest d that was sampled"
+        title += "\nFor each method and verdict: the largest d with a sampled run, if there is one"
     figure, bases = canvas(title, 11, 4.8), {*zip(sampled["method"], sampled["d"], strict=True)}
     panels = list(figure.subplots(1, 2))
     for axes, update in zip(panels, ("expected", "sampled"), strict=True):

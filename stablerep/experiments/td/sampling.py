@@ -15,8 +15,9 @@ from stablerep.runs.request import why_no_run
 from stablerep.runs.run import Run, plan
 from stablerep.simulation.trial import SAMPLED_DIVERGED, Schedule, Trial
 
+MOST_UPDATES = 10_000_000
 Step = Annotated[Real, Field(gt=0)]
-Updates = Annotated[Whole, Field(ge=1, le=10_000_000)]
+Updates = Annotated[Whole, Field(ge=1, le=MOST_UPDATES)]
 
 BATCH = 1_024
 BUDGET = 50_000  # a run that is predicted to need more updates than this is not made
