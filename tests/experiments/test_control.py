@@ -164,7 +164,7 @@ def test_bad_input_is_named(cli, flags, words):
     [
         ("control.csv", "method == 'schur'", {"verdict": "stable"}, "for every policy in 6"),
         ("control.csv", "iteration > 12", {"relative_return": 0.5}, "Of those, none keeps"),
-        ("control.verdicts.csv", "d > 0", {"q_verdict": "undecided"}, "0 have a witness"),
+        ("control.verdicts.csv", "d > 0", {"q_verdict": "undecided"}, " 0 have starting"),
     ],
 )
 def test_the_report_and_verify_follow_the_artifacts(cli, file, where, values, words):
