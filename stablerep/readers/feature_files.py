@@ -51,9 +51,8 @@ def read_features(path: Path, problem: Problem, tell: Tell) -> tuple[Features, A
             )
         as_rows = arrays | {"phi": priority.reshape(shape)}
         return phi, _by_label(path, as_rows, problem, lambda note: None).ravel()
-    if (
-        problem.states.dtype.kind == "U" and problem.layout is None
-    ):  # the user may expect another order
+    # With named states, the user may expect another order of rows.
+    if problem.states.dtype.kind == "U" and problem.layout is None:
         rows = [problem.describe(pair) for pair in range(min(3, problem.size))]
         if arrays["phi"].shape[:1] == problem.states.shape and arrays["phi"].ndim < 3:
             rows = [f"state {state}" for state in problem.states[:3]]
