@@ -55,9 +55,7 @@ class Learner(ABC):
         self.critic, self.nets, self.resumed = critic, list(nets), resumed
         self.guard = Guard(discount, value_range=value_range)
         self.guard.advice = lambda: self.settings().advice()
-        self.largest_reward = (
-            0.0  # one-step |r| in all the data, since a sample can miss a rare one
-        )
+        self.largest_reward = 0.0  # one-step |r| in all the data, as a sample can miss a rare one
         self.largest_bonus = 0.0
         self.start: dict[str, Any] | None = deepcopy(critic.state_dict())
         # The smallest and largest non-terminal reward, then the same for terminal rewards, or NaN

@@ -167,9 +167,8 @@ class D3rlpyLearner(Learner):
 
         def restore() -> None:
             for name, part in parts.items():
-                part.load_state_dict(
-                    deepcopy(states[name])
-                )  # or the optimiser would modify the copy
+                # Without a fresh copy, an optimiser would go on to modify the saved state.
+                part.load_state_dict(deepcopy(states[name]))
 
         return restore
 
