@@ -52,7 +52,7 @@ def check(
     ] = None,
     quiet: o.Quiet = False,
 ) -> None:
-    """Will TD(0) diverge on these features? Exit code 0 is stable, 3 unstable, 4 undecided."""
+    """Will TD diverge on these features? Exit code 0 is stable, 3 unstable, 4 undecided."""
     from stablerep.analysis.bootstrap import Resampling
     from stablerep.analysis.diagnosis import diagnose
     from stablerep.cli import inputs, wording
