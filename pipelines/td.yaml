@@ -27,5 +27,5 @@ sampled: {batch: null, step_size: null, updates: null}
 streams: {batch: 1000, step_size: 0.01, updates: 5000}
 cost_batch: 32         # td.costs.csv has each stable basis's run at this batch; null leaves it empty
 
-# On a textbook example it runs on the example's own features instead, and on them whitened.
+# A textbook example runs on its own features, and on them whitened. Built-in methods are then not drawn.
 example: {batch: 1, step_size: 0.01, updates: 100000}

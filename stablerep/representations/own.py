@@ -87,7 +87,7 @@ def own_basis(name: str, function: Function, problem: Problem, d: int) -> Basis:
     except InputError as error:
         raise MethodError(f"{name} failed at d = {d}: {error}{_place(path, line)}") from None
     width, rank = features.shape[1], span.shape[1]
-    short = f"only {rank} of its {width} columns are independent on the data"
+    short = f"its {width} columns have rank {rank} on the data"
     return Basis(span, short if rank < width else "it returned no more", raw=features, nested=False)
 
 

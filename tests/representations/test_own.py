@@ -58,7 +58,7 @@ def test_exact_judges_each_basis_as_it_was_returned_and_saves_it(cli):
     assert set(saved) == {"svd", *(f"{OWN}.{d}" for d in range(1, 5))}
     own, problem = rows[rows.method == OWN], load_problem("map.txt")
     assert own["rank"].tolist() == [1, 2, 2, 3]
-    assert own.note.iloc[2] == "only 2 of its 3 columns are independent on the data"
+    assert own.note.iloc[2] == "its 3 columns have rank 2 on the data"
     for row in own.itertuples():
         found = check(phi := mine(problem, row.d), problem=problem)
         assert np.array_equal(saved[f"{OWN}.{row.d}"], phi)
