@@ -59,7 +59,7 @@ def _guard() -> "Stage":
 # By command: the loader, whose docstring is the help, and the flags that stand for spec keys.
 STAGES: dict[str, tuple[Callable[[], "Stage"], str]] = {
     "exact": (_exact, "problem method d_max"),
-    "samples": (_samples, "problem method seeds"),
+    "samples": (_samples, "problem method d_max seeds"),
     "sgd": (_sgd, "problem method seeds"),
     "td": (_td, "problem method d_max algorithm trace step_ratio"),
     "control": (_control, "problem method"),

@@ -107,6 +107,7 @@ def test_released_artifacts_are_drawn_and_reported(cli, figures):
     [
         ("exact", "--d-max", "svd"),
         ("samples", "--seeds", "svd"),
+        ("samples", "--d-max", "svd"),
         ("sgd", "--seeds", "krylov"),
         ("td", "--d-max", "svd"),
     ],
