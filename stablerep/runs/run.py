@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy.linalg
 from scipy.optimize import brentq
 
 from stablerep.algorithms.one_step import OneStep
-from stablerep.arrays import Array
+from stablerep.arrays import Array, Vector
 from stablerep.linalg.inertia import Verdict
 from stablerep.projection.transitions import Transitions
 from stablerep.runs.moments import SecondMoment
@@ -61,7 +62,8 @@ def _course(forms: Forms, step_size: float, advise: bool) -> tuple[float, float 
         forms = Forms(moment, np.diag(1.0 * (np.arange(moment.size) < rank)))
     forms.refine(step_size)
     metric = moment.root.T[:rank]  # ‖Φθ‖_Ξ = ‖metric·z‖
-    start: Array = np.pad(theta, (0, moment.size - rank))
+    start = np.pad(theta, (0, moment.size - rank))
+    starts: list[Array] = [start]
     noise = None
     if moment.rewarded:
         forcing = moment.forcing(theta) / np.linalg.norm(metric @ start) ** 2
@@ -78,6 +80,20 @@ def _course(forms: Forms, step_size: float, advise: bool) -> tuple[float, float 
         noise = math.sqrt(squared(step_size))
     else:
         values, vectors = np.linalg.eig(update.matrix)
-        start = vectors[:, np.argmin(2 * values.real - step_size * np.abs(values) ** 2)]
-    start = start / np.linalg.norm(metric @ start)
-    return step_size, noise, count_updates(forms, step_size, metric, start)
+        starts = [vectors[:, np.argmin(2 * values.real - step_size * np.abs(values) ** 2)]]
+        if update.operator.projected_reward is None:  # θ* could be anything
+            starts.append(_longest_start(forms, step_size))
+    units = (start / np.linalg.norm(metric @ start) for start in starts)
+    return step_size, noise, max(count_updates(forms, step_size, metric, unit) for unit in units)
+
+
+def _longest_start(forms: Forms, step_size: float) -> Vector:
+    """Return the error e in θ that maximises eᵀX(η)e/‖Φe‖²_Ξ, the sum of its squared distances.
+
+    It can outlast every eigenvector of A by far. Along a corridor each state's own error decays
+    quickly, but an error at the end must first be handed back through all of them.
+    """
+    moment, rank = forms.moment, forms.moment.update.operator.rank
+    form = moment.whitened(forms.at(step_size))[:rank, :rank]
+    longest = np.pad(np.linalg.eigh(form)[1][:, -1], (0, moment.size - rank))
+    return np.asarray(scipy.linalg.solve_triangular(moment.root, longest, trans="T"))

@@ -228,6 +228,17 @@ def test_slow_modes_that_hold_little_of_the_values_do_not_lengthen_the_run(count
     assert exact.distance(run.step_size, run.updates // 10) > 0.15
 
 
+@pytest.mark.parametrize("batch", [1, 32])
+def test_without_rewards_the_updates_suffice_for_any_reward_along_a_corridor(batch):
+    size = 20
+    phi, next_phi, ones = np.eye(size), np.eye(size, k=1), np.ones(size)
+    run = check(phi, next_phi, discount=0.99, batch_size=batch).run
+    for reward in (phi[-1], -ones):
+        exact = brute.Moments(brute.Table(phi, next_phi, reward, ones / size, ones), 0.99, batch)
+        assert exact.distance(run.step_size, run.updates) < 0.15
+        assert exact.distance(run.step_size, run.updates // 30) > 0.15
+
+
 def test_whitening_gives_a_step_where_rounding_hides_the_slowest_mode(cli):
     phi = np.random.default_rng(0).normal(size=(200, 2)) @ [[1, 1], [0, 1e-9]]
     np.savez("batch.npz", phi=phi, next_phi=0 * phi, reward=phi[:, 1])
