@@ -10,8 +10,8 @@ from stablerep.exceptions import InputError, NoRepairError
 from stablerep.linalg.inertia import Verdict
 from stablerep.projection.operator import given
 from stablerep.projection.projection import Projection
-from stablerep.runs.request import why_no_run
-from stablerep.runs.run import Run, plan
+from stablerep.runs.request import Minibatch, why_no_run
+from stablerep.runs.run import Run
 
 MOST_UPDATES = 10**9
 SAME_ERROR = 6  # errors that agree to so many digits keep the order of `SEARCHES`
@@ -49,7 +49,7 @@ def _remedy(name: str, change: Change, before: Projection, batch_size: int | Non
         update = change.algorithm.one_step(
             change.operator() if change.operator else system.operator
         )
-        run = plan(update.decayed(change.decay), system.source.transitions(), batch_size)
+        run = Minibatch(batch_size).plan(system, update.decayed(change.decay))
         if run.updates is None:
             caveat = "rounding hides which steps are safe"
         elif run.updates > MOST_UPDATES:

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
+
 from stablerep import limits
 from stablerep.algorithms.base import Algorithm
+from stablerep.algorithms.one_step import OneStep
 from stablerep.exceptions import InputError
 from stablerep.linalg.inertia import Verdict
 from stablerep.projection.model import ModelSource
@@ -53,7 +56,19 @@ class Minibatch:
         if expected is not Verdict.STABLE:
             return Run(self.batch_size, expected, step_size=self.step_size)
         update = algorithm.one_step(narrow(system).operator)
-        return plan(update, system.source.transitions(), self.batch_size, self.step_size)
+        return self.plan(system, update)
+
+    def plan(self, system: System, update: OneStep) -> Run:
+        """Return the run of an update whose mean is stable.
+
+        Errors are reported under the problem's own ξ. Priorities can move nearly all the weight
+        away from it, so values that have arrived where the replay is may still be far off there.
+        """
+        source, asked = system.source, None
+        if isinstance(source, ModelSource) and (source.asked.xi != source.problem.xi).any():
+            rows = np.sqrt(source.asked.xi)[:, None] * (source.features @ update.operator.row_space)
+            asked = np.asarray(np.linalg.qr(rows, mode="r"))
+        return plan(update, source.transitions(), self.batch_size, self.step_size, asked)
 
 
 def why_no_run(system: System, algorithm: Algorithm) -> str:

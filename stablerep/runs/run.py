@@ -9,7 +9,7 @@ import scipy.linalg
 from scipy.optimize import brentq
 
 from stablerep.algorithms.one_step import OneStep
-from stablerep.arrays import Array, Vector
+from stablerep.arrays import Array, Matrix, Vector
 from stablerep.linalg.inertia import Verdict
 from stablerep.projection.transitions import Transitions
 from stablerep.runs.moments import SecondMoment
@@ -38,20 +38,27 @@ def plan(
     transitions: Iterable[Transitions],
     batch_size: int,
     step_size: float | None = None,
+    asked: Matrix | None = None,
 ) -> Run:
-    """Return the run of an update whose mean is stable, at this step or else at the advised one."""
+    """Return the run of an update whose mean is stable, at this step or else at the advised one.
+
+    With `asked` (k, k), the updates also suffice for the distance ‖asked·θ‖ on the row space.
+    """
     moment = SecondMoment(update, transitions, batch_size)
     steps = Steps(Forms(moment, np.eye(moment.size)))
     safe, unsafe = steps.bracket
     verdict = steps.verdict(step_size or safe / 2) if step_size or safe else Verdict.UNDECIDED
     noise = updates = None
     if verdict is Verdict.STABLE:
-        step_size, noise, updates = _course(steps.forms, step_size or safe / 2, not step_size)
+        advise = not step_size
+        step_size, noise, updates = _course(steps.forms, step_size or safe / 2, advise, asked)
     diverging = unsafe if unsafe < math.inf else None
     return Run(batch_size, verdict, safe or None, step_size, noise, updates, diverging)
 
 
-def _course(forms: Forms, step_size: float, advise: bool) -> tuple[float, float | None, int]:
+def _course(
+    forms: Forms, step_size: float, advise: bool, asked: Matrix | None
+) -> tuple[float, float | None, int]:
     """Return the step, the noise and the updates. An advised step is lowered to limit the noise.
 
     The squared distance to the fixed point settles at η⟨X(η), E[ggᵀ]/B⟩.
@@ -83,8 +90,24 @@ def _course(forms: Forms, step_size: float, advise: bool) -> tuple[float, float 
         starts = [vectors[:, np.argmin(2 * values.real - step_size * np.abs(values) ** 2)]]
         if update.operator.projected_reward is None:  # θ* could be anything
             starts.append(_longest_start(forms, step_size))
-    units = (start / np.linalg.norm(metric @ start) for start in starts)
-    return step_size, noise, max(count_updates(forms, step_size, metric, unit) for unit in units)
+    distances = [(forms, metric)]
+    if asked is not None:
+        distances.append(_distance(moment, asked, step_size))
+    updates = max(
+        count_updates(forms, step_size, metric, start / np.linalg.norm(metric @ start))
+        for forms, metric in distances
+        for start in starts
+    )
+    return step_size, noise, updates
+
+
+def _distance(moment: SecondMoment, root: Matrix, step_size: float) -> tuple[Forms, Matrix]:
+    """Return X(η) and the metric on z, for the distance ‖root·θ‖."""
+    metric = np.pad(root, ((0, 0), (0, moment.size - root.shape[1])))
+    whitened = scipy.linalg.solve_triangular(moment.root, metric.T)
+    forms = Forms(moment, whitened @ whitened.T)
+    forms.refine(step_size)
+    return forms, metric
 
 
 def _longest_start(forms: Forms, step_size: float) -> Vector:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import scipy.sparse
 
 from stablerep import InputError, Run, check, features, load_problem, priorities, repair, stabilise
 from tests.support import brute, cases, followers
@@ -88,6 +89,20 @@ def test_reweighting_brings_the_successor_basis_to_a_tenth_of_a_percent(rooms):
         assert "emphatic" not in [remedy.name for remedy in remedies]
         assert {r.name for r in remedies if r.caveat} == set(doubtful)
         assert all(doubtful[r.name] in r.caveat for r in remedies if r.caveat)
+
+
+@pytest.mark.parametrize("algorithm", ["td", "tdc"])
+@pytest.mark.parametrize("kind", [np.array, scipy.sparse.csr_array])
+def test_updates_under_priorities_suffice_where_the_data_are(algorithm, kind):
+    # Two absorbing states, of which the replay all but ignores the one that has most of the data.
+    problem = replace(cases.chain(np.eye(2), xi=[0.9, 0.1]), reward=np.ones(2), discount=0.5)
+    how = {"priority": [1e-4, 1], "algorithm": algorithm, "batch_size": 32}
+    run = check(kind(np.eye(2)), problem=problem, **how).run
+    rows = brute.table(problem, np.eye(2), np.array(how["priority"]))
+    exact = brute.Moments(rows, 0.5, 32, step_ratio=1.0 if algorithm == "tdc" else None)
+    exact.gram[:2, :2] = np.diag(problem.xi)
+    assert exact.distance(run.step_size, run.updates) < 0.15
+    assert exact.distance(run.step_size, run.updates // 10) > 0.15
 
 
 @pytest.mark.parametrize("of_states", [False, True])

@@ -82,7 +82,8 @@ def follow(problem, phi, run, rng, name=None, value=None):
                 guesses = step * (here @ helper)
                 theta -= guesses @ there
                 helper += ratio * ((errors - guesses) @ here)
-    squares = [rows.chance @ (rows.phi @ weights) ** 2 for weights in (theta - fixed, fixed)]
+    asked = brute.table(problem, phi, 1.0)  # errors are under ξ, whatever the priorities
+    squares = [asked.chance @ (asked.phi @ weights) ** 2 for weights in (theta - fixed, fixed)]
     return float(np.sqrt(squares[0] / squares[1]))
 
 
