@@ -42,6 +42,7 @@ ACTIONS = {
 
 EXACT = 1e-12  # a smaller relative error is rounding, and is shown as 0
 SLOW = "the slowest mode is lost in rounding. Whiten the features (`transform`), and check again."
+NO_REWARDS = "without rewards the noise at this step is unknown, and can be large. Give `reward`."
 
 
 def headline(check: Check) -> str:
@@ -128,6 +129,8 @@ def _run(check: Check, advised: bool) -> Iterator[tuple[str, str]]:
     if run.updates:
         noise = "" if run.noise is None else f"; then noise of {share(run.noise)} remains"
         yield "Updates", f"about {_about(run.updates)} to come near the fixed point{noise}"
+        if run.noise is None and check.weights is None:
+            yield "", NO_REWARDS
 
 
 def _rounded_down(value: float) -> float:

@@ -271,6 +271,13 @@ def test_text_gives_the_usual_batch_unasked_if_there_is_a_model(cli):
     assert "see --batch-size" in cli("check", "rows.npz", "--discount", 0.8).out
 
 
+@pytest.mark.parametrize("rewards", [{}, {"reward": [0, 0]}, {"reward": [1, 3]}])
+def test_text_says_that_the_noise_is_unknown_only_without_rewards(cli, rewards):
+    np.savez("rows.npz", phi=[[1], [2]], next_phi=[[2], [2]], **rewards)
+    text = cli("check", "rows.npz", "--discount", 0.8, "--batch-size", 1).out
+    assert ("noise at this step is unknown" in text) == (not rewards)
+
+
 @pytest.mark.parametrize("scale", [1e-250, 1e250])
 def test_the_size_of_the_rewards_changes_no_run(scale):
     phi, next_phi, reward = [[1.0], [2.0]], [[2.0], [2.0]], np.array([1.0, 3.0])
