@@ -44,9 +44,9 @@ class Shares:
 
     def named(self, noun: str = "") -> tuple[str, ...]:
         floor = 0.01 * max(self.largest.values())
-        return tuple(
-            f"{noun}{k} ({h / self.total:.0%})" for k, h in self.largest.items() if h > floor
-        )
+        shares = {k: 100 * h / self.total for k, h in self.largest.items() if h > floor}
+        # One row of a large batch has a small share, which must not be shown as 0.
+        return tuple(f"{noun}{k} ({p:{'.0f' if p >= 1 else '.1g'}}%)" for k, p in shares.items())
 
 
 @dataclass(frozen=True)

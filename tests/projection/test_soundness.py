@@ -71,6 +71,11 @@ def test_a_bootstrap_on_few_episodes_gets_a_note(episodes, warned):
     assert warned or found.notes == ()
 
 
+def test_a_small_share_of_the_divergence_is_not_rounded_to_zero():
+    found = check(np.ones((2_500, 1)), np.full((2_500, 1), 2.0), discount=0.9)
+    assert found.diverging_pairs[0] == "row 0 (0.04%)"
+
+
 def test_an_unstable_batch_names_the_rows_and_episodes_that_drive_it():
     phi, next_phi = np.ones((20_000, 1)), np.zeros((20_000, 1))
     next_phi[[17_000, 5], 0] = 30_000, 10_000
