@@ -11,6 +11,7 @@ import scipy.linalg
 
 from stablerep.algorithms.base import Algorithm
 from stablerep.algorithms.emphatic import Emphatic
+from stablerep.algorithms.one_step import OneStep
 from stablerep.algorithms.td import TD
 from stablerep.algorithms.tdc import TDC
 from stablerep.analysis.repair import reduced, repair_model, reweighted
@@ -25,6 +26,8 @@ from stablerep.projection.projection import Projection
 TRACES = (1.0, 0.9999, 0.999, 0.998, 0.995, *(k / 100 for k in range(99, 0, -1)))
 # How far past the boundary a value is put: the first of these shares that is judged stable.
 CLEARANCES = (0.0005, 0.01, 0.1, 0.5)
+# Away from a pole, twice the decay or half the horizon shrinks the values about twofold at most.
+INFLATED = 4
 TD_0 = TD()
 
 Critical: TypeAlias = Callable[[], float | None]  # finds the critical discount
@@ -115,7 +118,10 @@ def _discount(before: Projection, critical: Critical) -> Change | None:
             replace(o, discount=discount) for o in (before.operator, *before.neighbours)
         )
         if all(given(operator) is Verdict.STABLE for operator in (own, *others)):
-            return Change(discount, _error(before, own.fixed_point), operator=lambda: own)  # noqa: B023
+            error, lower = _error(before, own.fixed_point), round(max(2 * discount - 1, 0.0), 3)
+            stronger = TD_0.one_step(replace(own, discount=lower))
+            caveat = _inflated(TD_0.one_step(own), stronger, lower, error)
+            return Change(discount, error, operator=lambda: own, caveat=caveat)  # noqa: B023
     return None
 
 
@@ -131,11 +137,28 @@ def _weight_decay(before: Projection, _: Critical) -> Change | None:
             return judge(plain.matrix + decay * np.eye(operator.rank), operator.given_error).verdict
 
         if before.verdict(decayed) is Verdict.STABLE:
-            operator, theta = before.operator, None
-            if before.model:
-                theta = operator.row_space @ TD_0.one_step(operator).decayed(decay).fixed_point
-            return Change(decay, _error(before, theta), decay=decay)
+            operator, plain = before.operator, TD_0.one_step(before.operator)
+            own = plain.decayed(decay)
+            error = _error(before, operator.row_space @ own.fixed_point) if before.model else None
+            caveat = _inflated(own, plain.decayed(2 * decay), 2 * decay, error)
+            return Change(decay, error, decay=decay, caveat=caveat)
     return None
+
+
+def _inflated(own: OneStep, stronger: OneStep, value: float, error: float | None) -> str:
+    """Return a caveat if the values are far larger than after a stronger change, to `value`.
+
+    At the boundary of stability A is often singular, so that A⁻¹b is huge just past it. Values that
+    are known to be nearer to Q than 0 is need no caveat.
+    """
+    if error is not None and error < 1:
+        return ""
+    size, plain = (scipy.linalg.norm(u.fixed_point @ u.operator.triangle) for u in (own, stronger))
+    if size <= INFLATED * plain:
+        return ""
+    return (
+        f"it is only just stable, which inflates its values {size / plain:,.0f}-fold; try {value:g}"
+    )
 
 
 # Among remedies that are as accurate as each other, the earlier is listed first.

@@ -214,12 +214,19 @@ def test_every_remedy_is_stable_near_its_boundary_and_states_its_price():
 
 def test_from_data_remedies_have_no_price_and_need_no_model(rooms):
     found = check(**cases.as_rows(rooms, features(rooms, "successor-svd", 10)), discount=0.99)
-    *sound, doubtful = found.to_dict()["remedies"]
-    assert sound == [
-        {"name": name, "value": value, "relative_td_error": None, "run": None, "caveat": ""}
-        for name, value in (("reduce", 6), ("discount", 0.977), ("weight-decay", 0.0127))
+    remedies = found.to_dict()["remedies"]
+    caveats = [remedy.pop("caveat") for remedy in remedies]
+    assert remedies == [
+        {"name": name, "value": value, "relative_td_error": None, "run": None}
+        for name, value in (
+            ("reduce", 6),
+            ("tdc", 1),
+            ("discount", 0.977),
+            ("weight-decay", 0.0127),
+        )
     ]
-    assert (doubtful["name"], "slowest mode" in doubtful["caveat"]) == ("tdc", True)
+    assert caveats[0] == ""
+    assert all(map(str.__contains__, caveats[1:], ("slowest mode", "try 0.954", "try 0.0254")))
 
 
 def test_a_fixed_point_that_the_rewards_cannot_explain_gets_a_note():

@@ -56,7 +56,7 @@ def test_each_remedy_carries_the_run_after_its_change_or_a_caveat():
             run = remedy.run
             assert run.max_step_size == pytest.approx(exact.largest_step, rel=1e-3)
             assert run.noise == pytest.approx(exact.noise(run.step_size), rel=1e-3)
-            assert bool(remedy.caveat) == (run.updates > 1e9)
+            assert ("10⁹ updates" in remedy.caveat) == (run.updates > 1e9)
             seen.add(remedy.name)
         order = [(bool(r.caveat), round(r.relative_td_error, 5)) for r in found.remedies]
         assert order == sorted(order)
@@ -89,6 +89,34 @@ def test_reweighting_brings_the_successor_basis_to_a_tenth_of_a_percent(rooms):
         assert "emphatic" not in [remedy.name for remedy in remedies]
         assert {r.name for r in remedies if r.caveat} == set(doubtful)
         assert all(doubtful[r.name] in r.caveat for r in remedies if r.caveat)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-250, 1e250])
+def test_a_remedy_whose_fixed_point_is_near_a_pole_names_a_stronger_value(scale):
+    # A = 1 − 2γ + w and b = 1, so the value is 1/0.002 at γ = 0.499, and 1/0.007 at w = 0.667.
+    found = check([[1.0]], [[2.0]], reward=[scale], discount=0.83)
+    listed = {r.name: (r.value, r.caveat.split("values ")[-1]) for r in found.remedies}
+    assert listed["discount"] == (0.499, "500-fold; try 0")
+    assert listed["weight-decay"] == (0.667, "96-fold; try 1.334")
+    assert found.remedies[0].name == "tdc"
+
+
+def test_the_stronger_value_in_a_caveat_is_stable_and_more_accurate():
+    gains = []
+    for problem, phi, found in unstable_cases(60):
+        for remedy in found.remedies:
+            if "; try " in remedy.caveat and len(phi) == problem.size:
+                how = {"discount": problem.discount, "weight-decay": 0.0}
+                discount, decay = (how | {remedy.name: float(remedy.caveat.split()[-1])}).values()
+                weighted = problem.xi * phi.T
+                matrix = weighted @ (phi - discount * problem.P @ phi) + decay * np.eye(len(phi.T))
+                assert np.linalg.eigvals(matrix).real.min() > 0
+                miss = phi @ np.linalg.solve(matrix, weighted @ problem.reward) - problem.values
+                error = np.sqrt(problem.xi @ miss**2 / (problem.xi @ problem.values**2))
+                assert remedy.relative_td_error >= 1
+                gains.append(remedy.relative_td_error / error)
+    assert len(gains) > 10
+    assert min(gains) > 1
 
 
 @pytest.mark.parametrize("algorithm", ["td", "tdc"])
