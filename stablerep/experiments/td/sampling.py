@@ -11,8 +11,8 @@ from stablerep.linalg.inertia import Verdict
 from stablerep.pipeline.spec import Draws
 from stablerep.problems.settings import Block, Real, Whole
 from stablerep.projection.project import project_model
-from stablerep.runs.request import why_no_run
-from stablerep.runs.run import Run, plan
+from stablerep.runs.request import Minibatch, why_no_run
+from stablerep.runs.run import Run
 from stablerep.simulation.trial import SAMPLED_DIVERGED, Schedule, Trial
 
 MOST_UPDATES = 10_000_000
@@ -58,7 +58,7 @@ class Sampled(Block):
             return None, None
         growth = max(-(finding.margin or 0.0), 0.0)
         update = guide.one_step(system.operator).decayed(2 * growth)
-        run = plan(update, system.source.transitions(), self.size)
+        run = Minibatch(self.size).plan(system, update)
         if not (run.max_step_size and run.step_size and run.updates):
             return None, None
         if algorithm.blocks and not growth:
