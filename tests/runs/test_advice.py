@@ -57,6 +57,8 @@ def test_each_remedy_carries_the_run_after_its_change_or_a_caveat():
             assert run.max_step_size == pytest.approx(exact.largest_step, rel=1e-3)
             assert run.noise == pytest.approx(exact.noise(run.step_size), rel=1e-3)
             assert ("10⁹ updates" in remedy.caveat) == (run.updates > 1e9)
+            inflated = remedy.name in ("discount", "weight-decay") and "inflates" in remedy.caveat
+            assert bool(remedy.caveat) == (run.updates > 1e9 or inflated)
             seen.add(remedy.name)
         order = [(bool(r.caveat), round(r.relative_td_error, 5)) for r in found.remedies]
         assert order == sorted(order)
