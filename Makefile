@@ -49,7 +49,7 @@ test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2
 
 test-deep: $(DEEP)/.ready
-	$(DEEP)/bin/mypy --follow-imports=silent stablerep/integrations stablerep/experiments/deep stablerep/experiments/guard
+	$(DEEP)/bin/mypy --follow-imports=silent stablerep/integrations stablerep/studies/deep stablerep/studies/guard
 	$(DEEP)/bin/pytest -q -n 2 tests/deep
 
 lint: $(VENV)/.dev

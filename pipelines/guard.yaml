@@ -1,7 +1,7 @@
 # Agents under the guard: is it silent on those that succeed, and does its advice help the others?
 folder: guard
 length: 1 # multiplies the steps of every run
-runs: # seeds of each setup in stablerep/experiments/guard/setups.py
+runs: # seeds of each setup in stablerep/studies/guard/setups.py
   dqn-cartpole: 8
   dqn-acrobot: 1
   sac-pendulum: 3

@@ -8,44 +8,44 @@ from typing import Any, Never
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stablerep.algorithms import find_algorithm
-from stablerep.algorithms.base import Finding as Finding
-from stablerep.analysis.accuracy import Errors as Errors
-from stablerep.analysis.accuracy import span_errors
-from stablerep.analysis.bootstrap import Resampling
-from stablerep.analysis.check import Check as Check
-from stablerep.analysis.diagnosis import diagnose
-from stablerep.analysis.invariance import invariance_bounds as invariance_bounds
-from stablerep.analysis.monitor import Monitor as Monitor
-from stablerep.analysis.remedies import Remedy as Remedy
-from stablerep.analysis.repair import repair_model, stabilising_transform
-from stablerep.arrays import Array, Matrix
-from stablerep.critics.guard import Guard as Guard
-from stablerep.critics.guard import Seen as Seen
-from stablerep.critics.health import Health as Health
-from stablerep.critics.health import health as health
 from stablerep.exceptions import Diverging as Diverging
 from stablerep.exceptions import InputError as InputError
 from stablerep.exceptions import NoConvergenceError as NoConvergenceError
 from stablerep.exceptions import NoRepairError as NoRepairError
 from stablerep.exceptions import NotDefinedError, suggest
-from stablerep.learning.learners import learned_basis
-from stablerep.learning.recipes import RECIPES
-from stablerep.learning.training import Budget
+from stablerep.guard.guard import Guard as Guard
+from stablerep.guard.guard import Seen as Seen
+from stablerep.guard.health import Health as Health
+from stablerep.guard.health import health as health
+from stablerep.linalg.arrays import Array, Matrix
 from stablerep.linalg.inertia import Verdict as Verdict
+from stablerep.methods import METHODS, bases, find_method, method_name
+from stablerep.methods.learned.learners import learned_basis
+from stablerep.methods.learned.recipes import RECIPES
+from stablerep.methods.learned.training import Budget
+from stablerep.methods.own import Function, own_basis
 from stablerep.problems.batch import COLUMNS, Batch, checked_discount
 from stablerep.problems.problem import Problem as Problem
 from stablerep.problems.tiles import one_hot as one_hot
-from stablerep.projection.data import DataSource
-from stablerep.projection.model import ModelSource
-from stablerep.projection.project import narrow, project, project_model
-from stablerep.projection.projection import Source
-from stablerep.projection.replay import priorities as priorities
 from stablerep.readers.load import load_problem as load_problem
-from stablerep.representations import METHODS, bases, find_method, method_name
-from stablerep.representations.own import Function, own_basis
-from stablerep.runs.request import Minibatch
-from stablerep.runs.run import Run as Run
+from stablerep.stability.algorithms import find_algorithm
+from stablerep.stability.algorithms.base import Finding as Finding
+from stablerep.stability.analysis.accuracy import Errors as Errors
+from stablerep.stability.analysis.accuracy import span_errors
+from stablerep.stability.analysis.bootstrap import Resampling
+from stablerep.stability.analysis.check import Check as Check
+from stablerep.stability.analysis.diagnosis import diagnose
+from stablerep.stability.analysis.invariance import invariance_bounds as invariance_bounds
+from stablerep.stability.analysis.monitor import Monitor as Monitor
+from stablerep.stability.analysis.remedies import Remedy as Remedy
+from stablerep.stability.analysis.repair import repair_model, stabilising_transform
+from stablerep.stability.projection.data import DataSource
+from stablerep.stability.projection.model import ModelSource
+from stablerep.stability.projection.project import narrow, project, project_model
+from stablerep.stability.projection.projection import Source
+from stablerep.stability.projection.replay import priorities as priorities
+from stablerep.stability.runs.request import Minibatch
+from stablerep.stability.runs.run import Run as Run
 
 
 def features(

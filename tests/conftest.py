@@ -6,7 +6,7 @@ import pytest
 
 from stablerep.cli import main
 from stablerep.cli.options import use_one_blas_thread
-from stablerep.experiments import STAGES
+from stablerep.cli.table import STAGES
 
 use_one_blas_thread()  # before any test imports NumPy, as the commands do
 

@@ -11,8 +11,8 @@ import pandas as pd
 import pytest
 
 from stablerep import load_problem
-from stablerep.projection.project import project_model
-from stablerep.simulation.trial import Schedule, Trial
+from stablerep.stability.projection.project import project_model
+from stablerep.stability.simulation.trial import Schedule, Trial
 from tests.support.pages import ROOT, blocks
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -91,7 +91,7 @@ def test_the_algorithm_in_the_architecture_page_runs_as_its_verdict_says():
 
 def test_the_theory_table_names_real_tests():
     named = re.findall(r"`(test_\w+)`", (ROOT / "docs/internals/theory.md").read_text())
-    tests = (ROOT / "tests/analysis/test_theory.py").read_text()
+    tests = (ROOT / "tests/stability/analysis/test_theory.py").read_text()
     assert named
     assert [name for name in named if f"def {name}" not in tests] == []
 

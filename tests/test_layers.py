@@ -1,4 +1,4 @@
-"""All imports point down the layers of docs/internals/architecture.md."""
+"""Each folder of the package imports only from those below it."""
 
 import ast
 import re
@@ -13,9 +13,29 @@ MODULES = {
     for path in (ROOT / "stablerep").rglob("*.py")
     if path.parent.name != "stablerep" or not path.stem.startswith("__")
 }
-LAYERS = re.findall(
-    r"^\| `(\w+)(?:/|\.py)` \|", (ROOT / "docs/internals/architecture.md").read_text(), re.M
-)
+# From the top down. Names on one line do not import from each other.
+LAYERS = [
+    "cli",
+    "paper studies",
+    "pipeline",
+    "integrations",
+    "api",
+    "guard",
+    "methods",
+    "stability",
+    "readers",
+    "problems",
+    "linalg",
+    "limits",
+    "exceptions",
+]
+DEPTHS = {name: depth for depth, line in enumerate(LAYERS) for name in line.split()}
+# `Problem.from_arrays` is a method of the type, and accepts a policy file.
+UPWARD = {
+    ("stablerep.problems.policies", "stablerep.readers.table_files"),
+    ("stablerep.problems.policies", "stablerep.readers.tables"),
+    ("stablerep.problems.problem", "stablerep.readers.tables"),
+}
 
 
 def imports(name):
@@ -31,20 +51,23 @@ def imports(name):
     return found & set(MODULES)
 
 
-def depth(name):
-    """Single modules that are no layer lie under them all."""
-    top = name.split(".")[1]
-    assert top in LAYERS or not (ROOT / "stablerep" / top).is_dir(), f"{top} is in no layer"
-    return LAYERS.index(top) if top in LAYERS else len(LAYERS)
+def layer(name):
+    return name.split(".")[1]
+
+
+def test_the_layers_are_the_top_of_the_package():
+    assert set(map(layer, MODULES)) == set(DEPTHS)
 
 
 def test_imports_point_down():
-    assert [(a, b) for a in MODULES for b in imports(a) if depth(b) < depth(a)] == []
+    crossing = {(a, b) for a in MODULES for b in imports(a) if layer(a) != layer(b)}
+    assert {(a, b) for a, b in crossing if DEPTHS[layer(b)] <= DEPTHS[layer(a)]} == UPWARD
 
 
 def test_imports_have_no_cycle():
-    order = list(TopologicalSorter({name: imports(name) for name in MODULES}).static_order())
-    assert order.index("stablerep.projection.svd") < order.index("stablerep.api")
+    graph = {a: {b for b in imports(a) if (a, b) not in UPWARD} for a in MODULES}
+    order = list(TopologicalSorter(graph).static_order())
+    assert order.index("stablerep.stability.projection.svd") < order.index("stablerep.api")
 
 
 def test_no_test_imports_another():

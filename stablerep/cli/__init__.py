@@ -7,8 +7,8 @@ import typer
 
 from stablerep.cli import stages, verdicts
 from stablerep.cli.options import with_flags
+from stablerep.cli.table import STAGES
 from stablerep.exceptions import InputError, NoConvergenceError, NoRepairError
-from stablerep.experiments import STAGES
 
 HELP = """Find out whether off-policy TD diverges on your features or network, and what to change.
 

@@ -7,22 +7,22 @@ from typing import TypeVar
 
 import numpy as np
 
-from stablerep.algorithms import PARAMETERS, find_algorithm
-from stablerep.algorithms.base import Algorithm
-from stablerep.arrays import Array, dense
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Array, dense
 from stablerep.pipeline.spec import ProblemOnly
 from stablerep.pipeline.specfile import assignment, read_spec
 from stablerep.pipeline.store import as_npz, save
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import ProblemSettings
-from stablerep.projection.data import DataSource
-from stablerep.projection.model import ModelSource
-from stablerep.projection.projection import Source
 from stablerep.readers.batches import NotABatchError, open_batch
 from stablerep.readers.feature_files import read_features
 from stablerep.readers.load import build
-from stablerep.table_files import table_suffix
+from stablerep.readers.table_files import table_suffix
+from stablerep.stability.algorithms import PARAMETERS, find_algorithm
+from stablerep.stability.algorithms.base import Algorithm
+from stablerep.stability.projection.data import DataSource
+from stablerep.stability.projection.model import ModelSource
+from stablerep.stability.projection.projection import Source
 
 P = TypeVar("P", bound=ProblemOnly)
 

@@ -6,11 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter
 
-from stablerep.analysis.check import Check
-from stablerep.arrays import Complex
+from stablerep.linalg.arrays import Complex
 from stablerep.pipeline.store import save
 from stablerep.pipeline.style import canvas, house_style, legend_below, power_of_ten, writer
 from stablerep.pipeline.text import share
+from stablerep.stability.analysis.check import Check
 
 DPI = 150
 MOST_DECADES = 12

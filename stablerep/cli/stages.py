@@ -8,7 +8,7 @@ import typer
 from typer import Option
 
 from stablerep.cli import options as o
-from stablerep.experiments import STAGES
+from stablerep.cli.table import STAGES
 
 # The flags that a stage may have, and the spec key that each sets.
 KEYS = {"d_max": "d_max", "seeds": "seeds", "problem": "problem.source", "method": "methods"}

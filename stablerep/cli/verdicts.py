@@ -53,11 +53,11 @@ def check(
     quiet: o.Quiet = False,
 ) -> None:
     """Will TD diverge on these features? Exit code 0 is stable, 3 unstable, 4 undecided."""
-    from stablerep.analysis.bootstrap import Resampling
-    from stablerep.analysis.diagnosis import diagnose
     from stablerep.cli import inputs, wording
-    from stablerep.projection.project import project
-    from stablerep.runs.request import Minibatch
+    from stablerep.stability.analysis.bootstrap import Resampling
+    from stablerep.stability.analysis.diagnosis import diagnose
+    from stablerep.stability.projection.project import project
+    from stablerep.stability.runs.request import Minibatch
 
     tell = o.teller(quiet)
     chosen, assignments = inputs.algorithm_from_flags(
@@ -150,12 +150,17 @@ def repair(
     quiet: o.Quiet = False,
 ) -> None:
     """Make features stable: whiten, extend, reduce or reweight. Exit code 3 if nothing will do."""
-    from stablerep.algorithms.td import TD
-    from stablerep.analysis.diagnosis import diagnose
-    from stablerep.analysis.repair import Action, repair_model, reweighted, stabilising_transform
     from stablerep.cli import inputs, wording
     from stablerep.pipeline.store import as_npz, save
-    from stablerep.projection.project import narrow, project, reproject
+    from stablerep.stability.algorithms.td import TD
+    from stablerep.stability.analysis.diagnosis import diagnose
+    from stablerep.stability.analysis.repair import (
+        Action,
+        repair_model,
+        reweighted,
+        stabilising_transform,
+    )
+    from stablerep.stability.projection.project import narrow, project, reproject
 
     tell = o.teller(quiet)
     model = inputs.problem_from_flags(problem, assignments, discount, tell)

@@ -3,17 +3,17 @@
 import math
 from collections.abc import Iterator
 
-from stablerep.algorithms.base import Algorithm
-from stablerep.analysis.accuracy import span_errors
-from stablerep.analysis.changes import three_digits
-from stablerep.analysis.check import Check
-from stablerep.analysis.remedies import Remedy
-from stablerep.analysis.repair import Action, Transform
 from stablerep.linalg.geometry import weighted_qr
 from stablerep.pipeline.text import aligned, number, share
-from stablerep.projection.operator import given
-from stablerep.projection.projection import Projection
-from stablerep.runs.run import Run
+from stablerep.stability.algorithms.base import Algorithm
+from stablerep.stability.analysis.accuracy import span_errors
+from stablerep.stability.analysis.changes import three_digits
+from stablerep.stability.analysis.check import Check
+from stablerep.stability.analysis.remedies import Remedy
+from stablerep.stability.analysis.repair import Action, Transform
+from stablerep.stability.projection.operator import given
+from stablerep.stability.projection.projection import Projection
+from stablerep.stability.runs.run import Run
 
 CAUSES = {
     "basis": "basis. TD is stable on this subspace once the features are whitened.",

@@ -10,11 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stablerep.arrays import Array, Matrix, Vector
-from stablerep.critics.advice import RunSettings
-from stablerep.critics.guard import OUT_OF_RANGE, Guard
-from stablerep.critics.values import FRESH_VALUES, flat
+from stablerep.guard.advice import RunSettings
+from stablerep.guard.guard import OUT_OF_RANGE, Guard
+from stablerep.guard.values import FRESH_VALUES, flat
 from stablerep.integrations.torch import undisturbed
+from stablerep.linalg.arrays import Array, Matrix, Vector
 
 TERMINAL = np.array([False, False, True, True])  # for each entry of `Learner._rewards`
 

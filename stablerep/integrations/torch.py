@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stablerep.arrays import Array, numbers
-from stablerep.critics.health import head_features
 from stablerep.exceptions import InputError
+from stablerep.guard.health import head_features
+from stablerep.linalg.arrays import Array, numbers
 
 __all__ = ["LayerNormReLU", "last_layer"]
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Literal, TypeAlias, get_args
 
-from stablerep.arrays import Array
-from stablerep.critics.advice import GENERAL
-from stablerep.critics.guard import LOG, Guard, Seen
-from stablerep.critics.health import (
+from stablerep.exceptions import InputError, suggest
+from stablerep.guard.advice import GENERAL
+from stablerep.guard.guard import LOG, Guard, Seen
+from stablerep.guard.health import (
     STATUSES,
     Health,
     checked_bound,
@@ -17,10 +17,10 @@ from stablerep.critics.health import (
     not_finite,
     reward_bound,
 )
-from stablerep.critics.values import FRESH_VALUES
-from stablerep.exceptions import InputError, suggest
+from stablerep.guard.values import FRESH_VALUES
 from stablerep.integrations.learner import Learner, Twin
 from stablerep.integrations.torch import undisturbed
+from stablerep.linalg.arrays import Array
 
 Action: TypeAlias = Literal["warn", "stop", "restore"]
 EVERY = 100  # updates between a guard's checks

@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from stablerep.arrays import Array, Matrix, Operator, Vector
+from stablerep.linalg.arrays import Array, Matrix, Operator, Vector
 from stablerep.linalg.geometry import norm
-from stablerep.tolerances import BREAKDOWN
+from stablerep.linalg.tolerances import BREAKDOWN
 
 
 def arnoldi(

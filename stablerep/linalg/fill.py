@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import connected_components, dijkstra
 
-from stablerep.arrays import Indices, Sparse
+from stablerep.linalg.arrays import Indices, Sparse
 
 SMALL = 1_000  # nodes: even a dense matrix of this order is factored in a tenth of a second
 HUBS = 100

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg.lapack import dgemqrt, dgeqrt, dpstrf
 
-from stablerep.arrays import Array, Matrix, Vector
-from stablerep.tolerances import INVISIBLE
+from stablerep.linalg.arrays import Array, Matrix, Vector
+from stablerep.linalg.tolerances import INVISIBLE
 
 BLOCKED_COLUMNS = 256  # past this many, pivoting is most of the cost of a QR
 QR_BLOCK = 96

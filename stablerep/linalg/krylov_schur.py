@@ -7,11 +7,11 @@ Budgets count products and not seconds, so that a rerun gives the same bytes.
 
 import numpy as np
 
-from stablerep.arrays import Operator, Sparse, Vector
 from stablerep.linalg.arnoldi import arnoldi, fresh_row
+from stablerep.linalg.arrays import Operator, Sparse, Vector
 from stablerep.linalg.resolvent import Resolvent
 from stablerep.linalg.schur import SchurForm, ordered_schur
-from stablerep.tolerances import RESIDUAL, TIE
+from stablerep.linalg.tolerances import RESIDUAL, TIE
 
 # Budgets for the runs on C and on a function of it, in array entries read: about 10⁹ a second.
 PLAIN_WORK = 1e10

@@ -8,9 +8,9 @@ Budgets count products and not seconds, so that a rerun gives the same bytes.
 import numpy as np
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigsh
 
-from stablerep.arrays import Matrix, Operator, Vector
 from stablerep.exceptions import NoConvergenceError
-from stablerep.tolerances import INVARIANCE, RESIDUAL, TIE
+from stablerep.linalg.arrays import Matrix, Operator, Vector
+from stablerep.linalg.tolerances import INVARIANCE, RESIDUAL, TIE
 
 PRODUCTS = 30_000
 # A product and its orthogonalisation cost about `size` · `width`. This caps their total.

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.linalg.lapack import dgetrf, dgetrs
 from scipy.sparse.linalg import ArpackError, eigs
 
-from stablerep.arrays import Complex, Features, Matrix, Operator
 from stablerep.linalg.arnoldi import arnoldi, fresh_row
-from stablerep.seeds import generator
+from stablerep.linalg.arrays import Complex, Features, Matrix, Operator
+from stablerep.linalg.seeds import generator
 
 SAME_VALUE = 1e-6  # the share within which the runs on A and on Aᵀ must agree
 STEPS = 30  # of Arnoldi on A⁻¹: few are needed, since its outer eigenvalues lie far apart

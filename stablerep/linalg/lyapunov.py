@@ -4,7 +4,7 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg.lapack import get_lapack_funcs
 
-from stablerep.arrays import Matrix
+from stablerep.linalg.arrays import Matrix
 from stablerep.linalg.schur import SchurForm
 
 # LAPACK's triangular solver works entry by entry. Halving down to this size leaves nearly all of

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stablerep.arrays import Sparse
-from stablerep.tolerances import RESIDUAL
+from stablerep.linalg.arrays import Sparse
+from stablerep.linalg.tolerances import RESIDUAL
 
 DENSE_SIZE = 300
 STEPS, WORK = (300, 20_000), 10**9  # the least and most steps, and the entries read between them

@@ -13,10 +13,10 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.sparse.linalg import LinearOperator, bicgstab, gcrotmk, splu
 
 from stablerep import limits
-from stablerep.arrays import Matrix, Operator, Sparse, Vector
 from stablerep.exceptions import NoConvergenceError
+from stablerep.linalg.arrays import Matrix, Operator, Sparse, Vector
 from stablerep.linalg.fill import fills_little, front
-from stablerep.tolerances import EPS, rounding
+from stablerep.linalg.tolerances import EPS, rounding
 
 # Factoring takes about as long as front³ / (DENSE_SPEED · nonzeros) steps of an iteration.
 DENSE_SPEED = 5

@@ -6,8 +6,8 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg.lapack import dtrexc, dtrsyl
 
-from stablerep.arrays import Complex, Matrix, Vector
-from stablerep.tolerances import SPAN_ACCURACY, TIE, rounding
+from stablerep.linalg.arrays import Complex, Matrix, Vector
+from stablerep.linalg.tolerances import SPAN_ACCURACY, TIE, rounding
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from stablerep.arrays import Matrix, Vector
+from stablerep.linalg.arrays import Matrix, Vector
 
 
 def log_stationary(chain: Matrix) -> Vector:

@@ -9,7 +9,7 @@ import numpy as np
 from pandas import DataFrame
 
 from stablerep.exceptions import InputError
-from stablerep.table_files import read_table
+from stablerep.readers.table_files import read_table
 
 Row: TypeAlias = dict[str, Any]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy
 
-from stablerep.arrays import Vector
+from stablerep.linalg.arrays import Vector
 
 TAIL = 0.025  # on each side, for 95% confidence
 

@@ -10,13 +10,13 @@ from pandas import DataFrame
 from pydantic import BaseModel
 
 from stablerep import limits
-from stablerep.arrays import Array
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Array
 from stablerep.pipeline.spec import Name
 from stablerep.pipeline.store import FORMAT_VERSION, digest
 from stablerep.problems.settings import validate
 from stablerep.readers.files import open_arrays
-from stablerep.table_files import read_text
+from stablerep.readers.table_files import read_text
 
 
 class ProblemFacts(BaseModel):

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from stablerep.exceptions import suggest
-from stablerep.learning.training import Budget
+from stablerep.methods import TABLE_1, AnyMethod, find_method, method_name
+from stablerep.methods.learned.training import Budget
 from stablerep.problems.settings import AnyCase, Block, ProblemSettings, Whole
-from stablerep.representations import TABLE_1, AnyMethod, find_method, method_name
 
 T = TypeVar("T")
 

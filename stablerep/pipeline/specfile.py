@@ -14,7 +14,7 @@ from stablerep.exceptions import InputError
 from stablerep.pipeline.spec import BasesSpec, StageSpec
 from stablerep.problems.settings import Block, validate
 from stablerep.readers.load import is_file
-from stablerep.table_files import read_text
+from stablerep.readers.table_files import read_text
 
 B = TypeVar("B", bound=Block)
 S = TypeVar("S", bound=StageSpec)

@@ -8,9 +8,8 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from stablerep.analysis.accuracy import Ranking
-from stablerep.arrays import Array
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Array
 from stablerep.linalg.geometry import norm
 from stablerep.pipeline.claims import Claim, Runs
 from stablerep.pipeline.columns import Columns, Row
@@ -22,6 +21,7 @@ from stablerep.pipeline.store import Writer, as_npz, digest, draft, environment,
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import validate
 from stablerep.readers.load import build
+from stablerep.stability.analysis.accuracy import Ranking
 
 
 class Result(NamedTuple):

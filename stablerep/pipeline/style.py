@@ -14,7 +14,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from matplotlib.transforms import Affine2D
 from pandas import DataFrame
 
-from stablerep.arrays import Array
+from stablerep.linalg.arrays import Array
 from stablerep.pipeline.store import Writer
 
 # The colour-blind-safe palette of Okabe and Ito, and four more from Paul Tol's muted one.

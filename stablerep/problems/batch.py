@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, issparse
 
 from stablerep import limits
-from stablerep.arrays import Array, Matrix, dense, numbers, sparse_or_numbers
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Array, Matrix, dense, numbers, sparse_or_numbers
 from stablerep.problems.chunks import Chunk, checked_chunk
 
 # Entries per chunk: enough rows for BLAS to run at full speed, and few enough to stay in cache.

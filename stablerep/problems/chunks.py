@@ -6,8 +6,16 @@ from typing import Any
 import numpy as np
 from scipy.sparse import issparse
 
-from stablerep.arrays import Array, Features, Mask, Matrix, Vector, precision_of, require_finite
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import (
+    Array,
+    Features,
+    Mask,
+    Matrix,
+    Vector,
+    precision_of,
+    require_finite,
+)
 
 LARGEST = 1e100  # so that weight × feature² stays within float64
 CACHED_ENTRIES = 1 << 16  # float64 numbers that fit in a core's own cache

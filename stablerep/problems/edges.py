@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from stablerep.arrays import Array, Indices, Vector
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Array, Indices, Vector
 from stablerep.problems.matrices import near_one, scale_rows
 from stablerep.problems.model import Log, Model
 

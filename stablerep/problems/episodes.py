@@ -4,9 +4,9 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import dijkstra
 
-from stablerep.arrays import Array, Sparse, Vector
 from stablerep.exceptions import InputError
-from stablerep.tolerances import rounding
+from stablerep.linalg.arrays import Array, Sparse, Vector
+from stablerep.linalg.tolerances import rounding
 
 
 def ending_chances(transitions: Sparse) -> Vector:

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse
 
-from stablerep.arrays import Matrix, Vector
+from stablerep.linalg.arrays import Matrix, Vector
 from stablerep.problems.model import Example, Model
 
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from stablerep.arrays import Array, Mask, Sparse, Vector
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Array, Mask, Sparse, Vector
+from stablerep.linalg.tolerances import ROW_SUM
 from stablerep.problems.model import Model
 from stablerep.problems.shapes import ModelArrays, Place, checked
-from stablerep.tolerances import ROW_SUM
 
 
 def array_model(given: Mapping[str, Any], layout: str | None) -> Model:

@@ -6,10 +6,10 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.csgraph import dijkstra
 
-from stablerep.arrays import Array, Indices, Mask, Matrix, Sparse, Vector
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Array, Indices, Mask, Matrix, Sparse, Vector
+from stablerep.linalg.tolerances import TIE
 from stablerep.problems.planning import choice_matrix, uniform
-from stablerep.tolerances import TIE
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,11 +5,11 @@ from functools import reduce
 import numpy as np
 import scipy.sparse
 
-from stablerep.arrays import Array, Indices, Mask, Matrix, Sparse, Vector, narrowed
 from stablerep.exceptions import InputError, NoConvergenceError
+from stablerep.linalg.arrays import Array, Indices, Mask, Matrix, Sparse, Vector, narrowed
 from stablerep.linalg.resolvent import Resolvent
+from stablerep.linalg.tolerances import LONGEST_EPISODE, TIE, rounding
 from stablerep.problems.episodes import progress, require_ending, steps_to_end
-from stablerep.tolerances import LONGEST_EPISODE, TIE, rounding
 
 # A sweep of value iteration costs about a hundredth of a policy evaluation, and carries an
 # improvement one step further. On large maps this saves most of the evaluations.

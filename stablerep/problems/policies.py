@@ -5,15 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
-from stablerep.arrays import Mask, Matrix
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Mask, Matrix
 from stablerep.problems.episodes import progress, steps_to_end
 from stablerep.problems.matrices import near_one
 from stablerep.problems.model import Log, Model
 from stablerep.problems.planning import choice_matrix, epsilon_greedy, optimal_actions, uniform
 from stablerep.problems.settings import Target
-from stablerep.table_files import read_table
-from stablerep.tables import Table, ordered, positions, some
+from stablerep.readers.table_files import read_table
+from stablerep.readers.tables import Table, ordered, positions, some
 
 COLUMNS = ("state", "action", "probability")
 

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stablerep.arrays import Array, Mask, Matrix, Sparse, Vector
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Array, Mask, Matrix, Sparse, Vector
 from stablerep.linalg.resolvent import Resolvent
+from stablerep.linalg.tolerances import TIE
 from stablerep.problems.episodes import require_ending, steps_to_end
 from stablerep.problems.matrices import array_model
 from stablerep.problems.model import Example, Grid, Log, Model
 from stablerep.problems.planning import action_values, choice_matrix, horizon
 from stablerep.problems.policies import default_policy, given_policy, log_notes
 from stablerep.problems.settings import DISCOUNT, Data, ProblemSettings, Target, validate
-from stablerep.tables import some
-from stablerep.tolerances import TIE
+from stablerep.readers.tables import some
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse
 
-from stablerep.arrays import Sparse
 from stablerep.exceptions import NotDefinedError
+from stablerep.linalg.arrays import Sparse
 from stablerep.problems.episodes import ending_chances
 from stablerep.problems.matrices import scale_rows
 from stablerep.problems.model import Log

@@ -7,9 +7,9 @@ import numpy as np
 import scipy.sparse
 
 from stablerep import limits
-from stablerep.arrays import Array, Mask, Matrix, Sparse, Vector, narrowed, numbers, summed
 from stablerep.exceptions import InputError
-from stablerep.tolerances import ROW_SUM
+from stablerep.linalg.arrays import Array, Mask, Matrix, Sparse, Vector, narrowed, numbers, summed
+from stablerep.linalg.tolerances import ROW_SUM
 
 # Where state, action and next state lie.
 AXIS_ORDERS = {"sas": (0, 1, 2), "ass": (1, 0, 2), "ssa": (0, 2, 1)}

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from stablerep import limits
-from stablerep.arrays import Array, Sparse, numbers
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Array, Sparse, numbers
 
 DISTINCT_ROWS = 0.9  # hashed tiles collide now and then, so a few rows may repeat an index
 

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from stablerep.arrays import Array, numbers
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Array, numbers
 from stablerep.problems.batch import COLUMNS, Batch
 from stablerep.problems.matrices import one_discount
 from stablerep.readers.files import StoredArray, open_arrays
 from stablerep.readers.masks import is_mask, mask_note, witnesses
+from stablerep.readers.tables import column_name
 from stablerep.readers.unread import (
     DISCOUNTS,
     ENDINGS,
@@ -22,7 +23,6 @@ from stablerep.readers.unread import (
     unread_file_notes,
     unread_notes,
 )
-from stablerep.tables import column_name
 
 MASK_STEPS = 1 << 16  # read at a time
 ACTION_MASKS = re.compile(r"(.*_)?(actions?_masks?|(avail(able)?|legal|valid)(_actions)?)")

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse
 
-from stablerep.arrays import Array, Features, sparse_or_numbers
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Array, Features, sparse_or_numbers
 from stablerep.problems.problem import Problem
 from stablerep.readers.feature_tables import (
     LABELS,
@@ -17,9 +17,9 @@ from stablerep.readers.feature_tables import (
     singular,
 )
 from stablerep.readers.files import open_arrays
+from stablerep.readers.table_files import renamed, table_suffix
+from stablerep.readers.tables import plain_label, positions, some
 from stablerep.readers.unread import unread_notes
-from stablerep.table_files import renamed, table_suffix
-from stablerep.tables import plain_label, positions, some
 
 Tell = Callable[[str], None]
 LABEL_RULE = (

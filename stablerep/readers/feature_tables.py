@@ -7,12 +7,12 @@ from statistics import multimode
 
 import numpy as np
 
-from stablerep import limits, tables
-from stablerep.arrays import Array, Indices
+from stablerep import limits
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Array, Indices
 from stablerep.problems.problem import Problem
-from stablerep.readers.unread import misnamed, unread_notes
-from stablerep.table_files import (
+from stablerep.readers import tables
+from stablerep.readers.table_files import (
     SEPARATORS,
     read_parquet,
     read_text,
@@ -20,7 +20,8 @@ from stablerep.table_files import (
     split_rows,
     table_suffix,
 )
-from stablerep.tables import TRUTHS, Line, Table, as_number, column_name, positions, some
+from stablerep.readers.tables import TRUTHS, Line, Table, as_number, column_name, positions, some
+from stablerep.readers.unread import misnamed, unread_notes
 
 LABELS = ("state", "action")
 _INDEX = re.compile(r"unnamed(:_| )\d+|index|level_0|id")  # as data frames name their row counters

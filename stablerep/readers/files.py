@@ -13,8 +13,8 @@ import scipy.sparse
 from numpy.lib.format import read_array_header_1_0, read_array_header_2_0, read_magic
 
 from stablerep import limits
-from stablerep.arrays import Array, Sparse
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Array, Sparse
 
 _DAMAGE = (
     KeyError,

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from stablerep import limits
-from stablerep.arrays import Vector, numbers
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Vector, numbers
+from stablerep.linalg.tolerances import ROW_SUM
 from stablerep.problems.edges import edge_model, without_placeholders
 from stablerep.problems.model import Log, Model
-from stablerep.tolerances import ROW_SUM
 
 # Wrappers that change no transition. A time limit truncates, which does not stop bootstrapping.
 OBSERVERS = (

@@ -18,9 +18,9 @@ from stablerep.problems.settings import DISCOUNT, ProblemSettings, validate
 from stablerep.readers.files import open_arrays
 from stablerep.readers.gym import gym_model, registered_model
 from stablerep.readers.logs import NAMES, read_transitions
+from stablerep.readers.table_files import FRAME, SUFFIXES, read_text, table_suffix
+from stablerep.readers.tables import column_name
 from stablerep.readers.unread import IN_MODELS, unread_file_notes, unread_notes
-from stablerep.table_files import FRAME, SUFFIXES, read_text, table_suffix
-from stablerep.tables import column_name
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -9,17 +9,17 @@ from unicodedata import normalize
 import numpy as np
 
 from stablerep import limits
-from stablerep.arrays import Array, Mask
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Array, Mask
 from stablerep.problems.edges import edge_model, without_placeholders
 from stablerep.problems.model import Log, Model
 from stablerep.problems.policies import read_policy_table
 from stablerep.problems.settings import ProblemSettings
 from stablerep.readers.masks import is_mask, mask_note, witnesses
 from stablerep.readers.steps import CLOCKS, INDEXES, link_steps
+from stablerep.readers.table_files import read_table
+from stablerep.readers.tables import FLAGS, TRUTHS, Table, as_number, ordered, positions, some
 from stablerep.readers.unread import DISCOUNTS, IN_EDGE_LISTS, IN_LOGS, IN_STEPS, unread_notes
-from stablerep.table_files import read_table
-from stablerep.tables import FLAGS, TRUTHS, Table, as_number, ordered, positions, some
 
 if TYPE_CHECKING:
     from pandas import DataFrame

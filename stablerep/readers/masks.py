@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from stablerep.arrays import Array
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Array
 from stablerep.readers.unread import ENDINGS, MASKS, VAGUE_ENDING
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stablerep.arrays import Indices, Mask, Vector
 from stablerep.exceptions import InputError
-from stablerep.tables import Table, as_number, some
+from stablerep.linalg.arrays import Indices, Mask, Vector
+from stablerep.readers.tables import Table, as_number, some
 
 # These columns never order the rows, but they can show that the rows are out of order.
 CLOCKS = ("t", "timestep", "time_step")

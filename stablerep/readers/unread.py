@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from stablerep.exceptions import InputError
-from stablerep.tables import column_name, some
+from stablerep.readers.tables import column_name, some
 
 
 class Suspect(NamedTuple):

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from stablerep.algorithms.td import TD
-from stablerep.analysis.diagnosis import diagnose
 from stablerep.cli.inputs import opened
-from stablerep.projection.project import project
+from stablerep.stability.algorithms.td import TD
+from stablerep.stability.analysis.diagnosis import diagnose
+from stablerep.stability.projection.project import project
 from tests.benchmarks.peers import race, row
 
 ROWS, WIDTH, CHUNK, DISCOUNT = 1_000_000, 256, 8_192, 0.99

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.linalg
 
 from stablerep import load_problem
-from stablerep.experiments.exact.compute import score_method
-from stablerep.representations import TABLE_1
+from stablerep.methods import TABLE_1
+from stablerep.paper.exact.compute import score_method
 from tests.benchmarks.peers import race, row
 from tests.support.cases import dense
 

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from matplotlib.ticker import LogLocator
 
+from stablerep.methods import TABLE_1
 from stablerep.pipeline.style import canvas, house_style, legend_below, log_scale, look
-from stablerep.representations import TABLE_1
 from tests.benchmarks.growth import RSS_UNIT
 from tests.support.maps import four_rooms
 

@@ -12,14 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from stablerep import errors, load_problem
-from stablerep.experiments.sgd.compute import SEEDS_TOGETHER, train_seeds
-from stablerep.learning.recipes import RECIPES
-from stablerep.learning.replay import Replay
-from stablerep.learning.training import DRAWN_TOGETHER, Budget, initial_parameters
+from stablerep.linalg.seeds import generator
+from stablerep.methods.krylov import reward_powers
+from stablerep.methods.learned.recipes import RECIPES
+from stablerep.methods.learned.replay import Replay
+from stablerep.methods.learned.training import DRAWN_TOGETHER, Budget, initial_parameters
+from stablerep.paper.sgd.compute import SEEDS_TOGETHER, train_seeds
 from stablerep.pipeline.runner import Runner, Work
 from stablerep.problems.sampling import outcomes
-from stablerep.representations.krylov import reward_powers
-from stablerep.seeds import generator
 from tests.benchmarks.peers import race, row
 
 jax.config.update("jax_enable_x64", True)

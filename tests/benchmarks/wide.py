@@ -8,10 +8,10 @@ import numpy as np
 import scipy.sparse
 
 from stablerep import Monitor, check
-from stablerep.analysis import discount
 from stablerep.problems.batch import Batch
-from stablerep.projection.data import DataSource
-from stablerep.projection.project import project
+from stablerep.stability.analysis import discount
+from stablerep.stability.projection.data import DataSource
+from stablerep.stability.projection.project import project
 from tests.benchmarks.peers import race, row
 from tests.support import wide
 

@@ -7,10 +7,10 @@ import pytest
 import scipy.linalg
 
 from stablerep import check
-from stablerep.analysis import discount
 from stablerep.linalg import geometry, inertia, leftmost
 from stablerep.linalg.lyapunov import lyapunov, stein
 from stablerep.linalg.schur import SchurForm
+from stablerep.stability.analysis import discount
 from tests.support import wide
 
 

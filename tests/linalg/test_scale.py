@@ -14,7 +14,7 @@ from stablerep.linalg.fill import fills_little, front
 from stablerep.linalg.geometry import invariance_errors, subspace_distance
 from stablerep.linalg.resolvent import Resolvent
 from stablerep.linalg.schur import ordered_schur, perturbed
-from stablerep.representations import decompose, invariant
+from stablerep.methods import decompose, invariant
 from tests.support import maps
 
 STATES = 1_600

@@ -14,7 +14,7 @@ import pytest
 
 import stablerep
 from stablerep.exceptions import InputError
-from stablerep.experiments.exact import STAGE
+from stablerep.paper.exact import STAGE
 from stablerep.pipeline import cache, runner
 from stablerep.pipeline.runner import Runner, Work
 from stablerep.pipeline.store import sole_writer

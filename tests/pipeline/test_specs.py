@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from stablerep.experiments import STAGES
+from stablerep.cli.table import STAGES
 from stablerep.pipeline.spec import PlotSpec
 from stablerep.pipeline.specfile import expand, read_spec
 

@@ -7,8 +7,8 @@ import pytest
 
 import stablerep
 from stablerep import InputError, Problem, load_problem
+from stablerep.methods import METHODS
 from stablerep.problems.sampling import empirical
-from stablerep.representations import METHODS
 from tests.support import cases
 from tests.support.models import GREEDY, bandit, random_model
 

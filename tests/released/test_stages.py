@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stablerep.experiments import STAGES
+from stablerep.cli.table import STAGES
 
 RELEASED = Path(__file__).parent
 SPECS = {"exact": "exact", "samples": "samples", "sgd": "sgd", "td": "td", "sweep": "exact"}

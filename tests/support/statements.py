@@ -9,8 +9,8 @@ import numpy as np
 import scipy.linalg
 
 from stablerep import limits
-from stablerep.arrays import Complex, Matrix, Vector
 from stablerep.exceptions import NotDefinedError
+from stablerep.linalg.arrays import Complex, Matrix, Vector
 from stablerep.linalg.geometry import inner, norm, orthonormalise, reject
 from stablerep.problems.problem import Problem
 

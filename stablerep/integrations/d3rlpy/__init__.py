@@ -5,9 +5,9 @@ from typing import Any
 
 from d3rlpy.models import MeanQFunctionFactory
 
-from stablerep.critics.guard import Guard
-from stablerep.critics.health import ROWS, Health
 from stablerep.exceptions import Diverging, InputError
+from stablerep.guard.guard import Guard
+from stablerep.guard.health import ROWS, Health
 from stablerep.integrations.d3rlpy.learner import NEXT_ACTIONS, D3rlpyLearner
 from stablerep.integrations.watch import EVERY, GUARD_ROWS, Action, GuardWatch, HealthWatch, Sample
 

@@ -27,12 +27,12 @@ from d3rlpy.ope import FQE, DiscreteFQE
 from d3rlpy.torch_utility import TorchMiniBatch
 from torch import Tensor
 
-from stablerep.arrays import Array, Vector
-from stablerep.critics.advice import Knob, RunSettings
-from stablerep.critics.values import flat
 from stablerep.exceptions import InputError
+from stablerep.guard.advice import Knob, RunSettings
+from stablerep.guard.values import flat
 from stablerep.integrations.learner import Learner, Replayed, Twin, smoothed
 from stablerep.integrations.torch import read_layer, undisturbed
+from stablerep.linalg.arrays import Array, Vector
 
 
 class D3rlpyLearner(Learner):

@@ -5,9 +5,9 @@ import math
 from stable_baselines3 import DQN, SAC, TD3
 from stable_baselines3.common.callbacks import BaseCallback
 
-from stablerep.critics.guard import LOG, Guard
-from stablerep.critics.health import ROWS, Health
 from stablerep.exceptions import InputError
+from stablerep.guard.guard import LOG, Guard
+from stablerep.guard.health import ROWS, Health
 from stablerep.integrations.sb3.learner import SB3Learner
 from stablerep.integrations.watch import (
     EVERY,

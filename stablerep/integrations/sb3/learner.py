@@ -11,12 +11,12 @@ from stable_baselines3 import DQN, SAC
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from torch import Tensor
 
-from stablerep.arrays import Array, Vector
-from stablerep.critics.advice import SLOW_TARGET, Knob, RunSettings
-from stablerep.critics.values import flat
 from stablerep.exceptions import InputError
+from stablerep.guard.advice import SLOW_TARGET, Knob, RunSettings
+from stablerep.guard.values import flat
 from stablerep.integrations.learner import Learner, Replayed, Twin, smoothed
 from stablerep.integrations.torch import read_layer
+from stablerep.linalg.arrays import Array, Vector
 
 CRITICS = ("q_net", "quantile_net", "critic")  # by attribute, so that sb3-contrib is not needed
 LAYER_NORM = (

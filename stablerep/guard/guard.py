@@ -1,0 +1,155 @@
+"""Measure a critic's values against the range that its rewards allow."""
+
+import logging
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+
+from stablerep.exceptions import InputError
+from stablerep.guard.advice import general_advice
+from stablerep.guard.values import ValueRange, allowed_range, checked_range, continuations, flat
+from stablerep.problems.batch import checked_discount
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+LOG = logging.getLogger("stablerep")
+RangeStatus: TypeAlias = Literal["in-range", "out-of-range", "diverging"]
+
+# Thresholds on `excess`. Healthy runs overshoot the range, so only the second raises a warning.
+# docs/guide/guard.md says how often it is wrong.
+OUT_OF_RANGE = 0.1
+DIVERGING = 2.0
+
+
+@dataclass(frozen=True)
+class Seen:
+    """What one check measured."""
+
+    status: RangeStatus
+    excess: float  # how far Q reaches outside [low, high], divided by max(high − low, 1)
+    low: float
+    high: float
+    q_min: float
+    q_max: float
+    notes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return "\n  ".join([f"{self.status} (excess {self.excess:.3g})", *self.notes])
+
+
+class Guard:
+    """Warn when a critic's values are far outside the range that its rewards allow.
+
+    Give `observe` the rewards that the critic trains on, and `check` its values now and then.
+    `value_range=(low, high)` replaces what the rewards allow. `history` holds (step, Seen).
+
+    The logger `stablerep` warns at the first `diverging`, and again each time `excess` has grown
+    tenfold. The first `out-of-range` is logged at the level INFO. Bad input raises `InputError`.
+    """
+
+    def __init__(self, discount: float, *, value_range: tuple[float, float] | None = None) -> None:
+        self.discount = checked_discount(discount)
+        self.history: list[tuple[int, Seen]] = []
+        self.advice: Callable[[], tuple[str, ...]] = general_advice
+        self.bad_reward: float | None = None  # the first reward that was NaN or infinite
+        self.fixed = value_range is not None
+        self.range = ValueRange(0.0, 0.0) if value_range is None else checked_range(value_range)
+        self._informed = self.fixed
+        self._announce_past = OUT_OF_RANGE
+
+    def observe(
+        self, reward: Any, terminated: Any = None, *, continuation: Any = None, bonus: Any = 0.0
+    ) -> None:
+        """Widen the range for one transition, or an array of them. It never narrows.
+
+        A time limit is not `terminated`. A reward summed over n steps has a `continuation` of
+        γⁿ⁻¹. `bonus` is what the algorithm may add to any reward, such as α times the entropy. If
+        it is an array, its smallest and largest entries are used.
+        """
+        reward, bonus = flat(reward, "reward"), flat(bonus, "bonus")
+        carried = self.discount * continuations(len(reward), terminated, continuation)
+        if not (finite := np.isfinite(reward)).all():
+            self.bad_reward = self.bad_reward or float(reward[~finite][0])
+            reward, carried = reward[finite], carried[finite]
+        if self.fixed:
+            return
+        wider = self.range
+        for shift in set(ValueRange(0.0, 0.0).holding(bonus[np.isfinite(bonus)])):
+            wider = wider.holding(allowed_range(reward + shift, carried))
+        if self.discount == 1 and math.isinf(wider.high - wider.low):
+            raise InputError(
+                "with a discount of 1, rewards before the end of an episode do not bound Q. "
+                "Give value_range=(low, high), the smallest and the largest possible return."
+            )
+        self.range, self._informed = wider, self._informed or bool(len(reward))
+
+    def allow(self, values: Any) -> None:
+        """Widen the range to hold these values, such as those that a resumed critic starts with."""
+        values = flat(values, "values")
+        if not self.fixed:
+            self.range = self.range.holding(values[np.isfinite(values)])
+
+    def check(self, q: Any, step: int | None = None) -> Seen:
+        """Judge an array of values of any shape, or a list of arrays, from NumPy, PyTorch or JAX.
+
+        Give Q for the state-action pairs in the data, and for a distributional critic the mean of
+        its distribution. `step` defaults to the number of earlier checks.
+        """
+        if not len(values := flat(q, "q")):
+            raise InputError("q is empty. Give the critic's values on some transitions.")
+        allowed = self.range if self._informed else ValueRange(-math.inf, math.inf)
+        excess = math.inf if self.bad_reward else allowed.excess(values)
+        status: RangeStatus = "in-range"
+        if excess > OUT_OF_RANGE:
+            status = "diverging" if excess > DIVERGING else "out-of-range"
+        extremes = ValueRange(float(values.min()), float(values.max()))
+        seen = Seen(status, excess, *allowed, *extremes, self._notes(status, extremes))
+        step = len(self.history) if step is None else step
+        self.history.append((step, seen))
+        if excess > self._announce_past:
+            alarm = status == "diverging"
+            LOG.log(
+                logging.WARNING if alarm else logging.INFO, "stablerep, step %s: %s", step, seen
+            )
+            self._announce_past = 10 * excess if alarm else DIVERGING
+        return seen
+
+    def reset_warnings(self) -> None:
+        """Make the next `diverging` a warning, however large the last one was."""
+        self._announce_past = OUT_OF_RANGE
+
+    def _notes(self, status: RangeStatus, extremes: ValueRange) -> tuple[str, ...]:
+        if self.bad_reward:
+            return (reward_note(self.bad_reward),)
+        if status == "in-range":
+            return (
+                () if self._informed else ("No reward has been observed, so Q has no range yet.",)
+            )
+        source = "value_range is" if self.fixed else "the rewards allow"
+        found = f"Q spans {extremes}, and {source} {self.range}."
+        if not np.isfinite(extremes).all():
+            found = "Some values are not finite."
+        return (found, *self.advice()) if status == "diverging" else (found,)
+
+    def plot(self, path: str | PathLike[str] | None = None) -> "Figure":
+        """Plot the extremes of Q against the range, save it if given a path, and return it."""
+        from stablerep.guard.figure import draw
+
+        if not self.history:
+            raise InputError("there is nothing to plot yet. Call check first.")
+        figure = draw([{"step": step} | vars(seen) for step, seen in self.history])
+        if path is not None:
+            figure.savefig(path, dpi=150)
+        return figure
+
+
+def reward_note(reward: float) -> str:
+    return (
+        f"A reward is {reward}, and it spoils every value that is trained on it. Fix the "
+        "environment or the data: no setting of the learner will help."
+    )

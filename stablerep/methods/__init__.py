@@ -1,0 +1,104 @@
+"""Representations from the model: one function per method, and the table of their names."""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeAlias
+
+from stablerep import limits
+from stablerep.exceptions import InputError, NotDefinedError, suggest
+from stablerep.linalg.seeds import generator
+from stablerep.methods import control, invariant, krylov, spectral
+from stablerep.methods.available import on_available
+from stablerep.methods.basis import Basis, Request
+from stablerep.methods.own import OwnMethod
+from stablerep.problems.problem import Problem
+
+METHODS: dict[str, Callable[[Problem, Request], Basis]] = {
+    "pvf": on_available(spectral.pvf),
+    "laplacian": on_available(spectral.laplacian),
+    "safe-laplacian": on_available(spectral.safe_laplacian),
+    "svd": on_available(spectral.svd),
+    "successor-svd": on_available(spectral.successor_svd),
+    "schur": invariant.schur,
+    "krylov": krylov.krylov,
+    "orthogonal-krylov": krylov.orthogonal_krylov,
+    "bebf": krylov.bebf,
+    "orthogonal-iteration": invariant.orthogonal_iteration,
+    "random": control.random,
+}
+TABLE_1 = tuple(METHODS)[:8]
+SOLVERS = ("auto", "dense", "sparse")
+
+# `auto` is dense up to these sizes, where a dense decomposition takes a few seconds at most.
+AUTO_DENSE_STATES = 1_000
+AUTO_DENSE_PAIRS = 6_000
+
+
+AnyMethod: TypeAlias = str | OwnMethod
+# Each basis, with the values of d that it is for.
+Bases: TypeAlias = list[tuple[Basis, list[int]]]
+
+
+def method_name(text: str, known: Iterable[str] = METHODS) -> str:
+    """Return a built-in name in lower case, or the user's own as it is. Nothing is loaded."""
+    if (text := text.strip()).lower() in known:
+        return text.lower()
+    if not (":" in text or text.lower().endswith(".py")):
+        raise InputError(f"unknown method '{text}'. {suggest(text, known)}")
+    if not (re.fullmatch(r"(?i)(.+\.py|\w+(\.\w+)*):\w+", text) and text.isprintable()):
+        raise InputError(f"Write {text!r} as FILE.py:FUNCTION or MODULE:FUNCTION.")
+    if text[0] in "=+-@":
+        raise InputError(f"A spreadsheet would take '{text}' for a formula. Write './{text}'.")
+    return text
+
+
+def find_method(name: str, folder: Path = Path()) -> AnyMethod:
+    """Return a built-in method's name, or load the user's own method, which runs its file."""
+    return name if name in METHODS else OwnMethod.find(name, folder)
+
+
+def bases(
+    problem: Problem,
+    method: AnyMethod,
+    sizes: Iterable[int],
+    solver: str = "auto",
+    seed: int = 0,
+    audit: bool = True,
+) -> Bases:
+    """Return a method's bases for these d ≤ n: one for all if they are nested, else one each."""
+    sizes = sorted(sizes)
+    if isinstance(method, str):
+        return [(decompose(problem, method, sizes[-1], solver, seed, audit), sizes)]
+    limits.require("d", sizes[-1], limits.COLUMNS, "Ask for fewer features.")
+    entries = problem.size * sum(sizes)
+    limits.require(f"{method}, entries for all d", entries, limits.ARRAY_ENTRIES, "Lower d_max.")
+    return [(method(problem, d), [d]) for d in sizes]
+
+
+def use_sparse(problem: Problem, size: int, solver: str) -> bool:
+    """Tell whether to take the sparse path for `size` columns. Refuse sizes past the limits."""
+    if solver not in SOLVERS:
+        raise InputError(f"unknown solver '{solver}'. {suggest(solver, SOLVERS)}")
+    limits.require("d", size, limits.COLUMNS, "Ask for fewer features.")
+    limits.require("n × d", problem.size * size, limits.ARRAY_ENTRIES, "Ask for fewer features.")
+    if solver == "dense":
+        limits.require("pairs", problem.size, limits.DENSE_PAIRS, "Set solver to sparse or auto.")
+    if solver != "auto":
+        return solver == "sparse"
+    states = len(problem.states)
+    if problem.size <= limits.DENSE_PAIRS and 8 * size > states:
+        return False  # iterating pays only for a small share of the spectrum
+    return states > AUTO_DENSE_STATES or problem.size > AUTO_DENSE_PAIRS
+
+
+def decompose(
+    problem: Problem, method: str, d: int, solver: str = "auto", seed: int = 0, audit: bool = True
+) -> Basis:
+    """Return a built-in method's nested bases for every size up to min(d, n)."""
+    size = min(d, problem.size)
+    request = Request(size, use_sparse(problem, size, solver), generator(seed, method), audit)
+    try:
+        return METHODS[method](problem, request)
+    except NotDefinedError as error:
+        raise NotDefinedError(f"{method} {error}") from None

@@ -1,0 +1,82 @@
+"""Bases of the Krylov space of the reward, span{r, Pr, …, P^(d−1) r} (Sections 2.3 and 4.2)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stablerep.exceptions import NotDefinedError
+from stablerep.linalg.arnoldi import krylov_basis
+from stablerep.linalg.arrays import Matrix
+from stablerep.linalg.geometry import inner, norm, reject
+from stablerep.linalg.tolerances import BREAKDOWN, EPS, NOISE_SHARE
+from stablerep.methods.basis import Basis, Request, drift
+from stablerep.problems.problem import Problem
+
+
+def orthogonal_krylov(problem: Problem, request: Request) -> Basis:
+    """A Ξ-orthonormal basis of the Krylov space, by Arnoldi's method.
+
+    In a symmetric problem the space is small, but rounding errors leave it and grow at each step,
+    until they pass for a new direction. A second run, with P perturbed at the level of rounding,
+    shows which columns are only noise.
+    """
+    _require_reward(problem)
+    xi, jitter = problem.xi, 1 + 4 * EPS * request.rng.standard_normal(problem.size)
+    columns, lengths = krylov_basis(problem.step, xi, problem.reward, request.size)
+    others, echoes = krylov_basis(
+        lambda v: jitter * problem.step(v), xi, problem.reward, len(lengths)
+    )
+    agree = np.abs(echoes / lengths[: len(echoes)] - 1) < NOISE_SHARE
+    columns = columns[:, : int(np.cumprod(agree).sum())]
+    where = "" if xi.all() else " on the visited pairs"
+    exhausted = f"the Krylov space stops growing{where}, to working precision"
+    return Basis(columns, exhausted, caveats=drift(xi, columns, others))
+
+
+def krylov(problem: Problem, request: Request) -> Basis:
+    """The vectors Pⁱr themselves.
+
+    They soon become dependent to working precision, so their rank and span are taken from Arnoldi.
+    """
+    basis = orthogonal_krylov(problem, request)
+    return replace(basis, raw=reward_powers(problem, basis.columns.shape[1]))
+
+
+def bebf(problem: Problem, request: Request) -> Basis:
+    """Bellman error basis functions: each is the Bellman error of the TD fixed point so far."""
+    space = orthogonal_krylov(problem, request)  # to learn where the span stops growing
+    xi, reward = problem.xi, problem.reward
+    columns = np.empty_like(space.columns)
+    differences = np.empty_like(columns)  # (I − γP)Φ
+    for k in range(columns.shape[1]):
+        known, moved = columns[:, :k], differences[:, :k]
+        try:
+            theta = np.linalg.solve(inner(xi, known, moved), inner(xi, known, reward))
+        except np.linalg.LinAlgError:
+            return Basis(known, "these features have no TD fixed point, and so no Bellman error")
+        error = reject(xi, known, reward - moved @ theta)
+        length = norm(xi, error)
+        if length <= BREAKDOWN * (norm(xi, reward) + np.linalg.norm(theta)):
+            return Basis(known, "the Bellman error has vanished")
+        columns[:, k] = error / length
+        differences[:, k] = columns[:, k] - problem.discount * problem.step(columns[:, k])
+    return replace(space, columns=columns)
+
+
+def reward_powers(problem: Problem, count: int) -> Matrix:
+    """Return [r, Pr, …, P^(count−1) r], of shape (n, count)."""
+    powers = np.empty((problem.size, count), order="F")
+    powers[:, 0] = problem.reward
+    for k in range(1, count):
+        powers[:, k] = problem.step(powers[:, k - 1])
+    return powers
+
+
+def _require_reward(problem: Problem) -> None:
+    if not problem.reward.any():
+        raise NotDefinedError("starts from the reward, but the reward is zero everywhere.")
+    if not problem.reward[problem.xi > 0].any():
+        raise NotDefinedError(
+            "starts from the reward, but the reward is zero on every visited pair. "
+            "Raise problem.data.horizon, or set problem.data.uniform_mix."
+        )

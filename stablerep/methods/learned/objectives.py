@@ -1,0 +1,67 @@
+"""What the network is asked to predict. Each objective is a squared error to one of these targets.
+
+A target function takes the target network's rows, some transitions and a generator, and returns
+one row of d targets for each transition.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from stablerep.linalg.arrays import Matrix, Sparse, Vector
+from stablerep.methods.krylov import reward_powers
+from stablerep.methods.learned.recipes import Recipe
+from stablerep.problems.model import Log
+from stablerep.problems.planning import choice_matrix
+from stablerep.problems.problem import Problem
+
+Targets: TypeAlias = Callable[[Matrix, Log, np.random.Generator], Matrix]
+
+
+def targets(problem: Problem, recipe: Recipe, d: int) -> Targets:
+    """Return a recipe's target function. Only the paper's `krylov` objective gets the model."""
+    if recipe.objective != "krylov":
+        kind = next_features if recipe.objective == "schur" else next_heads
+        return partial(kind, choice_matrix(problem.policy))
+    if recipe.targets == "rollouts":
+        return partial(rollout_rewards, problem.transitions @ problem.choices, problem.reward)
+    powers = np.ascontiguousarray(reward_powers(problem, d))  # the expectations P^(i−1) r
+    return lambda _, batch, __: powers.take(batch.pairs, 0)
+
+
+def next_features(choices: Sparse, network: Matrix, batch: Log, _: object) -> Matrix:
+    """The Schur objective: E_π φ(s′, a′). Fitting it is one step of orthogonal iteration."""
+    return _at_next_state(choices @ network[: choices.shape[1]], batch)
+
+
+def next_heads(choices: Sparse, network: Matrix, batch: Log, _: object) -> Matrix:
+    """Bootstrapped Krylov: head 1 predicts r, and head i + 1 predicts E_π f_i(s′, a′).
+
+    Its fixed point is f_i = P^(i−1) r, and it needs one-step transitions only.
+    """
+    features, head, biases = np.split(network, np.cumsum([choices.shape[1], network.shape[1]]))
+    values = choices @ features @ np.roll(head, 1, axis=1)
+    shifted = _at_next_state(values + np.roll(biases[0], 1) if len(biases) else values, batch)
+    shifted[:, 0] = batch.rewards
+    return shifted
+
+
+def rollout_rewards(
+    chain: Sparse, reward: Vector, network: Matrix, batch: Log, rng: np.random.Generator
+) -> Matrix:
+    """The rewards of one rollout of a substochastic n × n chain, in which n means "ended"."""
+    size, path = len(reward), [batch.pairs]
+    edges = np.concatenate([[0.0], np.cumsum(chain.data)])
+    starts, successors = np.append(chain.indptr, chain.nnz), np.append(chain.indices, size)
+    while len(path) < network.shape[1]:
+        points = edges[starts[path[-1]]] + rng.random(len(batch.pairs))
+        entry = np.searchsorted(edges, points, "right") - 1
+        path.append(np.where(entry < starts[path[-1] + 1], successors[entry], size))
+    return np.append(reward, 0.0)[np.stack(path, axis=1)]
+
+
+def _at_next_state(table: Matrix, batch: Log) -> Matrix:
+    """Look up a function of states, which is zero once the episode has ended."""
+    return np.vstack([table, np.zeros(table.shape[1])]).take(batch.next_states, 0)

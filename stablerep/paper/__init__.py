@@ -1,0 +1,1 @@
+"""The paper's four stages, its figures, and the report on its claims."""

@@ -1,0 +1,82 @@
+"""`sgd`: features learned by gradient descent, scored over training (Appendix C.4)."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from stablerep.methods.learned.recipes import PAPER_RECIPES, RECIPES
+from stablerep.paper.sgd import compute, figures
+from stablerep.pipeline.claims import SEEDS, Claim, Judgement, NotRunError, Runs, require_values
+from stablerep.pipeline.columns import count, where
+from stablerep.pipeline.intervals import Interval, median_interval, share_interval
+from stablerep.pipeline.stage import Plot, Stage
+from stablerep.pipeline.text import number, share
+
+READINGS = {"no biases": "", "biases": "biases"}  # each with its folder
+
+
+def _learns(method: str, folder: str, runs: Runs) -> Judgement:
+    saved = runs.single(folder)
+    final = where(saved.table, method=method, step=saved.spec.steps)
+    known = where(saved.tables["sgd.reference"], method=method)
+    random, aim = where(known, basis="random"), known[known["basis"] != "random"]
+    if min(len(final), len(random)) < SEEDS or not len(aim):
+        arguments = f"pipelines/{folder}.yaml" if folder else f"--seeds {SEEDS}"
+        raise NotRunError(f"`stablerep sgd {arguments}`")
+    stable = count(final, whitened_verdict="stable")
+    untrained = count(saved.table, method=method, step=0, whitened_verdict="stable")
+    chance = share_interval(stable, len(final))
+    # A run that diverged counts as worse than any other, instead of being left out.
+    learned = final["invariance_error"].fillna(np.inf)
+    start, (end,) = random["invariance_error"], aim["invariance_error"]
+    require_values(*start, end)
+
+    def closed(error: float, initial: float) -> float:
+        return float((initial - error) / (initial - end)) if initial > end else -np.inf
+
+    after, before = median_interval(learned), median_interval(start)
+    gain = Interval(closed(after.high, before.low), closed(after.low, before.high))
+    middle, ours, (exact,) = learned.median(), final["policy_error"].median(), aim["policy_error"]
+    # Features that were stable before training do not show that the loss makes them so.
+    earned = stable > untrained or None
+    return Judgement(
+        [chance.at_least(0.9), earned, gain.at_least(0.5)],
+        f"{stable} of {len(final)} stable once whitened {chance:.0%} ({untrained} before training; "
+        f"{count(final, verdict='stable')} unwhitened); median invariance error {middle:.2f} "
+        f"closes {closed(middle, start.median()):.0%} {gain:.0%} of the gap from "
+        f"{start.median():.2f} to {end:.2f}; policy error {number(ours, '.2f')} (exact basis "
+        f"{number(exact, '.2f')}); TD error {share(final['relative_td_error'].median())} of ‖Q‖",
+        f"Training closes {closed(middle, start.median()):.0%} of the gap in invariance error. "
+        f"Whitened, {stable} of {len(final)} seeds are stable after training, and {untrained} "
+        "were before it.",
+    )
+
+
+def _required(folder: str) -> dict[str, Any]:
+    paper = compute.SgdSpec().model_dump(include={"d", "batch", "steps"})
+    change = {"biases": folder == "biases"}
+    return paper | {"recipes": {m: RECIPES[m].model_dump() | change for m in PAPER_RECIPES}}
+
+
+CLAIMS = [
+    Claim(
+        f"A network that predicts {aim} learns approximately invariant, stable features",
+        "5, Figure 4",
+        "the whitened features are stable for at least 90% of seeds, and the median invariance "
+        "error closes at least half of the gap between random features and the exact basis. The "
+        "first part is inconclusive unless fewer seeds were stable before training",
+        {reading: partial(_learns, method, folder) for reading, folder in READINGS.items()},
+    )
+    for method, aim in (("schur", "its next features (Schur)"), ("krylov", "rewards (Krylov)"))
+]
+PLOTS = {
+    "figure4": Plot(figures.figure4, "Figure 4. The paper's two gradient recipes."),
+    "recipes": Plot(
+        figures.recipes, "The paper's recipes, and two that need only a log.", "recipes"
+    ),
+    "ablation": Plot(figures.recipes, folder="ablation"),
+}
+STAGE = Stage(
+    "sgd", compute.SgdSpec, compute.run, compute.TABLES, PLOTS, CLAIMS, required=_required
+)

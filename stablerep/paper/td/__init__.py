@@ -1,0 +1,121 @@
+"""`td`: run an algorithm on each basis, to test the verdicts against what happens."""
+
+from typing import Any
+
+import pandas as pd
+
+from stablerep.methods import TABLE_1
+from stablerep.paper.exact.claims import D_MAX, Reading, each_reading
+from stablerep.paper.td import compute, costs, figures
+from stablerep.paper.td.algorithms import SWEEPS, other_algorithms
+from stablerep.pipeline.claims import SEEDS, Claim, Judgement, NotRunError, Runs
+from stablerep.pipeline.columns import count, where
+from stablerep.pipeline.intervals import share_interval
+from stablerep.pipeline.stage import Plot, Stage
+from stablerep.pipeline.text import markdown, plain
+from stablerep.stability.simulation.trial import NOT_RUN, Outcome
+
+MOST_LISTED = 20
+BASIS = ["method", "d"]
+
+
+def _theory_matches_practice(reading: Reading) -> Judgement:
+    saved, folder = reading.find("", "td-sensitivity")
+    command = f"`stablerep td{folder and f' pipelines/{folder}.yaml'}`, with its default settings"
+    wanted = {(method, d) for method in TABLE_1 if method != "pvf" for d in range(1, D_MAX + 1)}
+    if not saved or wanted - {*where(saved.table, update="expected").set_index(BASIS).index}:
+        raise NotRunError(command)
+    agree, settled, runs, words = _tally(saved.table, "expected")
+    parts: list[bool | None] = [agree == settled and (settled == runs or None)]
+    if folder:
+        return Judgement(parts, words)
+    finding = f"{agree} of {runs} expected runs do what the verdict says"
+    agree, settled, runs, more = _tally(saved.table, "sampled")
+    if saved.spec.bases is not None or runs < SEEDS:  # listed bases are not a random sample
+        raise NotRunError(command)
+    chance = share_interval(agree, settled)
+    batch = where(saved.table, update="sampled")["batch"].max()
+    words += f"; {more}; share that agree {chance:.0%}, with batches of at most {batch:,.0f}"
+    finding += f", and so do {agree} of the {settled} sampled runs that settle, of {runs} drawn."
+    return Judgement([*parts, chance.at_least(0.9)], words, finding)
+
+
+def _tally(rows: pd.DataFrame, update: str) -> tuple[int, int, int, str]:
+    """Count the runs that agree, those that settle and all with a verdict, and describe them."""
+    undecided = count(rows, update=update, verdict="undecided")
+    rows = where(rows[rows["verdict"] != "undecided"], update=update)
+    agree, unsettled = int(compute.agrees(rows).sum()), count(rows, outcome="inconclusive")
+    made = len(rows[~rows["outcome"].isin(NOT_RUN)])
+    words = (
+        f"of {made} {update} runs {agree} agree, {made - agree - unsettled} disagree "
+        f"and {unsettled} are inconclusive"
+    )
+    aside = {
+        "undecided bases are left out": undecided,
+        "more would need more updates than the budget": count(rows, outcome=Outcome.OVER_BUDGET),
+        "more have no step that is proved safe": count(rows, outcome=Outcome.NO_STEP),
+    }
+    if any(aside.values()):
+        words += f" ({'; '.join(f'{n} {why}' for why, n in aside.items() if n)})"
+    return agree, made - unsettled, len(rows), words
+
+
+def _disagreements(runs: Runs) -> str:
+    rows = pd.concat([runs.single(folder).table for folder in ("", "baird")])
+    if not len(rows := rows[~compute.agrees(rows) & ~rows["outcome"].isin(NOT_RUN)]):
+        return ""
+    table = [["basis", "update", "verdict", "outcome", "why"]]
+    for _, row in rows.head(MOST_LISTED).iterrows():
+        basis = f"{plain(row['method'])}, d = {row['d']:.0f}"
+        table.append([basis, row["update"], row["verdict"], row["outcome"], _why(row)])
+    more = f"\nThe td.csv files hold all {len(rows)}.\n" if len(rows) > MOST_LISTED else ""
+    return f"## TD runs that do not confirm their verdict\n\n{markdown(table)}{more}"
+
+
+def _why(row: Any) -> str:
+    folds = abs(row["margin"]) * row["step_size"] * row["updates"]
+    if row["verdict"] == "undecided":
+        return "an undecided verdict predicts nothing"
+    if row["update"] == "expected" and row["outcome"] != "inconclusive":
+        return "unexplained: the verdict or the run is wrong"
+    if row["outcome"] == "diverged":
+        return "the verdict is for small expected steps; this step is too large for this batch"
+    if row["outcome"] == "converged":
+        return f"the run was too short: the unstable direction grew only by e^{folds:.2g}"
+    return (
+        f"the distance ended at {row['distance']:.2g} of its start, and the margin allows a factor "
+        f"of e^{folds:.2g} in these updates: it needs more updates, or less noise"
+    )
+
+
+def _required(folder: str) -> dict[str, Any]:
+    """The paper's claim is about TD(0) alone."""
+    source = {"problem.source": "baird"} if folder == "baird" else {}
+    return {} if folder in SWEEPS else source | {"algorithm": "td", "trace": 0}
+
+
+PLOTS = {
+    "td": Plot(figures.runs, "TD(0) runs against their verdicts."),
+    "transitions": Plot(costs.figure, "The transitions that sampled TD(0) needs."),
+    "baird": Plot(figures.runs, "TD(0) on Baird's example, one transition at a time.", "baird"),
+}
+CLAIM = Claim(
+    "The theoretical conditions match stability in practice",
+    "5",
+    "on each basis with d ≤ 40, expected TD(0) does what the verdict says. Under our reading, so "
+    "do at least 90% of the sampled runs that settle, which means that they converge or diverge. "
+    "Those are made on bases drawn at random, and stable ones use the advised step",
+    each_reading(_theory_matches_practice),
+)
+STAGE = Stage(
+    "td",
+    compute.TdSpec,
+    compute.run,
+    {"td": compute.COLUMNS, "td.costs": costs.COLUMNS},
+    PLOTS,
+    [CLAIM],
+    lambda runs: "\n".join(
+        filter(None, [costs.section(runs), _disagreements(runs), other_algorithms(runs)])
+    ),
+    _required,
+)

@@ -1,0 +1,63 @@
+"""Predict, without a run, how many transitions each stable basis needs at its advised step."""
+
+from matplotlib.figure import Figure
+
+from stablerep.linalg.inertia import Verdict
+from stablerep.pipeline.claims import Runs
+from stablerep.pipeline.columns import Columns, Row
+from stablerep.pipeline.saved import Saved
+from stablerep.pipeline.style import canvas, count_axis, curve, legend_below, log_scale
+from stablerep.pipeline.text import plain
+from stablerep.stability.algorithms.base import Algorithm
+from stablerep.stability.projection.project import project_model
+from stablerep.stability.runs.request import Minibatch
+from stablerep.stability.simulation.trial import Trial
+
+COLUMNS = Columns(
+    "method d verdict relative_td_error batch max_step_size step_size noise updates transitions",
+    keys="method d",
+    text="method verdict",
+)
+
+
+def cost(algorithm: Algorithm, trial: Trial, verdict: Verdict, batch: int) -> Row:
+    """Return the steps and the run length that `check` advises for a basis, if it is stable."""
+    row: Row = {"batch": batch}
+    if verdict is Verdict.STABLE:
+        run = Minibatch(batch).run(project_model(trial.problem, trial.features), algorithm, verdict)
+        if run and run.updates:
+            row |= {key: getattr(run, key) for key in ("max_step_size", "step_size", "noise")}
+            row |= {"updates": float(run.updates), "transitions": float(batch * run.updates)}
+    return row
+
+
+def figure(td: Saved) -> Figure | None:
+    if (rows := td.tables["td.costs"])["transitions"].isna().all():
+        return None
+    title = f"{td.spec.chosen().title} on {td.problem.name}, in batches of {td.spec.cost_batch:,}"
+    drawn = canvas(f"{title} at the advised step. A gap is a basis that is not stable.", 8, 4.6)
+    axes = drawn.subplots()
+    for method, own in rows.groupby("method", sort=False):
+        if own["transitions"].notna().any():
+            curve(axes, own["d"].to_numpy(), own["transitions"].to_numpy(), str(method), False)
+            axes.get_lines()[-1].set_markevery(None)  # a lone stable basis has no line
+    axes.set_ylabel("transitions to converge (fewer is better)")
+    count_axis(axes)
+    log_scale(axes, "y")
+    legend_below(drawn, [axes])
+    return drawn
+
+
+def section(runs: Runs) -> str:
+    saved = runs.single("")
+    if (rows := saved.tables["td.costs"].dropna(subset="transitions")).empty:
+        return ""
+    medians = rows.groupby("method", sort=False)["transitions"].median()
+    listed = ", ".join(f"{plain(str(method))} {median:.1e}" for method, median in medians.items())
+    return (
+        "## What the stable bases cost\n\n"
+        f"At the advised step and a batch of {saved.spec.cost_batch:,}, TD(0) is predicted to "
+        f"need a median of {rows['transitions'].median():.1e} transitions to come near its fixed "
+        f"point, over {len(rows)} stable bases. Each method's median over d is: {listed}. The "
+        "paper's condition for stability does not show this cost.\n"
+    )

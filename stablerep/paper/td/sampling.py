@@ -1,0 +1,82 @@
+"""The settings of sampled runs, and the step and the length that each basis gets by default."""
+
+import math
+from typing import Annotated
+
+from pydantic import Field
+
+from stablerep.linalg.inertia import Verdict
+from stablerep.pipeline.spec import Draws
+from stablerep.problems.settings import Block, Real, Whole
+from stablerep.stability.algorithms.base import Algorithm
+from stablerep.stability.algorithms.td import TD
+from stablerep.stability.projection.project import project_model
+from stablerep.stability.runs.request import Minibatch, why_no_run
+from stablerep.stability.runs.run import Run
+from stablerep.stability.simulation.trial import SAMPLED_DIVERGED, Schedule, Trial
+
+MOST_UPDATES = 10_000_000
+Step = Annotated[Real, Field(gt=0)]
+Updates = Annotated[Whole, Field(ge=1, le=MOST_UPDATES)]
+
+BATCH = 1_024
+BUDGET = 50_000  # a run that is predicted to need more updates than this is not made
+UPDATES = 5_000  # the length of a run that has no predicted length
+# An unstable run is long enough to diverge even if its growing mode is this share of the start.
+FAINT_START = 1e-6
+
+
+class Sampled(Block):
+    batch: Draws | None = None
+    step_size: Step | None = None  # None is the advised one
+    updates: Updates | None = None
+
+    @property
+    def size(self) -> int:
+        return self.batch or BATCH
+
+    @property
+    def budget(self) -> int:
+        return self.updates or BUDGET
+
+    def schedule(self, algorithm: Algorithm, trial: Trial) -> tuple[Schedule | None, Run | None]:
+        """Return the schedule, if a step can be found, and the advice that it follows, if any.
+
+        An unstable basis has no advised step. It gets half of the largest step at which weight
+        decay of twice its margin would keep it bounded, so that neither noise nor overshoot makes
+        it diverge. An algorithm with no advice of its own takes half of TD(0)'s largest step.
+        """
+        length = self.updates or UPDATES
+        if self.step_size or algorithm.batch == "fit":  # a fit is a whole step
+            return Schedule(self.step_size or 1.0, self.size, length), None
+        guide, system = (
+            algorithm if algorithm.blocks else TD(),
+            project_model(trial.problem, trial.features),
+        )
+        finding = guide.judge(system)
+        if finding.verdict is Verdict.UNDECIDED or why_no_run(system, guide):
+            return None, None
+        growth = max(-(finding.margin or 0.0), 0.0)
+        update = guide.one_step(system.operator).decayed(2 * growth)
+        run = Minibatch(self.size).plan(system, update)
+        if not (run.max_step_size and run.step_size and run.updates):
+            return None, None
+        if algorithm.blocks and not growth:
+            return Schedule(run.step_size, self.size, run.updates, advised=True), run
+        step_size = run.max_step_size / 2
+        if algorithm.blocks:
+            folds = math.log(SAMPLED_DIVERGED / FAINT_START)
+            length = math.ceil(folds / math.log1p(step_size * growth))
+        return Schedule(step_size, self.size, length, bool(algorithm.blocks)), None
+
+
+class SampledExample(Sampled):
+    batch: Draws = 1
+    step_size: Step = 0.01
+    updates: Updates = 100_000
+
+
+class Streams(Sampled):
+    batch: Draws = 1_000
+    step_size: Step = 0.01
+    updates: Updates = UPDATES

@@ -1,0 +1,115 @@
+"""What every algorithm is asked, and what it answers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, fields, replace
+from numbers import Real
+from typing import Any, ClassVar, Literal, TypeAlias
+
+import numpy as np
+
+from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Matrix, Vector
+from stablerep.linalg.inertia import Verdict
+from stablerep.problems.problem import Problem
+from stablerep.stability.algorithms.one_step import OneStep
+from stablerep.stability.projection.model import ModelSource
+from stablerep.stability.projection.operator import ProjectedOperator
+from stablerep.stability.projection.project import System, project
+from stablerep.stability.simulation.expected import expected_td, td_update
+from stablerep.stability.simulation.trial import Schedule, Trajectory, Trial, watch
+
+Observed: TypeAlias = Literal["shrank", "grew", "mixed"]
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """The answer for one algorithm. What does not apply to it is None."""
+
+    algorithm: str
+    verdict: Verdict
+    evidence: str
+    margin: float | None = None  # positive if stable
+    relative_td_error: float | None = None  # ‖Q − Φθ*‖_Ξ / ‖Q‖_Ξ at its fixed point; needs a model
+    witness: Vector | None = field(default=None, repr=False)  # weights (d,) that diverge
+    observed: Observed | None = None  # if Q-learning is undecided, what its runs did; no proof
+    caveat: str = ""  # why a sampled run should not rely on a stable verdict
+
+
+def parameter(default: float, valid: Callable[[float], bool], wanted: str) -> Any:
+    """Declare a number that the user may set. `wanted` puts `valid` in words."""
+    return field(default=default, metadata={"valid": valid, "wanted": wanted})
+
+
+@dataclass(frozen=True)
+class Algorithm(ABC):
+    """An algorithm with its parameters, which are its fields.
+
+    `judge` gives its verdict. `mean_update` and `iterates` run it, and share no code with
+    `judge`, so that the `td` stage can test one against the other.
+    """
+
+    name: ClassVar[str]
+    label: ClassVar[str]  # its title, with a place for each parameter
+    scope: ClassVar[str]  # what its verdict does and does not cover
+    per_action: ClassVar[bool] = False  # from data, it takes next features for each action
+
+    def __post_init__(self) -> None:
+        for entry in fields(self):
+            value, rule = getattr(self, entry.name), entry.metadata
+            if isinstance(value, bool) or not isinstance(value, Real) or not rule["valid"](value):
+                raise InputError(f"`{entry.name}` is {value!r}. Give {rule['wanted']}.")
+            object.__setattr__(self, entry.name, float(value))
+
+    @property
+    def title(self) -> str:
+        return self.label.format(**vars(self))
+
+    @property
+    def can_wait(self) -> bool:
+        """Tell whether `judge` reads no rows and refuses nothing, so that it may be put off."""
+        return False
+
+    @property
+    def batch(self) -> Literal["step", "fit", "streams"]:
+        """What a batch is: transitions for one step, transitions for a whole fit, or streams."""
+        return "step"
+
+    @property
+    def blocks(self) -> int:
+        """How many sets of d weights `one_step` updates, or 0 if the algorithm has no `run`."""
+        return 0
+
+    def one_step(self, operator: ProjectedOperator) -> OneStep:
+        """Return the update for one transition, if it is linear and carries nothing over."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def judge(self, system: System) -> Finding:
+        """Return the verdict, given the TD(0) system of the features."""
+
+    def mean_update(self, trial: Trial) -> tuple[Matrix, Vector]:
+        """Return A and b of the expected update θ ← θ + η(b − Aθ). By default, those of TD(0)."""
+        return td_update(trial)
+
+    @abstractmethod
+    def iterates(
+        self, trial: Trial, theta: Vector, schedule: Schedule, rng: np.random.Generator
+    ) -> Iterator[Vector]:
+        """Yield θ after each sampled update, without end."""
+
+    def judge_nested(
+        self, problem: Problem, features: Matrix, basis: Matrix, ranks: Iterable[int]
+    ) -> dict[int, Finding]:
+        """Judge the first k features for each k. `basis` has the same spans, Ξ-orthonormal."""
+        source = ModelSource.of(problem, features)  # whose episodes all ranks share
+        return {k: self.judge(project(replace(source, features=features[:, :k]))) for k in ranks}
+
+    def expected(self, trial: Trial) -> Trajectory:
+        return expected_td(self.mean_update(trial)[0])
+
+    def sampled(
+        self, trial: Trial, start: Vector, schedule: Schedule, rng: np.random.Generator
+    ) -> Trajectory:
+        fixed = np.linalg.lstsq(*self.mean_update(trial))[0][: len(start)]
+        return watch(trial, start, fixed, self.iterates(trial, start, schedule, rng), schedule)

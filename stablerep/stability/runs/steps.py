@@ -1,0 +1,125 @@
+"""Which steps keep the mean square bounded: those under 1/ρ(L⁻¹N), bracketed by two proofs.
+
+The form X(η) that solves L(X) − ηN(X) = ΦᵀΞΦ is positive definite under that step and indefinite
+just over it, so it is the witness on both sides. It is also what the noise and the number of
+updates are read from. One Krylov space of NL⁻¹ approximates it for every η at once.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stablerep.linalg.arnoldi import arnoldi
+from stablerep.linalg.arrays import Matrix, Vector
+from stablerep.linalg.inertia import Verdict
+from stablerep.linalg.tolerances import BREAKDOWN
+from stablerep.stability.runs.moments import SecondMoment
+
+# Each end of the bracket is the estimate times e^±w, for the first of these w that is proved.
+WIDTHS = (1e-6, 1e-5, 1e-4, 2e-4, 5e-4, 2e-3, 0.01, 0.02, 0.03, 0.045, 0.1, 0.2, 0.5, 1.0, 2.0, 4.0)
+# The search aims for the narrowest, but after this many multiplications it settles for 10%.
+WORK, WIDE_ENOUGH = 2e10, 0.045
+VECTORS, VECTOR_ENTRIES = 150, 10**8  # the most that a Krylov space may hold
+# Shares of the right side by which a solution may miss it: as a witness, and at least for a number.
+WITNESS, NUMBER = 0.8, 0.01
+
+
+class Forms:
+    """X(η) for one whitened right side, by Arnoldi's method."""
+
+    def __init__(self, moment: SecondMoment, side: Matrix) -> None:
+        self.moment, self.scale = moment, float(np.linalg.norm(side))
+        most = min(VECTORS, VECTOR_ENTRIES // side.size)
+        self.sides, self.hessenberg = np.empty((most + 1, side.size)), np.zeros((most + 1, most))
+        self.sides[0], self.known = side.ravel() / self.scale, 1
+        self.forms: list[Matrix] = []  # L⁻¹ of each side but the last
+        self.grow()
+
+    def grow(self) -> bool:
+        """Add a sixth as many vectors again, and tell whether any could be added."""
+        count, shape = len(self.forms), (self.moment.size,) * 2
+        if count in (self.known, self.hessenberg.shape[1]):  # the space is invariant, or full
+            return False
+
+        def apply(side: Vector) -> Vector:
+            self.forms.append(self.moment.solve(side.reshape(shape)))
+            return self.moment.whitened(self.moment.noise(self.forms[-1])).ravel()
+
+        def size(_: Vector) -> float:
+            return float(np.abs(self.hessenberg[:, len(self.forms) - 1]).max())
+
+        end = min(self.hessenberg.shape[1], count + 1 + count // 6)
+        self.known = arnoldi(
+            apply, self.sides[: end + 1], self.hessenberg[:, :end], count, None, size
+        )
+        self._reach = np.abs(np.linalg.eigvalsh(self.sides[self.known - 1].reshape(shape))).max()
+        return True
+
+    @property
+    def cheap(self) -> bool:
+        return len(self.forms) * self.moment.cost < WORK
+
+    @property
+    def pole(self) -> float:
+        """The estimate of 1/ρ."""
+        count = len(self.forms)
+        return 1 / float(np.abs(np.linalg.eigvals(self.hessenberg[:count, :count]).real).max())
+
+    def coefficients(self, step_size: float) -> Vector:
+        count = len(self.forms)
+        matrix = np.eye(count) - step_size * self.hessenberg[:count, :count]
+        try:
+            return np.linalg.solve(matrix, self.scale * np.eye(count)[0])
+        except np.linalg.LinAlgError:  # A is singular to rounding, and the witness will fail
+            return np.asarray(np.linalg.lstsq(matrix, self.scale * np.eye(count)[0])[0])
+
+    def miss(self, step_size: float) -> float:
+        """Return the spectral norm of what X(η) leaves of the right side."""
+        count, last = len(self.forms), self.coefficients(step_size)[-1]
+        return float(abs(step_size * self.hessenberg[count, count - 1] * last) * self._reach)
+
+    def refine(self, step_size: float) -> None:
+        """Grow until X(η) is accurate: to rounding if that is cheap, and else to 1%."""
+        while self.miss(step_size) > (BREAKDOWN if self.cheap else NUMBER) and self.grow():
+            pass
+
+    def at(self, step_size: float) -> Matrix:
+        parts = zip(self.coefficients(step_size), self.forms, strict=True)
+        return sum((share * form for share, form in parts), np.zeros_like(self.forms[0]))
+
+
+@dataclass(frozen=True, eq=False)
+class Steps:
+    forms: Forms  # for the right side I
+
+    @cached_property
+    def bracket(self) -> tuple[float, float]:
+        """The largest step that is proved safe, or 0, and the least that is proved not, or ∞."""
+        while True:
+            pole = self.forms.pole
+            width = max(min(self._widths(pole, side), default=math.inf) for side in (-1, 1))
+            if width <= (WIDTHS[0] if self.forms.cheap else WIDE_ENOUGH) or not self.forms.grow():
+                break
+        safe, unsafe = self._end(pole, -1, Verdict.STABLE), self._end(pole, 1, Verdict.UNSTABLE)
+        limit, room = self.forms.moment.update.decay_limit, math.exp(WIDTHS[0])
+        return min(safe or 0.0, limit / room), min(unsafe or math.inf, limit * room)
+
+    def verdict(self, step_size: float) -> Verdict:
+        """Judge a step in mean square."""
+        safe, unsafe = self.bracket
+        if safe < step_size < unsafe:
+            return self._certify(step_size)
+        return Verdict.STABLE if step_size <= safe else Verdict.UNSTABLE
+
+    def _widths(self, pole: float, side: int) -> list[float]:
+        """Return the widths at which a proof is in reach."""
+        return [w for w in WIDTHS if self.forms.miss(pole * math.exp(side * w)) < WITNESS]
+
+    def _end(self, pole: float, side: int, wanted: Verdict) -> float | None:
+        steps = (pole * math.exp(side * width) for width in self._widths(pole, side))
+        return next((step for step in steps if self._certify(step) is wanted), None)
+
+    def _certify(self, step_size: float) -> Verdict:
+        return self.forms.moment.certify(self.forms.at(step_size), step_size)

@@ -1,0 +1,84 @@
+"""What a run is given, and how its outcome is read from its iterates."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from stablerep.linalg.arrays import Array, Matrix, Vector
+from stablerep.problems.problem import Problem
+
+# A constant step leaves sampled TD a noise floor, so "converged" is a large and lasting fall.
+SAMPLED_CONVERGED, SAMPLED_DIVERGED = 0.05, 1e12
+# An advised run is predicted to end near 0.15 of its first distance, in root mean square.
+ADVISED_CONVERGED = 0.25
+CURVE_POINTS = 200
+
+
+class Outcome(StrEnum):
+    CONVERGED = "converged"
+    DIVERGED = "diverged"
+    INCONCLUSIVE = "inconclusive"
+    OVER_BUDGET = "over-budget"  # not run: it would need more updates than are allowed
+    NO_STEP = "no-step"  # not run: because of rounding, no step size could be proved safe
+
+
+NOT_RUN = Outcome.OVER_BUDGET, Outcome.NO_STEP
+
+
+@dataclass(frozen=True)
+class Trajectory:
+    outcome: Outcome
+    step_size: float
+    updates: Vector  # how many had been made at each point of the curve
+    distances: Vector  # to the fixed point, relative to the start
+
+    @classmethod
+    def of(cls, outcome: Outcome, step_size: float, distances: list[float]) -> "Trajectory":
+        """Keep log-spaced points of the distances after 0, 1, 2, … updates."""
+        spaced = np.geomspace(1, len(distances) - 1, CURVE_POINTS)
+        points = np.unique(spaced.round().astype(np.intp))
+        return cls(outcome, step_size, points.astype(np.float64), np.array(distances)[points])
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Features to run an algorithm on. For an expected run, their columns are independent."""
+
+    problem: Problem
+    features: Matrix  # Φ, (n, d)
+    witness: Vector | None = None  # starting weights from which the verdict predicts divergence
+
+    def within(self, space: Matrix) -> "Trial":
+        """Restrict the weights to the span of orthonormal columns (d, k), in their coordinates."""
+        witness = None if self.witness is None else self.witness @ space
+        return Trial(self.problem, self.features @ space, witness)
+
+
+class Schedule(NamedTuple):
+    step_size: float
+    batch: int
+    updates: int
+    advised: bool = False  # it follows `check`'s advice, which averages over the next action
+
+
+def watch(
+    trial: Trial, start: Vector, fixed: Array, iterates: Iterator[Vector], schedule: Schedule
+) -> Trajectory:
+    """Follow sampled iterates θ by ‖Φθ − Φθ*‖_Ξ, for the fixed point θ* of the expected update."""
+    metric = np.linalg.qr(np.sqrt(trial.problem.xi)[:, None] * trial.features, mode="r")
+    distances, initial = [1.0], math.hypot(*(metric @ (start - fixed)).tolist()) or 1.0
+    for theta in islice(iterates, schedule.updates):
+        distances.append(math.hypot(*(metric @ (theta - fixed)).tolist()) / initial)
+        if not distances[-1] < SAMPLED_DIVERGED:
+            return Trajectory.of(Outcome.DIVERGED, schedule.step_size, distances)
+    last = np.array(distances[-(schedule.updates // 10 + 1) :])
+    fallen = last.max() < SAMPLED_CONVERGED
+    if schedule.advised:
+        fallen = np.sqrt(np.mean(last**2)) < ADVISED_CONVERGED
+    outcome = Outcome.CONVERGED if fallen else Outcome.INCONCLUSIVE
+    return Trajectory.of(outcome, schedule.step_size, distances)

@@ -1,0 +1,132 @@
+"""`guard`: is the guard silent on runs that succeed, and does its advice rescue those that fail?
+
+Only training needs the deep learning libraries.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from stablerep.exceptions import InputError
+from stablerep.guard.advice import Knob, RunSettings
+from stablerep.pipeline.columns import Columns, Row
+from stablerep.pipeline.runner import Runner, Work
+from stablerep.pipeline.spec import Name, StageSpec
+from stablerep.pipeline.stage import Result, Stage
+from stablerep.pipeline.text import aligned, number
+from stablerep.problems.settings import Real, Whole
+from stablerep.studies.deep.spec import one_of
+from stablerep.studies.guard.scores import summarise
+from stablerep.studies.guard.setups import RETURNS, SETUPS, SOUND, UNSOUND, Setup
+
+RUN, TEXT = "setup remedy seed", "setup remedy settings mode status subset measure"
+OUTCOME = "settings mode steps final_return progress excess diverging_at forecasts at_risk_at"
+TABLES = {
+    "guard": Columns(f"{RUN} {OUTCOME}", RUN, TEXT),
+    "guard.checks": Columns(f"{RUN} step status excess low high q_min q_max", f"{RUN} step", TEXT),
+    "guard.scores": Columns("subset measure value low high runs", "subset measure", TEXT),
+}
+
+
+def _set(setup: Setup, knob: Knob | None) -> Setup | None:
+    return None if knob is None else setup.but(**{knob.name: knob.value})
+
+
+# Each follows one line of the guard's advice, or gives None if the run got no such line.
+ADVISED: dict[str, Callable[[Setup, RunSettings], Setup | None]] = {
+    "slower-target": lambda setup, found: _set(setup, found.slower_target),
+    "layer-norm": lambda setup, found: replace(setup, layer_norm=True),
+    "lower-rate": lambda setup, found: _set(setup, found.lower_rate),
+}
+
+
+SEEDS = {
+    "dqn-cartpole": 8,
+    "dqn-acrobot": 1,
+    "sac-pendulum": 3,
+    "td3-pendulum": 3,
+    "tqc-pendulum": 2,
+    "cql-cartpole": 8,
+    "cql-acrobot": 8,
+    "cql-pendulum": 2,
+    "iql-pendulum": 2,
+    "iql-mountaincar": 5,
+    "dqn-cartpole-no-target": 5,
+    "dqn-cartpole-high-rate": 4,
+    "td3-pendulum-no-target": 2,
+    "offline-dqn-cartpole": 4,
+    "offline-dqn-acrobot": 3,
+    "offline-ddpg-pendulum": 3,
+}
+
+
+class GuardSpec(StageSpec):
+    folder: Name | None = "guard"
+    # The number of seeds for each setup. They start at 1: seed 0 was used to choose the setups.
+    runs: Annotated[
+        dict[Annotated[str, one_of("setup", SETUPS)], Annotated[Whole, Field(ge=0, le=100)]],
+        Field(min_length=1),
+    ] = SEEDS
+    length: Annotated[Real, Field(ge=0.1, le=100)] = 1.0  # multiplies the steps of every run
+
+
+def run(_: None, spec: GuardSpec, runner: Runner) -> Result:
+    if missing := [name for name in ("sb3_contrib", "d3rlpy") if find_spec(name) is None]:
+        raise InputError(f"guard needs {' and '.join(missing)}, which pip can install.")
+    plan = {
+        (name, "none", seed): replace(SETUPS[name], steps=round(spec.length * SETUPS[name].steps))
+        for name, count in spec.runs.items()
+        for seed in range(1, count + 1)
+    }
+    done = _train(plan, runner)
+    remedied = {
+        (name, remedy, seed): changed
+        for (name, _, seed), setup in plan.items()
+        if name in UNSOUND and _progress(setup, done[name, "none", seed]) < 1
+        for remedy, follow in ADVISED.items()
+        if (changed := follow(setup, done[name, "none", seed].settings))
+    }
+    plan, done = plan | remedied, done | _train(remedied, runner)
+
+    runs, checks = [], []
+    for key, found in done.items():
+        names = dict(zip(RUN.split(), key, strict=True))
+        runs.append(names | _outcome(plan[key], found, key[0] in SOUND))
+        checks += [names | {"step": step} | vars(seen) for step, seen in found.checks]
+    scores = summarise(TABLES["guard"].frame(runs))
+    shown = [[r["subset"], r["runs"], r["measure"], number(r["value"])] for r in scores]
+    summary = aligned([["subset", "runs", "measure", "value"], *shown])
+    return Result(summary, dict(zip(TABLES, (runs, checks, scores), strict=True)))
+
+
+def _train(plan: dict[tuple[str, str, int], Setup], runner: Runner) -> dict[Any, Any]:
+    from stablerep.studies.guard.training import train
+
+    works = [Work(train, (s, remedy == "none"), [seed]) for (_, remedy, seed), s in plan.items()]
+    return {key: found for key, (found,) in zip(plan, runner.run(works), strict=True)}
+
+
+def _progress(setup: Setup, found: Any) -> float:
+    """Return 0 for the return of a random policy, and 1 or more for success."""
+    random, goal = RETURNS[setup.task]
+    return float(found.final_return - random) / (goal - random)
+
+
+def _outcome(setup: Setup, found: Any, sound: bool) -> Row:
+    return {
+        "settings": "sound" if sound else "unsound",
+        "mode": "offline" if setup.log else "online",
+        "steps": setup.steps,
+        "final_return": found.final_return,
+        "progress": _progress(setup, found),
+        "excess": max((seen.excess for _, seen in found.checks), default=None),
+        "diverging_at": next((k for k, seen in found.checks if seen.status == "diverging"), None),
+        "forecasts": len(found.forecasts),
+        "at_risk_at": next((k for k, seen in found.forecasts if seen.status != "clear"), None),
+    }
+
+
+STAGE = Stage("guard", GuardSpec, run, TABLES)

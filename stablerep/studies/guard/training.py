@@ -1,0 +1,133 @@
+"""Train one run under the guard and `health`, in its own library, and measure its return."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import d3rlpy
+import gymnasium
+import numpy as np
+import sb3_contrib
+import stable_baselines3
+import structlog
+import torch
+from stable_baselines3.common.noise import NormalActionNoise
+
+from stablerep.exceptions import InputError
+from stablerep.guard.advice import RunSettings
+from stablerep.guard.guard import LOG, Seen
+from stablerep.guard.health import Health
+from stablerep.integrations import d3rlpy as offline
+from stablerep.integrations import sb3 as online
+from stablerep.integrations.d3rlpy.learner import D3rlpyLearner
+from stablerep.integrations.sb3.learner import SB3Learner
+from stablerep.integrations.torch import LayerNormReLU
+from stablerep.linalg.arrays import Array
+from stablerep.linalg.seeds import generator
+from stablerep.studies.deep.tasks import BEHAVIOURS, TASKS
+from stablerep.studies.guard.setups import Setup
+
+WIDTHS = [64, 64]
+FORECASTS = 20  # checks by `health` in a run
+LOG_ROWS = 10_000
+EPISODES = 5  # over which the final return is averaged
+
+
+@dataclass(frozen=True)
+class GuardedRun:
+    checks: list[tuple[int, Seen]]
+    forecasts: list[tuple[int, Health]]  # none if `health` does not support the algorithm
+    settings: RunSettings
+    final_return: float
+
+
+def train(setup: Setup, forecast: bool, seed: int) -> GuardedRun:
+    torch.set_num_threads(1)
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
+    level = LOG.level
+    LOG.setLevel(logging.ERROR)
+    try:
+        return (_offline if setup.log else _online)(setup, forecast, seed)
+    finally:
+        LOG.setLevel(level)
+
+
+def _online(setup: Setup, forecast: bool, seed: int) -> GuardedRun:
+    policy: dict[str, Any] = {"net_arch": WIDTHS, "optimizer_kwargs": {"fused": True}}
+    policy |= {"activation_fn": LayerNormReLU} if setup.layer_norm else {}
+    options = setup.options | {"buffer_size": setup.steps, "policy_kwargs": policy, "seed": seed}
+    if setup.algorithm == "TD3":
+        options["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, 0.1))
+    library = sb3_contrib if setup.algorithm == "TQC" else stable_baselines3
+    model = getattr(library, setup.algorithm)("MlpPolicy", setup.task, **options)
+    guard, health = online.GuardCallback(), online.HealthCallback(setup.steps // FORECASTS)
+    forecast = forecast and library is stable_baselines3
+    model.learn(setup.steps, callback=[guard, health] if forecast else guard)
+    final = _mean_return(setup.task, lambda seen: model.predict(seen, deterministic=True)[0])
+    settings = SB3Learner(model, None).settings()
+    return GuardedRun(guard.guard.history, health.history, settings, final)
+
+
+def _offline(setup: Setup, forecast: bool, seed: int) -> GuardedRun:
+    d3rlpy.seed(seed)
+    data, task = _log(setup, seed), TASKS[setup.task]
+    plain = d3rlpy.models.VectorEncoderFactory(WIDTHS)
+    critic = d3rlpy.models.VectorEncoderFactory(WIDTHS, use_layer_norm=setup.layer_norm)
+    options = setup.options | {
+        "observation_scaler": d3rlpy.preprocessing.StandardObservationScaler()
+    }
+    if task.levels:
+        options["encoder_factory"] = critic
+    else:
+        options["action_scaler"] = d3rlpy.preprocessing.MinMaxActionScaler()
+        options |= {"actor_encoder_factory": plain, "critic_encoder_factory": critic}
+        options |= {"value_encoder_factory": plain} if setup.algorithm == "IQL" else {}
+    algo = getattr(d3rlpy.algos, f"{setup.algorithm}Config")(**options).create()
+    guard, evaluators = offline.GuardCallback(data), {}
+    with suppress(InputError):
+        evaluators = {"risk": offline.HealthEvaluator(algo)} if forecast else {}
+    algo.fit(
+        data,
+        setup.steps,
+        setup.steps // FORECASTS,
+        callback=guard,
+        evaluators=evaluators,
+        logger_adapter=d3rlpy.logging.NoopAdapterFactory(),
+        show_progress=False,
+    )
+    final = _mean_return(setup.task, lambda seen: algo.predict(seen[None])[0])
+    forecasts = evaluators["risk"].history if evaluators else []
+    settings = D3rlpyLearner(algo, data, None).settings()
+    return GuardedRun(guard.guard.history, forecasts, settings, final)
+
+
+def _log(setup: Setup, seed: int) -> Any:
+    """Return transitions of the task's controller, with the behaviour's share of random actions."""
+    task, env, rng = TASKS[setup.task], gymnasium.make(setup.task), generator(seed, "log")
+    noise, sign = BEHAVIOURS[str(setup.log)]
+    env.action_space.seed(seed)
+    rows, seen = [], env.reset(seed=seed)[0]
+    for _ in range(LOG_ROWS):
+        action = task.action(env, sign * task.controller(seen))
+        action = env.action_space.sample() if rng.random() < noise else action
+        following, reward, ended, cut, _ = env.step(action)
+        rows.append((seen, action, reward, ended, cut and not ended))
+        seen = env.reset()[0] if ended or cut else following
+    observations, actions, rewards, terminals, timeouts = map(np.array, zip(*rows, strict=True))
+    kinds = d3rlpy.ActionSpace
+    space = kinds.DISCRETE if task.levels else kinds.CONTINUOUS
+    return d3rlpy.dataset.MDPDataset(
+        observations, actions, rewards, terminals, timeouts, action_space=space
+    )
+
+
+def _mean_return(task: str, act: Callable[[Array], Any]) -> float:
+    env, total = gymnasium.make(task), 0.0
+    for episode in range(EPISODES):
+        seen, over = env.reset(seed=1_000 + episode)[0], False
+        while not over:
+            seen, reward, ended, cut, _ = env.step(act(seen))
+            total, over = total + float(reward), ended or cut
+    return total / EPISODES
