@@ -1,15 +1,15 @@
-"""Values of a policy, and the ε-greedy optimal policy that is the default target (Appendix C.1)."""
+"""A policy's values, whether its episodes end, and the optimal policy (Appendix C.1)."""
 
 from functools import reduce
 
 import numpy as np
 import scipy.sparse
+from scipy.sparse.csgraph import dijkstra
 
 from stablerep.exceptions import InputError, NoConvergenceError
 from stablerep.linalg.arrays import Array, Indices, Mask, Matrix, Sparse, Vector, narrowed
 from stablerep.linalg.resolvent import Resolvent
 from stablerep.linalg.tolerances import LONGEST_EPISODE, TIE, rounding
-from stablerep.problems.episodes import progress, require_ending, steps_to_end
 
 # A sweep of value iteration costs about a hundredth of a policy evaluation, and carries an
 # improvement one step further. On large maps this saves most of the evaluations.
@@ -42,6 +42,36 @@ def uniform(allowed: Array) -> Matrix:
     """Return each row divided by its sum: for a mask, the uniform policy on its actions."""
     policy: Matrix = allowed / allowed.sum(axis=1, keepdims=True)
     return policy
+
+
+def ending_chances(transitions: Sparse) -> Vector:
+    """Return the mass that is missing from each row, where it is more than rounding."""
+    missing = 1 - transitions.sum(axis=1)
+    return np.where(missing > rounding(transitions.shape[1]), missing, 0.0)
+
+
+def steps_to_end(transitions: Sparse, choices: Sparse) -> Vector:
+    """Return the fewest steps from each state to one where the policy can end the episode."""
+    last = np.flatnonzero(choices @ ending_chances(transitions))
+    backward = scipy.sparse.csr_matrix((choices @ transitions).T > 0)
+    return np.asarray(dijkstra(backward, indices=last, unweighted=True, min_only=True))
+
+
+def require_ending(steps: Vector, states: Array, under: str) -> None:
+    """Refuse a state with no way to an end. If all have one, every episode ends with chance 1."""
+    if len(endless := states[np.isinf(steps)]):
+        raise InputError(
+            f"problem.discount is 1, but from state {endless[0]} an episode never ends under "
+            f"{under}. Make it less than 1, or mark the steps that end an episode (`termination` "
+            "in arrays, `terminated` in a table, `goal: terminate` on a map)."
+        )
+
+
+def progress(transitions: Sparse, steps: Vector) -> Vector:
+    """Return each pair's chance of ending the episode, or of moving closer to an end."""
+    moves, actions = transitions.tocoo(), transitions.shape[0] // len(steps)
+    closer = steps[moves.col] < steps[moves.row // actions]
+    return ending_chances(transitions) + np.bincount(moves.row, moves.data * closer, moves.shape[0])
 
 
 def horizon(transitions: Sparse, choices: Sparse, discount: float, states: Array) -> float:

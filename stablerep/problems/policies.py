@@ -7,10 +7,16 @@ import numpy as np
 
 from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Mask, Matrix
-from stablerep.problems.episodes import progress, steps_to_end
 from stablerep.problems.matrices import near_one
 from stablerep.problems.model import Log, Model
-from stablerep.problems.planning import choice_matrix, epsilon_greedy, optimal_actions, uniform
+from stablerep.problems.planning import (
+    choice_matrix,
+    epsilon_greedy,
+    optimal_actions,
+    progress,
+    steps_to_end,
+    uniform,
+)
 from stablerep.problems.settings import Target
 from stablerep.readers.table_files import read_table
 from stablerep.readers.tables import Table, ordered, positions, some

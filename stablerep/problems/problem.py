@@ -13,10 +13,15 @@ from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Array, Mask, Matrix, Sparse, Vector
 from stablerep.linalg.resolvent import Resolvent
 from stablerep.linalg.tolerances import TIE
-from stablerep.problems.episodes import require_ending, steps_to_end
 from stablerep.problems.matrices import array_model
 from stablerep.problems.model import Example, Grid, Log, Model
-from stablerep.problems.planning import action_values, choice_matrix, horizon
+from stablerep.problems.planning import (
+    action_values,
+    choice_matrix,
+    horizon,
+    require_ending,
+    steps_to_end,
+)
 from stablerep.problems.policies import default_policy, given_policy, log_notes
 from stablerep.problems.settings import DISCOUNT, Data, ProblemSettings, Target, validate
 from stablerep.readers.tables import some
@@ -47,7 +52,7 @@ class Problem:
     transitions: Sparse
     policy: Matrix  # π, (S, A)
     reward: Vector  # r, (n,)
-    weights: Vector  # ξ, (n,), summing to one
+    xi: Vector  # ξ, (n,), summing to one
     discount: float
     states: Array  # the user's labels, (S,)
     actions: Array  # the user's labels, (A,)
@@ -166,11 +171,6 @@ class Problem:
         return self.policy.size
 
     @property
-    def xi(self) -> Vector:
-        """ξ, the data distribution: `weights`, under a name that cannot mean θ."""
-        return self.weights
-
-    @property
     def behaviour(self) -> Matrix:
         """μ(a | s) = ξ(s, a)/ξ(s), as (S, A). It is uniform where the data never go."""
         visits = self.xi.reshape(self.policy.shape)
@@ -224,7 +224,7 @@ class Problem:
     def snapshot(self) -> "Problem":
         """Return a copy that is safe from later changes to ξ, r and π in place."""
         own = copy(self)
-        arrays = {name: getattr(self, name).copy() for name in ("weights", "reward", "policy")}
+        arrays = {name: getattr(self, name).copy() for name in ("xi", "reward", "policy")}
         vars(own).update(arrays, choices=self.choices)
         return own
 

@@ -7,9 +7,9 @@ import scipy.sparse
 
 from stablerep.exceptions import NotDefinedError
 from stablerep.linalg.arrays import Sparse
-from stablerep.problems.episodes import ending_chances
 from stablerep.problems.matrices import scale_rows
 from stablerep.problems.model import Log
+from stablerep.problems.planning import ending_chances
 from stablerep.problems.problem import Problem
 
 

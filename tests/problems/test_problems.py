@@ -29,7 +29,7 @@ def test_four_rooms_is_the_papers_problem(rooms):
     uniform = rooms.transitions.toarray().reshape(104, 4, 104).mean(axis=1)
     start = (rooms.states == "(9, 3)").astype(float)
     visits = sum(start @ np.linalg.matrix_power(uniform, t) for t in range(50))
-    assert rooms.weights == pytest.approx(np.repeat(visits, 4) / 200, rel=1e-12)
+    assert rooms.xi == pytest.approx(np.repeat(visits, 4) / 200, rel=1e-12)
     assert rooms.values == pytest.approx(rooms.reward + 0.99 * cases.dense(rooms) @ rooms.values)
 
 
@@ -69,13 +69,13 @@ def test_what_follows_a_step_left_from_the_goal(from_map, goal, after):
     problem = from_map("S.G", goal=goal)
     assert problem.transitions.toarray()[11] == pytest.approx(after)
     assert problem.reward.tolist() == [0] * 8 + [1] * 4
-    assert problem.weights.sum() == pytest.approx(1)
+    assert problem.xi.sum() == pytest.approx(1)
 
 
 def test_slip_and_uniform_mix(from_map):
     problem = from_map("S.G", slip=0.4, data={"horizon": 1, "uniform_mix": 0.3})
     assert problem.transitions.toarray()[5] == pytest.approx([0.1, 0.2, 0.7])
-    assert problem.weights == pytest.approx(0.7 * np.repeat([0.25, 0, 0], 4) + 0.3 / 12)
+    assert problem.xi == pytest.approx(0.7 * np.repeat([0.25, 0, 0], 4) + 0.3 / 12)
 
 
 @pytest.mark.parametrize(

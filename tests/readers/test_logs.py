@@ -19,7 +19,7 @@ POLICY = "state,action,probability\n0,left,1\n5,left,0.25\n5,right,0.75\n"
 def test_a_log_gives_its_empirical_model(from_log):
     problem = from_log(LOG, POLICY)
     assert problem.states.tolist() == ["0", "5", "94"]
-    assert problem.weights == pytest.approx([0.2, 0.2, 0.2, 0.4, 0, 0])
+    assert problem.xi == pytest.approx([0.2, 0.2, 0.2, 0.4, 0, 0])
     assert problem.reward == pytest.approx([0.5, 0, 1.25, 3, 0, 0])
     assert problem.policy[1] == pytest.approx([0.25, 0.75])
     # Only the terminated step stops bootstrapping, and the unlogged pairs stay put.
@@ -47,7 +47,7 @@ def test_a_log_as_people_save_it(from_log, text):
     clean, messy = from_log(LOG), from_log(text)
     assert messy.states.tolist() == clean.states.tolist()
     assert messy.values.tolist() == clean.values.tolist()
-    assert messy.weights.tolist() == clean.weights.tolist()
+    assert messy.xi.tolist() == clean.xi.tolist()
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_a_bad_policy_is_refused(from_log, policy, message):
 def test_counts_weigh_rows_and_labels_sort_as_numbers_or_text(from_log):
     problem = from_log("state,action,reward,next_state,count\n10,b,1,9,3\n9,a,0,10,1\n")
     assert problem.states.tolist() == ["9", "10"]
-    assert problem.weights.tolist() == [0.25, 0, 0, 0.75]
+    assert problem.xi.tolist() == [0.25, 0, 0, 0.75]
 
 
 def test_labels_that_look_alike_are_merged_or_noted(from_log):
