@@ -77,7 +77,7 @@ def own_sweep(problem):
 
 def run(rounds=15):
     problem = load_problem()
-    arrays = dense(problem), problem.weights, problem.reward, problem.discount
+    arrays = dense(problem), problem.xi, problem.reward, problem.discount
     (ours, scored), (peer, plain) = race(
         lambda: own_sweep(replace(problem)),  # a copy, with nothing cached
         lambda: plain_sweep(*arrays),

@@ -39,7 +39,7 @@ def inputs(problem, name, seed, steps):
 
 
 def trainers(problem):
-    xi, policy = jnp.asarray(problem.weights), jnp.asarray(problem.policy)
+    xi, policy = jnp.asarray(problem.xi), jnp.asarray(problem.policy)
     powers = jnp.asarray(reward_powers(problem, BUDGET.d))
 
     def squares(parameters, pairs, targets):

@@ -98,7 +98,7 @@ def test_targets_have_the_right_expectation(objective):
 
 def test_logged_replay_follows_xi():
     shares = np.bincount(draw(200_000).pairs) / 200_000
-    assert shares == pytest.approx(PROBLEM.weights, abs=5 * 0.5 / np.sqrt(200_000))
+    assert shares == pytest.approx(PROBLEM.xi, abs=5 * 0.5 / np.sqrt(200_000))
 
 
 def test_adam_equals_the_textbook_on_dense_gradients():
@@ -129,8 +129,8 @@ def test_a_rowwise_step_of_one_lands_on_the_mean_target():
 @pytest.mark.parametrize("kind", ["norms", "qr"])
 def test_normalising_factors_the_features(kind):
     phi = cases.random_features(0, PROBLEM)
-    q, r = normalise(phi, PROBLEM.weights, kind)
-    gram = q.T @ np.diag(PROBLEM.weights) @ q
+    q, r = normalise(phi, PROBLEM.xi, kind)
+    gram = q.T @ np.diag(PROBLEM.xi) @ q
     assert q @ r == pytest.approx(phi)
     assert (gram if kind == "qr" else np.diag(np.diag(gram))) == pytest.approx(np.eye(D))
 
@@ -170,7 +170,7 @@ def test_our_recipes_find_the_exact_span_of_a_small_grid(tmp_path, name, aim):
     learned = features(problem, name, 3, steps=8_000)
     exact = cases.projector(problem, features(problem, aim, 3))
     assert cases.projector(problem, learned) == pytest.approx(exact, abs=0.01)
-    assert learned.T @ np.diag(problem.weights) @ learned == pytest.approx(np.eye(3))
+    assert learned.T @ np.diag(problem.xi) @ learned == pytest.approx(np.eye(3))
     assert check(learned, problem=problem).verdict == "stable"
 
 

@@ -47,7 +47,7 @@ def problem(request):
 @pytest.mark.parametrize("method", GENERAL)
 def test_rows_agree_with_plain_dense_formulas(problem, method):
     basis = decompose(problem, method, D)
-    columns, weights = basis.columns, problem.weights
+    columns, weights = basis.columns, problem.xi
     assert columns.T @ np.diag(weights) @ columns == pytest.approx(
         np.eye(columns.shape[1]), abs=1e-9
     )
@@ -75,7 +75,7 @@ def test_rows_agree_with_plain_dense_formulas(problem, method):
 
 
 def assert_top_eigenvectors(problem, basis, symmetric, expected):
-    vectors = np.sqrt(problem.weights)[:, None] * basis.columns
+    vectors = np.sqrt(problem.xi)[:, None] * basis.columns
     scale = np.abs(symmetric).max()
     assert vectors.shape[1] == len(expected)
     assert symmetric @ vectors == pytest.approx(vectors * expected, abs=1e-8 * scale)
@@ -98,7 +98,7 @@ def test_spectral_methods_give_the_top_vectors_in_order(problem, solver, d):
 def test_schur_is_invariant_and_leading(problem, solver):
     basis = decompose(problem, "schur", 4, solver)
     phi = basis.columns[:, : basis.rank(4)]
-    found = np.abs(np.linalg.eigvals(phi.T @ (problem.weights[:, None] * problem.step(phi))))
+    found = np.abs(np.linalg.eigvals(phi.T @ (problem.xi[:, None] * problem.step(phi))))
     moduli = np.sort(np.abs(np.linalg.eigvals(cases.dense(problem))))[::-1]
     assert cases.plain_invariance(problem, phi) < 1e-8
     assert np.sort(found)[::-1] == pytest.approx(moduli[: len(found)], abs=1e-5)
@@ -144,9 +144,7 @@ def test_the_library_warns_of_a_short_rank(rooms):
 
 
 def induced_eigenvalues(problem, phi):
-    return np.sort_complex(
-        np.linalg.eigvals(phi.T @ (problem.weights[:, None] * problem.step(phi)))
-    )
+    return np.sort_complex(np.linalg.eigvals(phi.T @ (problem.xi[:, None] * problem.step(phi))))
 
 
 def test_schur_orders_by_modulus():
@@ -195,8 +193,8 @@ def test_zero_reward_is_named(method):
 def test_unvisited_pairs_stop_only_the_methods_that_divide_by_xi():
     problem = load_problem(data={"horizon": 21})
     short = load_problem(data={"horizon": 10})
-    assert problem.weights.all()
-    with pytest.raises(InputError, match=rf"{np.sum(short.weights == 0)} of 416.*uniform_mix"):
+    assert problem.xi.all()
+    with pytest.raises(InputError, match=rf"{np.sum(short.xi == 0)} of 416.*uniform_mix"):
         features(short, "svd", 3)
     rows = score(short, "schur", decompose(short, "schur", 20), 20)
     assert {row["verdict"] for row in rows} == {"stable"}

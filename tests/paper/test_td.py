@@ -37,9 +37,9 @@ def test_sampled_td_with_huge_batches_follows_equation_1():
         Trial(problem, phi), theta, Schedule(0.05, 10**14, 20), np.random.default_rng(0)
     )
     matrix = cases.plain_matrix(problem, phi)
-    start = theta - np.linalg.solve(matrix, phi.T @ (problem.weights * problem.reward))
+    start = theta - np.linalg.solve(matrix, phi.T @ (problem.xi * problem.reward))
     end = np.linalg.matrix_power(np.eye(3) - 0.05 * matrix, 20) @ start
-    sizes = [np.sqrt(problem.weights @ (phi @ error) ** 2) for error in (start, end)]
+    sizes = [np.sqrt(problem.xi @ (phi @ error) ** 2) for error in (start, end)]
     assert run.distances[-1] == pytest.approx(sizes[1] / sizes[0], rel=1e-5)
 
 

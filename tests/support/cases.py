@@ -48,7 +48,7 @@ def dense(problem):
 def plain_matrix(problem, phi, discount=None):
     discount = problem.discount if discount is None else discount
     system = np.eye(problem.size) - discount * dense(problem)
-    return phi.T @ np.diag(problem.weights) @ system @ phi
+    return phi.T @ np.diag(problem.xi) @ system @ phi
 
 
 def plain_margin(problem, phi, discount=None):
@@ -57,12 +57,12 @@ def plain_margin(problem, phi, discount=None):
 
 def projector(problem, phi):
     """Return Ξ^½ Π Ξ^−½."""
-    q = np.linalg.qr(np.sqrt(problem.weights)[:, None] * phi)[0]
+    q = np.linalg.qr(np.sqrt(problem.xi)[:, None] * phi)[0]
     return q @ q.T
 
 
 def whitened(problem, matrix):
-    root = np.sqrt(problem.weights)
+    root = np.sqrt(problem.xi)
     return root[:, None] * matrix / root
 
 

@@ -37,7 +37,7 @@ def true_schur_basis(problem, d):
             columns.append([(x / largest).real for x in vector])
         elif complex(values[k]).imag > 0:
             columns += [[x.real for x in vector], [x.imag for x in vector]]
-    return gram_schmidt(problem.weights, [moves * arb_mat([[x] for x in c]) for c in columns[:d]])
+    return gram_schmidt(problem.xi, [moves * arb_mat([[x] for x in c]) for c in columns[:d]])
 
 
 def true_powers(problem, d):

@@ -53,4 +53,4 @@ def prioritised(problem: Problem, priority: ArrayLike) -> Problem:
         )
     if not (weights := problem.xi * given.ravel()).any():
         raise InputError("priority is 0 on every visited pair, so nothing would be replayed.")
-    return replace(problem, weights=weights / weights.sum(), horizon=None)
+    return replace(problem, xi=weights / weights.sum(), horizon=None)

@@ -16,7 +16,7 @@ import scipy.sparse
 
 from stablerep import limits
 from stablerep.linalg.arrays import Indices, Matrix, Sparse, Vector
-from stablerep.problems.episodes import ending_chances
+from stablerep.problems.planning import ending_chances
 from stablerep.problems.problem import Problem
 from stablerep.stability.simulation.trial import Schedule, Trial
 

@@ -76,7 +76,7 @@ print(json.dumps({
     "bounds": sr.invariance_bounds(problem=chain)._asdict(),
     "problem": [chain.size, chain.discount, chain.name, chain.describe(3), list(chain.notes)],
     "arrays": [a.tolist() for a in (
-        chain.values, chain.weights, chain.policy, chain.reward, chain.states, chain.actions,
+        chain.values, chain.xi, chain.policy, chain.reward, chain.states, chain.actions,
         chain.step(np.arange(4.0)), chain.transitions.toarray(), *chain.pair_labels())],
     "raised": [raised(lambda: sr.check([1, 2])), raised(lambda: sr.repair(stuck, [1, 2]))],
     "verdicts": list(sr.Verdict),

@@ -111,7 +111,7 @@ def test_real_episodes_have_that_mean_update(algorithm, trace):
 def test_without_episodes_the_assumption_is_stated_and_checked(rooms):
     phi, how = features(rooms, "successor-svd", 10), {"algorithm": "emphatic"}
     mixed = load_problem("four-rooms", data={"uniform_mix": 1e-12})
-    for problem in (mixed, replace(rooms, weights=np.roll(rooms.xi, 4))):
+    for problem in (mixed, replace(rooms, xi=np.roll(rooms.xi, 4))):
         found = check(phi, problem=problem, **how).finding
         assert (found.verdict, "never cut" in found.evidence) == ("stable", True)
         assert "cannot carry" in found.caveat
@@ -123,7 +123,7 @@ def test_without_episodes_the_assumption_is_stated_and_checked(rooms):
 def test_retrace_that_is_never_cut_has_the_closed_form_and_needs_no_coverage():
     problem = cases.random_problem(1)
     xi = problem.xi * (np.arange(12) != 3)
-    problem, phi = replace(problem, weights=xi / xi.sum()), cases.random_features(1, problem)
+    problem, phi = replace(problem, xi=xi / xi.sum()), cases.random_features(1, problem)
     carry = cases.dense(replace(problem, policy=np.minimum(problem.policy, problem.behaviour)))
     differences = phi - 0.95 * cases.dense(problem) @ phi
     matrix = phi.T * problem.xi @ np.linalg.solve(np.eye(12) - 0.95 * 0.8 * carry, differences)

@@ -59,7 +59,7 @@ def test_every_key_agrees_with_plain_dense_formulas():
         assert found.fqe_verdict == ("stable" if np.abs(1 - white).max() < 1 else "unstable")
         assert found.positive_definite == (np.linalg.eigvalsh(matrix + matrix.T)[0] > 0)
         assert found.cause == (None if stable else "basis" if white.real.min() > 0 else "span")
-        assert matrix @ found.weights == pytest.approx(phi.T @ (problem.weights * problem.reward))
+        assert matrix @ found.weights == pytest.approx(phi.T @ (problem.xi * problem.reward))
         if stable:
             assert np.abs(1 - found.max_expected_step_size * values).max() == pytest.approx(1)
         seen[found.cause] += 1

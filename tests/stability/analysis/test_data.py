@@ -195,7 +195,7 @@ def test_a_result_neither_holds_its_batch_nor_follows_a_changed_problem():
     problem = cases.random_problem(0)
     phi = cases.random_features(0, problem)
     expected, found = check(phi, problem=problem).to_dict(), check(phi, problem=problem)
-    problem.weights[:] = 1 / problem.size
+    problem.xi[:] = 1 / problem.size
     assert found.to_dict() == expected
 
 

@@ -15,7 +15,7 @@ def test_the_output_is_stable_and_holds_the_original_span():
         problem = cases.random_problem(seed, episodic=seed % 2)
         phi = cases.random_features(seed, problem, 1 + seed % 5)
         before, repaired = check(phi, problem=problem), repair(problem, phi)
-        scaled = np.sqrt(problem.weights)[:, None] * phi
+        scaled = np.sqrt(problem.xi)[:, None] * phi
         assert cases.plain_margin(problem, repaired) > 0
         assert cases.projector(problem, repaired) @ scaled == pytest.approx(scaled, abs=1e-10)
         if before.cause is None:

@@ -56,7 +56,7 @@ def test_proposition_3_1_td_converges_iff_the_spectrum_is_in_the_right_half_plan
 
 
 def test_proposition_3_2_orthogonal_features():
-    orthogonal = [(problem, orthonormalise(problem.weights, phi)) for problem, phi in spans()]
+    orthogonal = [(problem, orthonormalise(problem.xi, phi)) for problem, phi in spans()]
     assert_equivalent((statements.orthogonal_condition(p, q), stable(p, q)) for p, q in orthogonal)
 
 
@@ -123,7 +123,7 @@ def test_theorem_4_1_any_invariant_span_keeps_eigenvalues_of_p():
         values, vectors = np.linalg.eig(cases.dense(problem))
         k = np.random.default_rng(seed).choice(np.flatnonzero(np.abs(values) > 1e-3))
         parts = [vectors[:, k].real] + ([vectors[:, k].imag] if values[k].imag else [])
-        phi = orthonormalise(problem.weights, np.column_stack(parts))
+        phi = orthonormalise(problem.xi, np.column_stack(parts))
         gaps = np.abs(statements.induced_spectrum(problem, phi)[:, None] - values).min(axis=1)
         assert gaps.max() < 1e-8
         assert stable(problem, phi)
@@ -142,10 +142,9 @@ def test_proposition_4_1_orthogonal_iteration_converges_at_its_rate():
         if (rate := statements.iteration_rate(problem, 3)) < 0.9:
             start, top = cases.random_features(seed, problem), basis(problem, "schur", 3)
             steps = int(np.log(1e-12) / np.log(rate)) + 1
-            assert subspace_distance(problem.weights, iterate(problem, start, steps), top) < 1e-7
+            assert subspace_distance(problem.xi, iterate(problem, start, steps), top) < 1e-7
             assert (
-                subspace_distance(problem.weights, basis(problem, "orthogonal-iteration", 3), top)
-                < 1e-7
+                subspace_distance(problem.xi, basis(problem, "orthogonal-iteration", 3), top) < 1e-7
             )
             tried += 1
         if tried == 8:
@@ -160,7 +159,7 @@ def test_theorem_4_2_and_the_bound_without_kappa(bound):
         exact, limit = basis(problem, "schur", 3), getattr(invariance_bounds(problem), bound)
         noise = np.random.default_rng(seed).normal(size=exact.shape)
         for size in 10.0 ** np.arange(-7, 1, 0.5):
-            phi = orthonormalise(problem.weights, exact + size * noise)
+            phi = orthonormalise(problem.xi, exact + size * noise)
             pairs.append((bool(cases.plain_invariance(problem, phi) < limit), stable(problem, phi)))
     assert_sufficient(pairs)
 
@@ -174,24 +173,20 @@ def test_kappa_is_measured_in_the_xi_norm():
 def test_proposition_4_1_the_distance_shrinks_by_the_rate_at_each_step():
     problem = cases.chain([[0.3, 0.7, 0], [0, 0.6, 0.4], [0, 0, 1]])
     start, top = cases.random_features(0, problem, 1), basis(problem, "schur", 1)
-    early, late = (
-        subspace_distance(problem.weights, iterate(problem, start, k), top) for k in (25, 26)
-    )
+    early, late = (subspace_distance(problem.xi, iterate(problem, start, k), top) for k in (25, 26))
     assert late / early == pytest.approx(statements.iteration_rate(problem, 1), rel=1e-4)
 
 
 def test_the_eigenvalue_inequality_behind_the_bound_without_kappa():
     for problem, phi in spans():
-        radius = np.abs(
-            statements.induced_spectrum(problem, orthonormalise(problem.weights, phi))
-        ).max()
-        assert cases.plain_invariance(problem, phi) >= np.sqrt(problem.weights.min()) * (radius - 1)
+        radius = np.abs(statements.induced_spectrum(problem, orthonormalise(problem.xi, phi))).max()
+        assert cases.plain_invariance(problem, phi) >= np.sqrt(problem.xi.min()) * (radius - 1)
 
 
 def test_only_the_bound_without_kappa_says_anything_on_four_rooms(rooms):
     bounds = invariance_bounds(rooms)
     assert bounds.eigenbasis < 1e-14
-    assert bounds.coverage == pytest.approx(np.sqrt(rooms.weights.min()) / 99)
+    assert bounds.coverage == pytest.approx(np.sqrt(rooms.xi.min()) / 99)
 
 
 def test_proposition_4_2_the_newest_krylov_vector_sets_the_invariance_error():
@@ -251,7 +246,7 @@ def test_on_policy_data_makes_every_basis_positive_definite():
 def test_bebf_spans_the_krylov_space():
     for problem in PROBLEMS:
         both = (basis(replace(problem, discount=0.9), m, 4) for m in ("bebf", "orthogonal-krylov"))
-        assert subspace_distance(problem.weights, *both) < 1e-7
+        assert subspace_distance(problem.xi, *both) < 1e-7
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -261,6 +256,5 @@ def test_schur_equals_pvf_for_a_lazy_reversible_chain_on_policy(seed):
     problem = cases.chain((np.eye(8) + flow / flow.sum(axis=1)[:, None]) / 2, xi=flow.sum(axis=1))
     for d in range(1, 9):
         assert (
-            subspace_distance(problem.weights, *(basis(problem, m, d) for m in ("schur", "pvf")))
-            < 1e-9
+            subspace_distance(problem.xi, *(basis(problem, m, d) for m in ("schur", "pvf"))) < 1e-9
         )

@@ -24,17 +24,15 @@ def test_four_room_spans(rooms, method, tolerance):
     if method == "schur":
         truth = true_schur_basis(rooms, 40)
     else:
-        truth = gram_schmidt(rooms.weights, true_powers(rooms, 39))
+        truth = gram_schmidt(rooms.xi, true_powers(rooms, 39))
     basis = decompose(rooms, method, 40)
     for rank in {basis.rank(d) for d in range(1, 41)}:
-        assert (
-            subspace_distance(rooms.weights, basis.columns[:, :rank], truth[:, :rank]) < tolerance
-        )
+        assert subspace_distance(rooms.xi, basis.columns[:, :rank], truth[:, :rank]) < tolerance
 
 
 def test_raw_krylov_verdicts(rooms):
     powers = arb_mat([p.entries() for p in true_powers(rooms, 40)])
-    gram = powers * wide(np.diag(rooms.weights)) * powers.transpose()
+    gram = powers * wide(np.diag(rooms.xi)) * powers.transpose()
     found = nested_stability(rooms, decompose(rooms, "krylov", 40).raw, range(1, 41))
     for d, stability in found.items():
         block = [[gram[i, j] - rooms.discount * gram[i, j + 1] for j in range(d)] for i in range(d)]
@@ -52,7 +50,7 @@ def test_columns_of_very_different_sizes_get_the_true_verdict():
         )
         (moves, choices), exact = factors(problem), wide(phi)
         differences = exact - moves * (choices * exact) * problem.discount
-        margin = true_margin(exact.transpose() * wide(np.diag(problem.weights)) * differences)
+        margin = true_margin(exact.transpose() * wide(np.diag(problem.xi)) * differences)
         found = check(phi, problem=problem)
         assert found.verdict == ("stable" if margin > 0 else "unstable")
         assert found.margin == pytest.approx(margin, rel=1e-3, abs=0)
