@@ -31,11 +31,7 @@ LAYERS = [
 ]
 DEPTHS = {name: depth for depth, line in enumerate(LAYERS) for name in line.split()}
 # `Problem.from_arrays` is a method of the type, and accepts a policy file.
-UPWARD = {
-    ("stablerep.problems.policies", "stablerep.readers.table_files"),
-    ("stablerep.problems.policies", "stablerep.readers.tables"),
-    ("stablerep.problems.problem", "stablerep.readers.tables"),
-}
+UPWARD = {("stablerep.problems.problem", "stablerep.readers.policies")}
 
 
 def imports(name):

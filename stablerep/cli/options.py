@@ -19,8 +19,8 @@ Source = Annotated[
         "--problem",
         metavar="SOURCE",
         help="A built-in problem (four-rooms, random-walk, baird, tsitsiklis-van-roy, kolter), a "
-        ".txt map, a model (an .npz or a folder of arrays), a log or edge list (.csv, .csv.gz or "
-        ".parquet), or gym:ID.",
+        ".txt map, a model (.npz, .mat or a folder of arrays), a log or edge list (.csv, .jsonl, "
+        ".xlsx or .parquet), or gym:ID.",
     ),
 ]
 Methods = Annotated[
@@ -37,6 +37,10 @@ Assignments = Annotated[
     Option(
         "--set", metavar="KEY=VALUE", help="Change a setting, as in problem.slip=0.1. Repeatable."
     ),
+]
+Ignore = Annotated[
+    list[str] | None,
+    Option("--ignore", metavar="NAME", help="Do not read this column or array. Repeatable."),
 ]
 Discount = Annotated[
     float | None,

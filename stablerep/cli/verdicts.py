@@ -26,6 +26,7 @@ def check(
     problem: o.Source = None,
     discount: o.Discount = None,
     assignments: o.Assignments = None,
+    ignore: o.Ignore = None,
     algorithm: o.Algorithm = None,
     trace: o.Trace = None,
     step_ratio: o.StepRatio = None,
@@ -67,8 +68,8 @@ def check(
     resampling = Resampling(bootstrap, seed) if bootstrap else None
     if plot:
         inputs.require_output(plot, (".png", ".pdf", ".svg"))
-    model = inputs.problem_from_flags(problem, assignments, discount, tell)
-    with inputs.opened(features, model, discount, tell) as (source, remarks):
+    given = inputs.given(problem, assignments, discount, ignore, tell)
+    with given.opened(features) as (source, remarks):
         system = project(source, rank_tol)
         if not (minibatch or as_json):
             minibatch = Minibatch.unasked(system, chosen)
@@ -105,6 +106,7 @@ def features(
     problem: o.Source = None,
     discount: o.Discount = None,
     assignments: o.Assignments = None,
+    ignore: o.Ignore = None,
     learned: Annotated[
         bool, Option("--learned", help="For schur and krylov: train the paper's recipe.")
     ] = False,
@@ -118,7 +120,7 @@ def features(
     from stablerep.pipeline.spec import FeaturesSpec
 
     tell = o.teller(quiet)
-    spec = inputs.spec_from_flags(FeaturesSpec, problem, assignments, discount)
+    spec = inputs.spec_from_flags(FeaturesSpec, problem, assignments, discount, ignore)
     inputs.require_output(file, (".npz",), Path(spec.problem.source))
     model = inputs.build_telling(spec.problem, tell)
     phi, note = api.noted_features(model, method, d, spec.solver, seed, learned, spec.steps)
@@ -139,6 +141,7 @@ def repair(
     problem: o.Source = None,
     discount: o.Discount = None,
     assignments: o.Assignments = None,
+    ignore: o.Ignore = None,
     rank_tol: o.RankTol = None,
     reduce: Annotated[
         bool, Option("--reduce", help="If whitening is not enough, drop the unstable directions.")
@@ -163,14 +166,15 @@ def repair(
     from stablerep.stability.projection.project import narrow, project, reproject
 
     tell = o.teller(quiet)
-    model = inputs.problem_from_flags(problem, assignments, discount, tell)
+    given = inputs.given(problem, assignments, discount, ignore, tell)
+    model = given.problem
     if len(paths) != 2 and not (len(paths) == 1 and model and model.example):
         raise InputError("repair takes two paths: the features, and the .npz file to write.")
     if reweight and (reduce or not model):
         raise InputError("--reweight needs a model or a tabular log in --problem, and no --reduce.")
     *sources, file = paths
     inputs.require_output(file, (".npz",), *sources, Path(problem or ""))
-    with inputs.opened(sources[0] if sources else None, model, discount, tell) as (source, remarks):
+    with given.opened(sources[0] if sources else None) as (source, remarks):
         before = narrow(project(source, rank_tol))
         for note in diagnose(before, TD(), remarks=remarks).notes:
             tell(note)

@@ -14,6 +14,7 @@ from stablerep import limits
 from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Array, Matrix, dense, numbers, sparse_or_numbers
 from stablerep.problems.chunks import Chunk, checked_chunk
+from stablerep.problems.tiles import refuse_indices
 
 # Entries per chunk: enough rows for BLAS to run at full speed, and few enough to stay in cache.
 CHUNK_ENTRIES = 1 << 20
@@ -83,6 +84,7 @@ class Batch:
                 )
             if array.dtype.kind not in ("biufUSO" if name == "episode" else "biuf"):
                 raise InputError(f"{name} holds {array.dtype} values. It must hold real numbers.")
+        refuse_indices(self.phi)
 
     @property
     def width(self) -> int:

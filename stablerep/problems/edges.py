@@ -34,9 +34,12 @@ def edge_model(
         raise InputError(
             f"{name}: every action of state {states[doomed[0]]} has reward -inf. Make one finite."
         )
-    counted = edges.take(possible & offered[edges.pairs]).model(states, actions)
+    edges = edges.take(possible & offered[edges.pairs])
+    counted = edges.model(states, actions)
     moves, available = scale_rows(counted.transitions, offered), offered.reshape(shape)
-    model = Model(moves, counted.reward, states, actions, start, unavailable=~available)
+    model = Model(
+        moves, counted.reward, states, actions, start, unavailable=~available, edges=edges.noisy()
+    )
     return model.ending_in(available.sum(axis=1) == 0)
 
 

@@ -8,6 +8,7 @@ import scipy.sparse
 from stablerep import limits
 from stablerep.exceptions import InputError
 from stablerep.problems.model import Grid, Model
+from stablerep.problems.policies import HORIZON
 from stablerep.problems.settings import ProblemSettings
 
 MOVES = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}
@@ -70,7 +71,7 @@ def grid_model(text: str, settings: ProblemSettings) -> Model:
             f"{name}, line {lines[row]}, column {indent + column + 1}: the goal is walled off, "
             "and no start can reach it. Open a way from S to G."
         )
-    return model
+    return replace(model, horizon=HORIZON)
 
 
 def random_walk() -> Model:

@@ -8,17 +8,25 @@ import numpy as np
 from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Array, Mask, Sparse, Vector
 from stablerep.linalg.tolerances import ROW_SUM
-from stablerep.problems.model import Model
+from stablerep.problems.model import Log, Model
+from stablerep.problems.planning import with_endings
 from stablerep.problems.shapes import ModelArrays, Place, checked
 
 
-def array_model(given: Mapping[str, Any], layout: str | None) -> Model:
+def array_model(given: Mapping[str, Any], layout: str | None, matlab: bool = False) -> Model:
     """Check the arrays of a model. Rows that sum to one within ROW_SUM are rescaled."""
     arrays = ModelArrays(given, layout)
+    for name in filter(arrays.is_by_state, ("pi", "behaviour") if matlab else ()):
+        if arrays[name].min() > 0:
+            raise InputError(
+                f"{name} may count actions from 1, as MATLAB does, or from 0. Give chances in its "
+                f"place, in shape {arrays.shape}."
+            )
     reward, available = _rewards(arrays)
     moves, ends = _moves(arrays, available)
+    edges = None
     if arrays.paid is not None:
-        reward = moves.multiply(reward).sum(axis=1)
+        edges, reward = _edges(moves, reward.copy()).noisy(), moves.multiply(reward).sum(axis=1)
     ended = np.repeat(ends, arrays.actions)
     if len(lost := np.flatnonzero(ended & (reward != 0))):
         raise InputError(
@@ -44,6 +52,7 @@ def array_model(given: Mapping[str, Any], layout: str | None) -> Model:
         unavailable=~available.reshape(arrays.shape),
         behaviour=arrays.policy("behaviour", ends) if xi is None else None,
         occupancy=mass if by_state else None,
+        edges=edges,
     ).ending_in(ends)
 
 
@@ -55,7 +64,7 @@ def _rewards(arrays: ModelArrays) -> tuple[Any, Mask]:
             raise InputError("available must be true or false for each state and action.")
         available = flags == 1
     if (paid := arrays.paid) is None:
-        by_state = arrays["r"].shape in ((arrays.states,), (arrays.states, 1))
+        by_state = arrays.is_by_state("r")
         reward = np.repeat(arrays.read("r", by_state), arrays.actions if by_state else 1)
         available &= ~np.isneginf(reward)
         return checked(np.where(available, reward, 0.0), "r", arrays.pair, signed=True), available
@@ -84,11 +93,19 @@ def _moves(arrays: ModelArrays, available: Mask) -> tuple[Sparse, Mask]:
         ending = np.where(available, arrays.read("termination"), 0.0)
         totals += checked(ending, "termination", arrays.pair)
         name, hint = "P plus termination", " Leave the chance of ending out of P's row."
-    elif arrays.actions == 1 and np.allclose(moves.sum(axis=0), 1):
-        hint = " Its columns sum to 1, so give its transpose: each row is a starting state."
+    elif np.abs(arrays["P"].sum(axis=0) - 1).max() <= ROW_SUM:
+        hint = " It sums to 1 over its first axis, so transpose it: that axis is the state left."
     ends = ~totals.reshape(arrays.shape).any(axis=1)
     totals += ~available | np.repeat(ends, arrays.actions)
     return scale_rows(moves, 1 / near_one(totals, name, arrays.pair, hint)), ends
+
+
+def _edges(moves: Sparse, paid: Sparse) -> Log:
+    """List each move with its own reward. A step that ends the episode pays 0."""
+    table = with_endings(moves)
+    pairs, following = (index.astype(np.intp) for index in table.coords)
+    paid.resize(table.shape)
+    return Log(pairs, paid[pairs, following], following, table.data)
 
 
 def _notes(arrays: ModelArrays) -> Iterator[str]:

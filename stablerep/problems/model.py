@@ -1,15 +1,15 @@
 """A decision process as a source gives it, before the target policy and the data are settled."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse
-from scipy.sparse.csgraph import dijkstra
 
 from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Array, Indices, Mask, Matrix, Sparse, Vector
 from stablerep.linalg.tolerances import TIE
-from stablerep.problems.planning import choice_matrix, uniform
+from stablerep.problems.planning import choice_matrix, distances, uniform
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,7 +21,7 @@ class Log:
     next_states: Indices  # S, one past the last state, where the episode ended
     counts: Vector
 
-    def take(self, rows: Mask) -> "Log":
+    def take(self, rows: Mask | Indices) -> "Log":
         return Log(self.pairs[rows], self.rewards[rows], self.next_states[rows], self.counts[rows])
 
     def model(self, states: Array, actions: Array) -> "Model":
@@ -35,12 +35,44 @@ class Log:
         reward = np.bincount(self.pairs, shares * self.rewards, size).astype(np.float64)
         return Model(moves, reward, states, actions, xi=visits / float(visits.sum()), log=self)
 
+    def distinct(self) -> tuple["Log", Indices]:
+        """Merge equal rows. Also return the place of each of these rows among the merged ones."""
+        keys = self.pairs * (self.next_states.max() + 1) + self.next_states
+        if int(keys.max()) * len(keys) >= 2**62:  # the next line would overflow
+            keys = np.unique(keys, return_inverse=True)[1]
+        keys = keys * len(keys) + np.unique(self.rewards, return_inverse=True)[1]
+        rows, places = np.unique(keys, return_inverse=True)
+        rows[places] = np.arange(len(keys))
+        counts = np.bincount(places, self.counts).astype(np.float64, copy=False)
+        return Log(self.pairs[rows], self.rewards[rows], self.next_states[rows], counts), places
+
+    def noisy(self) -> "Log | None":
+        """Return these rows, unless every pair always pays the same."""
+        one = np.zeros(self.pairs.max(initial=0) + 1)
+        one[self.pairs] = self.rewards
+        return self if (self.rewards != one[self.pairs]).any() else None
+
+    def within(self, kept: Mask, actions: int) -> "Log":
+        """Return the rows of the kept states, renumbered. A step to any other is an ending."""
+        own = self.take(kept[self.pairs // actions])
+        number = np.where(np.r_[kept, False], np.r_[kept.cumsum() - 1, 0], kept.sum())
+        pairs = number[own.pairs // actions] * actions + own.pairs % actions
+        return Log(pairs, own.rewards, number[own.next_states], own.counts)
+
     def taken(self, shape: tuple[int, ...]) -> Mask:
         """Return which actions occur in each state, as (S, A). Where none does, all count."""
         seen = np.zeros(shape, dtype=bool)
         seen.flat[self.pairs] = True
         taken: Mask = seen | ~seen.any(axis=1, keepdims=True)
         return taken
+
+
+@dataclass(frozen=True, eq=False)
+class Episodes:
+    """The E episodes of a `Log`. With weights w (E,), a resample has the counts w @ `counts`."""
+
+    counts: Sparse  # (E, rows of the log): how often each episode has each distinct transition
+    starts: Indices  # (E,): the state in which each begins
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +111,9 @@ class Model:
     behaviour: Matrix | None = None  # (S, A)
     occupancy: Vector | None = None  # (S,): ξ over states, which the behaviour shares among actions
     ends: Mask | None = None  # (S,): states where episodes end, as `ending_in` leaves them
+    horizon: int | None = None  # the source's own limit on the steps of an episode
+    edges: Log | None = None
+    episodes: Episodes | None = None
 
     @property
     def available(self) -> Mask:
@@ -146,25 +181,7 @@ class Model:
 
     def reachable(self) -> Mask:
         """Return which states some policy can reach from the start."""
-        chain = scipy.sparse.csr_matrix(self.uniform_chain())
-        sources = np.flatnonzero(self.start_distribution)
-        return np.asarray(dijkstra(chain, indices=sources, unweighted=True, min_only=True) < np.inf)
-
-    def visits(self, behaviour: Matrix | None, horizon: int) -> Vector:
-        """Return ξ: the source's own, or that of `horizon` steps from the start (Appendix C.1).
-
-        Without a `behaviour` (S, A), the policy is uniform on the available actions.
-        """
-        if self.xi is not None:
-            return self.xi
-        odds = self.available if behaviour is None else behaviour
-        if (total := self.occupancy) is None:
-            forward = (choice_matrix(uniform(odds)) @ self.transitions).T.tocsr()
-            mass, total = self.start_distribution, np.zeros(len(self.states))
-            for _ in range(horizon):
-                total += mass
-                mass = forward @ mass
-        return np.ravel(odds * (total / (total.sum() * odds.sum(axis=1)))[:, None])
+        return np.isfinite(distances(self.uniform_chain(), self.start_distribution))
 
     def restrict(self, kept: Mask) -> "Model":
         """Keep a closed set of states that holds the start and the data. Policies are dropped."""
@@ -182,4 +199,11 @@ class Model:
             ends=None,
             unavailable=~self.available[kept],
             grid=self.grid and replace(self.grid, cells=self.grid.cells[kept]),
+            edges=self.edges and self.edges.within(kept, len(self.actions)),
         )
+
+
+def some(labels: Sequence[object] | Array, kind: str, most: int | None = 3) -> str:
+    """Return 'state a', or '4 states (a, b, c, …)'."""
+    shown = ", ".join(map(str, labels[:most])) + (", …" if most and len(labels) > most else "")
+    return f"{kind} {shown}" if len(labels) == 1 else f"{len(labels):,} {kind}s ({shown})"

@@ -50,11 +50,21 @@ def ending_chances(transitions: Sparse) -> Vector:
     return np.where(missing > rounding(transitions.shape[1]), missing, 0.0)
 
 
+def with_endings(transitions: Sparse) -> Sparse:
+    """Return the transitions as a COO array, with the chance of ending as one more column."""
+    ending = scipy.sparse.csr_array(ending_chances(transitions)[:, None])
+    return scipy.sparse.hstack([transitions, ending]).tocoo()
+
+
+def distances(chain: Sparse, sources: Vector) -> Vector:
+    """Return the fewest steps to each state from one where `sources` is not 0, or infinity."""
+    graph, first = scipy.sparse.csr_matrix(chain > 0), np.flatnonzero(sources)
+    return np.asarray(dijkstra(graph, indices=first, unweighted=True, min_only=True))
+
+
 def steps_to_end(transitions: Sparse, choices: Sparse) -> Vector:
     """Return the fewest steps from each state to one where the policy can end the episode."""
-    last = np.flatnonzero(choices @ ending_chances(transitions))
-    backward = scipy.sparse.csr_matrix((choices @ transitions).T > 0)
-    return np.asarray(dijkstra(backward, indices=last, unweighted=True, min_only=True))
+    return distances((choices @ transitions).T, choices @ ending_chances(transitions))
 
 
 def require_ending(steps: Vector, states: Array, under: str) -> None:

@@ -1,62 +1,98 @@
-"""Policies from a file or from the model's own arrays, and the default target (Appendix C.1)."""
+"""The target policy, given or by default, and the behaviour with its visits (Appendix C.1)."""
 
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
 
 from stablerep.exceptions import InputError
-from stablerep.linalg.arrays import Mask, Matrix
+from stablerep.linalg.arrays import Array, Mask, Matrix, Sparse, Vector
+from stablerep.linalg.resolvent import Resolvent
+from stablerep.linalg.tolerances import LONGEST_EPISODE
+from stablerep.problems import planning
 from stablerep.problems.matrices import near_one
-from stablerep.problems.model import Log, Model
-from stablerep.problems.planning import (
-    choice_matrix,
-    epsilon_greedy,
-    optimal_actions,
-    progress,
-    steps_to_end,
-    uniform,
-)
-from stablerep.problems.settings import Target
-from stablerep.readers.table_files import read_table
-from stablerep.readers.tables import Table, ordered, positions, some
+from stablerep.problems.model import Log, Model, some
+from stablerep.problems.planning import choice_matrix, steps_to_end, uniform
+from stablerep.problems.settings import Target, setting
 
-COLUMNS = ("state", "action", "probability")
+HORIZON = 50  # the steps of the paper's episodes
+SHORT_LOG = 100  # rows; in a log this short, even a few states may each occur only once
 
 
 def default_policy(model: Model, target: Target, discount: float) -> Matrix:
     """Return the ε-greedy optimal policy. An action that a log never took has no part in it."""
+    if model.log and len(model.actions) > 1:
+        _require_repeats(np.bincount(model.log.pairs // len(model.actions), model.log.counts))
     allowed = model.log.taken(model.available.shape) if model.log else model.available
-    greedy = optimal_actions(model.transitions, model.reward, discount, allowed, model.states)
+    greedy = planning.optimal_actions(
+        model.transitions, model.reward, discount, allowed, model.states
+    )
     if target.ties == "first":
         if discount == 1:  # a step that goes nowhere can tie with the best, and never end
             steps = steps_to_end(model.transitions, choice_matrix(uniform(greedy)))
-            onward = greedy & (progress(model.transitions, steps).reshape(greedy.shape) > 0)
+            onward = greedy & (
+                planning.progress(model.transitions, steps).reshape(greedy.shape) > 0
+            )
             greedy = np.where(onward.any(axis=1, keepdims=True), onward, greedy)
         greedy &= greedy.cumsum(axis=1) == 1
-    return epsilon_greedy(greedy, allowed, target.epsilon)
+    return planning.epsilon_greedy(greedy, allowed, target.epsilon)
 
 
-def given_policy(
-    model: Model, name: str, file: str | None, columns: Mapping[str, str], kept: Mask
-) -> tuple[Matrix | None, list[str]]:
-    """Return the policy in a file, or else the model's own `pi` or `behaviour`, and notes.
+def _require_repeats(visits: Array) -> None:
+    """Where a state occurs once, its best logged action is just the one that was taken."""
+    if visits.sum() > SHORT_LOG and (once := np.isclose(visits, 1).sum()) > visits.sum() / 2:
+        raise InputError(
+            f"{once:,} of the log's {visits.sum():,.0f} rows are in states that occur once, so the "
+            "default target would copy the behaviour. Give the target with "
+            f"{setting('target.file', 'policy.csv')}, or check a batch of features instead."
+        )
 
-    Only `kept` states matter, and the policy has a row for each of those.
+
+def visits(model: Model, behaviour: Matrix | None, steps: int | None) -> tuple[Vector, int | None]:
+    """Return ξ, and the steps after which the episodes that give it are cut, if they are.
+
+    Without a `behaviour` (S, A), the policy is uniform on the available actions.
     """
-    chances = model.policy if name == "pi" else model.behaviour
-    needed, notes = kept, list[str]()
-    if model.log:
-        needed = np.isin(np.arange(len(kept)), model.log.pairs // len(model.actions))
-    if file:
-        chances, notes = _read(Path(file), model, columns)
-    if chances is None:
-        return None, notes
+    if model.xi is not None:
+        return model.xi, None
+    odds = model.available if behaviour is None else behaviour
+    if model.occupancy is None:
+        total, steps = _state_visits(model, choice_matrix(uniform(odds)), steps or model.horizon)
+    else:
+        total, steps = model.occupancy, None
+    return np.ravel(odds * (total / (total.sum() * odds.sum(axis=1)))[:, None]), steps
+
+
+def _state_visits(model: Model, choices: Sparse, steps: int | None) -> tuple[Vector, int | None]:
+    """Return Σₜ (Cᵀ)ᵗ·start for the behaviour's chain C, over `steps` or over whole episodes."""
+    chain, mass = choices @ model.transitions, model.start_distribution
+    total = np.zeros(len(mass))
+    if steps is None:
+        depths = planning.distances(chain, mass)
+        reached, steps = np.isfinite(depths), HORIZON
+        ends = np.isfinite(steps_to_end(model.transitions, choices)[reached]).all()
+        if ends and (whole := _whole_episodes(chain[reached][:, reached], mass[reached])).any():
+            total[reached] = whole
+            return total, None
+        if (far := reached & (depths >= steps)).any():
+            raise InputError(
+                f"the behaviour's episodes do not end, and {steps} steps never reach "
+                f"{some(model.states[far], 'state')}. Say how long they last, as in "
+                f"{setting('data.horizon', 10 * int(depths[far].max() + 1))}."
+            )
+    forward = chain.T.tocsr()
+    for _ in range(steps):
+        total += mass
+        mass = forward @ mass
+    return total, steps
+
+
+def _whole_episodes(chain: Sparse, start: Vector) -> Vector:
+    """Return (I − Cᵀ)⁻¹·start, or zeros if episodes last so long that rounding would decide it."""
     try:
-        policy, remarks = _completed(chances, file or name, model, needed)
-    except InputError as error:  # a misspelt state, which a note names, is the likely cause
-        raise InputError("\n".join([str(error), *notes])) from None
-    return policy[kept], notes + remarks
+        total = Resolvent(chain, 1.0).solve(start, transpose=True)
+    except RuntimeError:  # singular to working precision
+        return 0 * start
+    return total if total.min() >= 0 and total.sum() < LONGEST_EPISODE else 0 * start
 
 
 def log_notes(model: Model, log: Log, policy: Matrix, target: Target) -> Iterator[str]:
@@ -82,15 +118,22 @@ def log_notes(model: Model, log: Log, policy: Matrix, target: Target) -> Iterato
         )
 
 
-def _completed(chances: Matrix, name: str, model: Model, needed: Mask) -> tuple[Matrix, list[str]]:
-    """Make rows sum to one exactly. A blank row is uniform, where the choice changes no value."""
+def given_policy(model: Model, chances: Matrix, name: str, kept: Mask) -> tuple[Matrix, list[str]]:
+    """Return a policy's rows for the `kept` states, each summing to one exactly, and notes.
+
+    A blank row is uniform, where the choice changes no value.
+    """
     states, blank, notes = model.states, (np.nansum(chances, axis=1) == 0) | ~model.ongoing, []
+    # A misspelt state, which a note on the file names, is the likely cause of a refusal.
+    hint, needed = "".join(f"\n{own}" for own in model.notes if own.startswith(f"{name}:")), kept
+    if model.log:
+        needed = np.isin(np.arange(len(kept)), model.log.pairs // len(model.actions))
     if (blank & needed).any():
         if len(missing := np.flatnonzero(blank & needed & ~model.indifferent())):
             fault = "has no row for" if np.isnan(chances[missing[0]]).all() else "sums to 0 at"
             raise InputError(
                 f"{name} {fault} {some(states[missing], 'state')}. Give chances that sum to 1 in "
-                "every state whose actions differ."
+                f"every state whose actions differ.{hint}"
             )
         notes.append(
             f"{name} chooses nothing in {some(states[blank & needed], 'state')}, where all "
@@ -103,29 +146,5 @@ def _completed(chances: Matrix, name: str, model: Model, needed: Mask) -> tuple[
             f"{name} takes action {model.actions[action]} in state {states[state]}, where it is "
             "unavailable. Give it probability 0."
         )
-    totals = near_one(policy.sum(axis=1), name, lambda s: f"state {states[s]}")
-    return policy / totals[:, None], notes
-
-
-def read_policy_table(path: Path, columns: Mapping[str, str]) -> Table:
-    """Read a policy file, which may use our names or those of the problem's own table."""
-    return read_table(path, COLUMNS, aliases={n: columns[n] for n in COLUMNS if n in columns})
-
-
-def _read(path: Path, model: Model, columns: Mapping[str, str]) -> tuple[Matrix, list[str]]:
-    """Return a table's chances (S, A), with NaN where it has no row, and notes."""
-    table, states, actions = read_policy_table(path, columns), model.states, model.actions
-    given, named, moves = table.numbers("probability", 0), *map(table.labels, COLUMNS[:2])
-    rows, taken = positions(named, states), positions(moves, actions, any_case=True)
-    used, known = (rows >= 0) & model.ongoing[rows], ", ".join(map(str, actions[:10]))
-    table.require((taken >= 0) | ~used, "action", f"The problem's actions are {known}.")
-    first = np.unique(np.where(used, rows * len(actions) + taken, -1), return_index=True)[1]
-    fresh = np.isin(np.arange(len(rows)), first) | ~used
-    table.require(fresh, "action", "This state already has a row for it. Keep one.")
-
-    notes = [f"{path}: ignored {some(table.ignored, 'column', None)}."] * bool(table.ignored)
-    if len(strangers := ordered(np.compress(rows < 0, named))):
-        notes.append(f"{path}: ignored {some(strangers, 'state')}, which the problem lacks.")
-    chances = np.full((len(states), len(actions)), np.nan)
-    chances[rows[used], taken[used]] = given[used]
-    return chances, notes
+    totals = near_one(policy.sum(axis=1), name, lambda s: f"state {states[s]}", hint)
+    return (policy / totals[:, None])[kept], notes

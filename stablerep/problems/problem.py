@@ -1,6 +1,6 @@
 """The one type that every method, verdict and stage works on."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stablerep.exceptions import InputError
-from stablerep.linalg.arrays import Array, Mask, Matrix, Sparse, Vector
+from stablerep.linalg.arrays import Array, Features, Mask, Matrix, Sparse, Vector, sparse_or_numbers
 from stablerep.linalg.resolvent import Resolvent
 from stablerep.linalg.tolerances import TIE
 from stablerep.problems.matrices import array_model
-from stablerep.problems.model import Example, Grid, Log, Model
+from stablerep.problems.model import Episodes, Example, Grid, Log, Model, some
 from stablerep.problems.planning import (
     action_values,
     choice_matrix,
@@ -22,9 +22,13 @@ from stablerep.problems.planning import (
     require_ending,
     steps_to_end,
 )
-from stablerep.problems.policies import default_policy, given_policy, log_notes
-from stablerep.problems.settings import DISCOUNT, Data, ProblemSettings, Target, validate
-from stablerep.readers.tables import some
+from stablerep.problems.policies import default_policy, given_policy, log_notes, visits
+from stablerep.problems.settings import DISCOUNT, ProblemSettings, Target, validate
+from stablerep.problems.tiles import refuse_indices
+
+
+class ByPair(np.ndarray[Any, Any]):
+    """Features that are known to have a row for each pair, where their shape cannot show it."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -64,8 +68,11 @@ class Problem:
     kept: Mask | None = None  # which of the source's states remain, if not all
     available: Mask = field(default_factory=lambda: np.empty(0, dtype=bool))  # (S, A); all if empty
     start: Vector | None = None  # where episodes begin, (S,); uniform if None
-    horizon: int | None = None  # the steps of the episodes that give ξ; None if it came otherwise
-    columns: Mapping[str, str] = field(default_factory=dict)  # from our names to the user's
+    horizon: int | None = None  # the steps after which the episodes that give ξ are cut, if known
+    edges: Log | None = (
+        None  # a model's outcomes, with chances as counts, if a pair's reward varies
+    )
+    episodes: Episodes | None = None  # of the `log`, if it labels them
 
     @classmethod
     def from_arrays(
@@ -92,14 +99,17 @@ class Problem:
         (S, A), or one action for each state. `xi` is (S, A), or (S,) to be shared among actions by
         the behaviour. Bad arrays raise `InputError`.
         """
+        from stablerep.readers.policies import with_policy_files
+
         keys = validate(ProblemSettings, {"source": "arrays", **settings}, "problem.")
-        keys.refuse_foreign_keys(".npz")
+        keys.refuse_foreign_keys("array")
         if behaviour is not None and behavior is not None:
             raise InputError("behaviour and behavior are one array. Give one of them.")
         given = {"P": P, "r": r, "pi": pi, "xi": xi, "gamma": gamma, "start": start}
         given |= {"termination": termination, "available": available}
         given["behaviour"] = behavior if behaviour is None else behaviour
-        return cls.from_model(array_model(given, keys.layout), keys, keys.source)
+        model = with_policy_files(array_model(given, keys.layout), keys)
+        return cls.from_model(model, keys, keys.source)
 
     @classmethod
     def from_model(cls, model: Model, settings: ProblemSettings, name: str) -> "Problem":
@@ -107,16 +117,17 @@ class Problem:
         discount = next(g for g in (settings.discount, model.discount, DISCOUNT) if g is not None)
         target, data, notes = settings.target, settings.data, list(model.notes)
         own_xi = model.xi is not None or model.occupancy is not None
-        kept, behaviour = model.ongoing if own_xi else model.reachable(), None
-        if own_xi and data.horizon != Data().horizon:
+        kept, behaviour, policy = model.ongoing if own_xi else model.reachable(), None, None
+        if own_xi and data.horizon:
             notes.append("problem.data.horizon is unused, since the source brings its own ξ.")
-        if model.xi is None:
-            behaviour, said = given_policy(model, "behaviour", data.policy, settings.columns, kept)
-            notes += said
-        elif data.policy:
+        if model.xi is not None and data.policy:
             notes.append("problem.data.policy is unused, since the source brings its own ξ.")
-        policy, said = given_policy(model, "pi", target.file, settings.columns, kept)
-        notes += said
+        if model.behaviour is not None:
+            behaviour, said = given_policy(model, model.behaviour, data.policy or "behaviour", kept)
+            notes += said
+        if model.policy is not None:
+            policy, said = given_policy(model, model.policy, target.file or "pi", kept)
+            notes += said
         given = policy is not None or len(model.actions) == 1
         if given and target != Target(file=target.file):
             notes.append("problem.target.epsilon and ties are unused, since the policy is given.")
@@ -126,16 +137,15 @@ class Problem:
         if not given and 0 < 1 - discount < 100 * TIE:
             notes.append("the discount is so close to 1 that worse actions may tie with the best.")
         policy = default_policy(model, target, discount) if policy is None else policy
-        visits, available = model.visits(behaviour, data.horizon), model.available
+        (xi, steps), available = visits(model, behaviour, data.horizon), model.available
         if model.log:
             notes += log_notes(model, model.log, policy, target)
-        notes += _unmarked_endings(model, visits)
+        notes += _unmarked_endings(model, xi)
         return cls(
             model.transitions,
             policy,
             model.reward,
-            (1 - data.uniform_mix) * visits
-            + data.uniform_mix * available.ravel() / available.sum(),
+            (1 - data.uniform_mix) * xi + data.uniform_mix * available.ravel() / available.sum(),
             discount,
             model.states,
             model.actions,
@@ -147,8 +157,9 @@ class Problem:
             kept=None if kept.all() else kept,
             available=available,
             start=model.start,
-            horizon=data.horizon if not (own_xi or data.uniform_mix) else None,
-            columns=settings.columns,
+            horizon=None if data.uniform_mix else steps,
+            edges=model.edges,
+            episodes=model.episodes,
         )
 
     def __post_init__(self) -> None:
@@ -228,6 +239,27 @@ class Problem:
         vars(own).update(arrays, choices=self.choices)
         return own
 
+    def by_pair(self, phi: Array) -> Array:
+        """Return features of the pairs in a form that `unambiguous` accepts."""
+        return phi.view(ByPair) if self._fits_both(phi) else phi
+
+    def unambiguous(self, phi: ArrayLike) -> Features:
+        """Return a user's features as an array, or refuse them if they can mean two things."""
+        features, (states, actions) = sparse_or_numbers(phi, "phi"), self.policy.shape
+        if self._fits_both(features) and not isinstance(phi, ByPair):
+            raise InputError(
+                f"phi has {self.size:,} rows, which fits both the pairs of {self.name} and its "
+                f"states with the dropped ones. For pairs, give phi.reshape({states}, {actions}, "
+                "-1). For states, give phi[problem.kept], which leaves out the dropped ones. In a "
+                "file, label the rows: `state` and `action`, or `state` alone."
+            )
+        refuse_indices(features)
+        return features
+
+    def _fits_both(self, phi: Features) -> bool:
+        dropped = self.kept is not None and len(self.kept) == self.size
+        return dropped and phi.ndim < 3 and phi.shape[:1] == (self.size,)
+
     def pair_labels(self) -> tuple[Array, Array]:
         """Return the state and the action of every row."""
         return np.repeat(self.states, len(self.actions)), np.tile(self.actions, len(self.states))
@@ -263,9 +295,4 @@ def _dropped(model: Model, kept: Mask) -> Iterator[str]:
         yield (
             f"dropped {unreached.sum():,} of {len(kept):,} states that no policy can act in from "
             f"the start (first: state {model.states[unreached][0]})."
-        )
-    if len(kept) == kept.sum() * len(model.actions):
-        yield (
-            f"features with {len(kept):,} rows are read as those of the pairs that remain. If "
-            "yours are features of states, leave out the rows of the dropped states."
         )

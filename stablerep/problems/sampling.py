@@ -9,7 +9,7 @@ from stablerep.exceptions import NotDefinedError
 from stablerep.linalg.arrays import Sparse
 from stablerep.problems.matrices import scale_rows
 from stablerep.problems.model import Log
-from stablerep.problems.planning import ending_chances
+from stablerep.problems.planning import with_endings
 from stablerep.problems.problem import Problem
 
 
@@ -18,9 +18,7 @@ def outcomes(problem: Problem, successors: Sparse | None = None) -> Log:
 
     Pass P as `successors` to list next pairs in place of next states.
     """
-    successors = problem.transitions if successors is None else successors
-    ending = ending_chances(successors)
-    table = scipy.sparse.hstack([successors, scipy.sparse.csr_array(ending[:, None])]).tocoo()
+    table = with_endings(problem.transitions if successors is None else successors)
     chances = problem.xi[table.row] * table.data
     pairs, following = (index[chances > 0].astype(np.intp) for index in table.coords)
     return Log(pairs, problem.reward[pairs], following, chances[chances > 0] / chances.sum())

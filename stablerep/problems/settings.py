@@ -1,5 +1,7 @@
 """The `problem:` block of a spec, and the validation that all spec blocks share."""
 
+import json
+import shlex
 from collections.abc import Mapping, Sized
 from operator import not_
 from os import PathLike, fspath
@@ -11,8 +13,9 @@ from stablerep.exceptions import InputError, suggest
 
 DISCOUNT = 0.99
 # The keys that only some kinds of source read.
-OWNERS: dict[str, tuple[str, ...]] = {"layout": (".npz",), "p": ("kolter",), "options": ("gym",)}
+OWNERS: dict[str, tuple[str, ...]] = {"layout": ("array",), "p": ("kolter",), "options": ("gym",)}
 OWNERS |= dict.fromkeys(("goal", "slip"), ("four-rooms", ".txt"))
+OWNERS |= dict.fromkeys(("endings", "order", "exact_labels"), ("table",))
 
 
 def _number(value: Any) -> Any:
@@ -31,6 +34,10 @@ def _whole(value: Any) -> Any:
     return _number(value)
 
 
+def _listed(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value or []
+
+
 Real = Annotated[float, BeforeValidator(_number), Field(allow_inf_nan=False)]
 Whole = Annotated[int, BeforeValidator(_whole)]
 Chance = Annotated[Real, Field(ge=0, le=1)]
@@ -38,6 +45,8 @@ AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, 
 AnyPath = BeforeValidator(lambda path: fspath(path) if isinstance(path, PathLike) else path)
 OrEmpty = BeforeValidator(lambda given: given or {})
 Heading = Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
+Ending = Literal["terminated", "truncated"]
+Headings = Annotated[list[Heading], BeforeValidator(_listed)]
 
 
 class Block(BaseModel):
@@ -53,7 +62,7 @@ class Target(Block):
 
 
 class Data(Block):
-    horizon: Annotated[Whole, Field(ge=1, le=1_000_000)] = 50
+    horizon: Annotated[Whole, Field(ge=1, le=1_000_000)] | None = None
     uniform_mix: Chance = 0.0
     policy: Annotated[str | None, AnyPath] = Field(default=None, exclude_if=not_)
 
@@ -67,7 +76,11 @@ class ProblemSettings(Block):
     p: Chance = 0.7
     options: Annotated[dict[str, Any], OrEmpty] = Field(default={}, exclude_if=not_)
     # Our name for a column or an array, and the file's.
-    columns: Annotated[dict[str, Heading], OrEmpty] = Field(default={}, exclude_if=not_)
+    columns: Annotated[dict[str, Headings], OrEmpty] = Field(default={}, exclude_if=not_)
+    ignore: Headings = Field(default=[], exclude_if=not_)
+    order: Heading | None = Field(default=None, exclude_if=not_)
+    endings: Annotated[Ending | None, AnyCase] = Field(default=None, exclude_if=not_)
+    exact_labels: bool = Field(default=False, exclude_if=not_)
     target: Target = Target()
     data: Data = Data()
 
@@ -79,6 +92,14 @@ class ProblemSettings(Block):
                     f"problem.{key} applies to {' and '.join(OWNERS[key])} problems only, "
                     f"not to {self.source}. Remove it."
                 )
+
+
+def setting(key: str, value: Any) -> str:
+    """Return the flag and the keyword that give a dotted key of `problem:` this value."""
+    typed = json.dumps(value, ensure_ascii=False).replace('"', "")
+    outer, _, inner = key.partition(".")
+    keyword = f"{outer}={ ({inner: value} if inner else value)!r}"
+    return f"--set {shlex.quote(f'problem.{key}={typed}')} (in Python, {keyword})"
 
 
 B = TypeVar("B", bound=BaseModel)

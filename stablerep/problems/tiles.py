@@ -1,17 +1,18 @@
 """Features from the lists of active tiles that tile coders return."""
 
-from collections.abc import Iterator
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, issparse
 
 from stablerep import limits
 from stablerep.exceptions import InputError
-from stablerep.linalg.arrays import Array, Sparse, numbers
+from stablerep.linalg.arrays import Sparse, numbers
 
 DISTINCT_ROWS = 0.9  # hashed tiles collide now and then, so a few rows may repeat an index
+ROWS = 4_096  # looked at in one go
 
 
 def one_hot(indices: ArrayLike, size: int) -> Sparse:
@@ -50,13 +51,24 @@ def one_hot(indices: ArrayLike, size: int) -> Sparse:
     return features.reshape(*tiles.shape[:2], size) if tiles.ndim == 3 else features
 
 
-def index_notes(sample: Array | None) -> Iterator[str]:
-    """Yield a note if some rows of features (..., k) look like lists of k active tiles."""
-    if sample is None or not (sample.min() >= 0 and 1 < sample.shape[-1] <= sample.max()):
+def refuse_indices(phi: Any) -> None:
+    """Refuse integers (N, ..., k), in memory or on disk, that look like lists of k active tiles.
+
+    A constant column, such as a bias, shows that they are values.
+    """
+    if issparse(phi) or phi.dtype.kind not in "iu" or len(phi.shape) < 2 or 0 in phi.shape:
         return
-    rows = np.sort(sample.reshape(-1, sample.shape[-1]), axis=1)
-    if (rows == rows.round()).all() and np.diff(rows).all(axis=1).mean() >= DISTINCT_ROWS:
-        yield (
-            "phi holds whole numbers that look like lists of active tiles, but they are read as "
-            "the features' values. If they are indices, pass stablerep.one_hot(indices, size)."
-        )
+    size, width = phi.shape[0], phi.shape[-1]
+    rows = phi[:ROWS].reshape(-1, width)
+    distinct = np.diff(np.sort(rows, axis=1)).all(axis=1).mean() >= DISTINCT_ROWS
+    if not (distinct and rows.min() >= 0 and 1 < width <= rows.max()):
+        return
+    varies = np.zeros(width, dtype=bool)
+    for first in range(0, size, ROWS):
+        varies |= (phi[first : first + ROWS].reshape(-1, width) != rows[0]).any(axis=0)
+        if varies.all():
+            raise InputError(
+                "phi holds integers that look like lists of active tiles. If they are, pass "
+                "stablerep.one_hot(indices, size). If they are values, give them as floats: "
+                "phi.astype(float) or, in a table, with a decimal point."
+            )

@@ -1,265 +1,119 @@
 """A table of features, with or without a title, a header, an index and label columns."""
 
 import re
-from collections.abc import Callable, Iterator
 from pathlib import Path
-from statistics import multimode
+from statistics import median_high
 
 import numpy as np
 
 from stablerep import limits
 from stablerep.exceptions import InputError
-from stablerep.linalg.arrays import Array, Indices
+from stablerep.linalg.arrays import Array
+from stablerep.problems.model import some
 from stablerep.problems.problem import Problem
-from stablerep.readers import tables
-from stablerep.readers.table_files import (
-    SEPARATORS,
-    read_parquet,
-    read_text,
-    renamed,
-    split_rows,
-    table_suffix,
-)
-from stablerep.readers.tables import TRUTHS, Line, Table, as_number, column_name, positions, some
-from stablerep.readers.unread import misnamed, unread_notes
+from stablerep.problems.settings import setting
+from stablerep.readers.schema import Schema, column_name
+from stablerep.readers.table_files import Header, read_sheet
+from stablerep.readers.tables import INDEX, TRUTHS, Table, as_number
 
 LABELS = ("state", "action")
-_INDEX = re.compile(r"unnamed(:_| )\d+|index|level_0|id")  # as data frames name their row counters
-_NUMBERS = re.compile(r"[-+.\d]+([,;|\t][-+.e\d]+)+")
-# Numbers as a spreadsheet formats them or Python prints them, and a spreadsheet's errors.
-_DRESSED = re.compile(
-    r"(?i)true|false|[-+$€£]*\d+([.,'\s]\d{3})*([.,]\d+)?\s?[%€]?"
-    r"|(np\.\w+|tensor)\(.*\)|#[a-z/0]+[!?]?"
-)
-_OF_THE_PROBLEM = re.compile(
-    r"rewards?|weights?|xi|pi|count|prob(ability)?|next_state|terminated|(state|action)_idx?"
-)
-_SPLIT = re.compile(r"-?\d+(,\d+)?")
+MISNAMED = re.compile(r"(state|action)_?(ids?|idx|index|indices|no|num(ber)?|names?|labels?)")
 
 
 def read_feature_table(
-    path: Path, problem: Problem, tell: Callable[[str], None]
-) -> dict[str, Array]:
-    """Return `phi` and any labels. Without labels, rows are in the order of the index, if any."""
-    table = _table(path, problem)
-    indexes = [name for name in table.columns if _INDEX.fullmatch(name)]
-    labels = {name: np.array(table.labels(name)) for name in LABELS if name in table.columns}
-    others = [name for name in table.columns if name not in (*LABELS, *indexes)]
-    if not (names := [name for name in others if _holds_numbers(name, table.columns[name])]):
-        raise InputError(f"{path} has no feature columns.")
-    refuse_misnamed_labels(path, [*labels, *names])
-    truths = [n for n in names if all(cell.lower() in TRUTHS for cell in table.columns[n])]
-    phi = np.column_stack(
-        [1.0 * table.flags(n) if n in truths else table.numbers(n) for n in names]
-    )
-    if truths:
-        tell(f"{path}: true and false in {some(truths, 'column')} are read as features, 1 and 0.")
-    for doubt in _doubts(names, phi, None if labels else problem):
-        tell(f"{path}: {doubt}")
-    unread = [name for name in table.columns if name not in (*names, *LABELS)]
-    labels = labels or _index_labels(table, indexes, problem)
-    remarks = [name for name in others if name not in names]
-    if not labels and (labels := _index_labels(table, remarks, problem)):
-        tell(f"{path}: the rows are matched by {some(remarks[: len(labels)], 'column')}.")
-    if not labels and (order := _index_order(table, indexes)) is not None:
-        tell(f"{path}: the rows are put in the order of its index.")
-        phi = phi[order]
-    elif not labels and any(_is_foreign(table.columns[n]) for n in indexes if "unnamed" in n):
-        tell(
-            f"{path}: ignored an unnamed column, which holds neither row numbers nor the problem's "
-            "labels. The rows are taken in the order of the file."
-        )
-    if unread := [name for name in unread if not name.startswith("unnamed")]:
-        tell(f"{path}: ignored {some(unread, 'column', None)} as features.")
-    return {"phi": phi} | labels
+    path: Path, problem: Problem, schema: Schema
+) -> tuple[dict[str, Array], list[str]]:
+    """Return `phi`, any labels, and notes. Without labels, rows follow the index, if any."""
+    table = Table(path, read_sheet(path, lambda top: _header(path, top, schema)), schema)
+    limits.require(f"{path}, columns", len(table.cells) - 4, limits.COLUMNS, "Is it transposed?")
+    others = schema.unknown(table.cells)
+    indexes = [name for name in others if INDEX.fullmatch(name) or name == "id"]
+    names = [name for name in others if name not in indexes and table.value_share(name)]
+    if not names:
+        raise InputError(f"{path} has no feature column with a row of numbers.")
+    table.drop_blanks([*names, *schema.used(table.cells)])
+    for name in filter(MISNAMED.fullmatch, names) if {*"sa"} - {*names} else "s":
+        mapping = setting("columns", {"state" if name[0] == "s" else "action": name})
+        raise InputError(f"{path}: if `{name}` holds labels, add {mapping}. If not, rename it.")
+    kind = np.result_type(*(table.dtype(name) for name in names))
+    phi = np.column_stack([table.numbers(name) for name in names]).astype(kind)
+    notes = [f"{path}: the features are {some(names, 'column', 50)}."]
+    if names == [f"column_{k + 1}" for k in range(len(table.cells))]:  # there is no header
+        return {"phi": phi[1:] if _is_default_header(phi, problem) else phi}, notes
+    labels = {name.removesuffix("s"): table.labels(name).each() for name in table.places}
+    remarks = [name for name in others if name not in (*names, *indexes)]
+    labels = labels or _unnamed_labels(table, indexes, problem)
+    labels = labels or _unnamed_labels(table, remarks, problem)
+    return {"phi": phi if labels else _in_order(table, phi, indexes)} | labels, notes
 
 
-def refuse_misnamed_labels(path: Path, names: list[str]) -> None:
-    """Refuse a name like `state_id`, whose labels would be read as a feature or be ignored."""
-    short = {"s", "a"} <= {*names}  # either alone is as likely to be something else
-    suspects = [
-        misnamed(
-            rf"{label}_?(ids?|idx|index|indices|no|num(ber)?|names?|labels?)"
-            + f"|{label[0]}" * short,
-            f"each row's {label} (if it is a feature, name it otherwise)",
-            label,
-        )
-        for label in LABELS
-    ]
-    unread_notes(path, "column", names, names, suspects, mapped=True)
-
-
-def _holds_numbers(name: str, cells: list[str]) -> bool:
-    """Tell features from remarks. A named column needs one number, or formatted ones throughout."""
-    return (
-        name.startswith("column ")
-        or any(as_number(cell) is not None for cell in cells)
-        or (any(cells) and all(_DRESSED.fullmatch(cell) for cell in cells if cell))
-    )
-
-
-def _doubts(names: list[str], phi: Array, unlabelled: Problem | None) -> Iterator[str]:
-    """Yield a note on each column that is read as a feature, and may be something else."""
-    for name, column in zip(names, phi.T, strict=True):
-        if _is_counter(column):
-            yield (
-                f"{name} counts the rows, but is read as a feature. If it is not one, name it "
-                "`index`."
-            )
-        elif _OF_THE_PROBLEM.fullmatch(name):
-            yield f"{name} is read as a feature. If it is not one, remove it."
-    if unlabelled and len(names) > 2 and len(phi) == unlabelled.size > 3:
-        pairs = np.column_stack(unlabelled.pair_labels()).astype(str).tolist()
-        if sorted(pairs) == sorted([f"{s:.15g}", f"{a:.15g}"] for s, a in phi[:, :2]):
-            yield (
-                f"{names[0]} and {names[1]} list the states and actions, but are read as "
-                "features. If they are labels, name them `state` and `action`."
-            )
-
-
-def _is_foreign(index: list[str]) -> bool:
-    """Tell whether an index holds anything but row numbers."""
-    return not all(re.fullmatch(r"\d*", tables.plain_label(cell)) for cell in index)
-
-
-def singular(name: str) -> str:
-    return name[:-1] if name in ("states", "actions") else name
-
-
-def _is_counter(column: Array) -> bool:
-    """Tell whether a column numbers its rows. With three rows or fewer, it must be in order."""
-    count = np.arange(len(column))
-    if len(column) > 3:
-        return any(np.array_equal(np.sort(column), count + first) for first in (0, 1))
-    return len(column) > 1 and np.array_equal(column, count)
-
-
-def _index_labels(table: Table, indexes: list[str], problem: Problem) -> dict[str, Array]:
-    """Return the labels in a frame's unnamed index: states and actions, or states by name."""
-    cells = [[*map(tables.plain_label, table.columns[name])] for name in indexes[:2]]
-    if not cells or (positions(problem.states.astype(str), np.array(cells[0])) < 0).any():
+def _unnamed_labels(table: Table, names: list[str], problem: Problem) -> dict[str, Array]:
+    """Return the first two of these columns, or the first, if they list the problem's labels."""
+    columns = [table.labels(name, optional=True) for name in names[:2]]
+    cells = [column.each() for column in columns]
+    if not cells or not {*problem.states.astype(str)} <= {*cells[0]}:
         return {}
-    if len(set(cells[0])) == len(cells[0]):
-        by_state = len(cells) == 1 and len(cells[0]) == len(problem.states)
-        return {"state": np.array(cells[0])} if by_state else {}
-    if len(cells) == 2 and (positions(cells[1], problem.actions, any_case=True) >= 0).all():
-        return dict(zip(LABELS, map(np.array, cells), strict=True))
+    if len({*cells[0]}) == len(cells[0]):
+        alone = len(cells) == 1 or not table.is_numeric(names[0])  # else they are row numbers
+        return {"state": cells[0]} if alone and len(cells[0]) == len(problem.states) else {}
+    if len(cells) == 2 and (columns[1].positions(problem.actions, any_case=True) >= 0).all():
+        return dict(zip(LABELS, cells, strict=True))
     return {}
 
 
-def _ranks(cells: list[str]) -> Indices | None:
-    """Return the order that sorts distinct numbers, or None if these are not that."""
-    values = np.array([*map(as_number, cells)], dtype=np.float64)
-    distinct = np.isfinite(values).all() and len(np.unique(values)) == len(values)
-    return values.argsort() if distinct else None
+def _in_order(table: Table, phi: Array, indexes: list[str]) -> Array:
+    """Undo the sorting of a frame, whose index then counts the rows out of order."""
+    doubt = "So the order of the rows is in doubt. Remove it, or add `state` and `action` columns."
+    order = np.arange(len(phi))
+    for name in indexes:
+        table.require(np.full(len(phi), table.is_numeric(name)), name, f"It is no count. {doubt}")
+        index = table.numbers(name)
+        if name == indexes[0] and (np.diff(np.sort(index)) == 1).all():
+            order = index.argsort()
+        table.require(np.diff(index[order], prepend=-np.inf) > 0, name, f"It falls. {doubt}")
+    return phi[order]
 
 
-def _index_order(table: Table, indexes: list[str]) -> Indices | None:
-    """Return the order of a frame that was re-sorted before it was saved, or None if it was not."""
-    orders = {n: order for n in indexes if (order := _ranks(table.columns[n])) is not None}
-    if not (moved := [name for name, order in orders.items() if (np.diff(order) < 0).any()]):
-        return None
-    order, cells = orders[moved[0]], table.columns[moved[0]]
-    counts = _is_counter(np.sort(np.array([*map(as_number, cells)])))
-    if not counts or any(not np.array_equal(order, other) for other in orders.values()):
-        raise table.fault(
-            int(order[np.flatnonzero(np.diff(order) < 0)[0] + 1]),
-            moved[0],
-            "This index is out of order, so the order of the rows is in doubt. Remove it, or add "
-            "state and action columns.",
-        )
-    return order
-
-
-def _table(path: Path, problem: Problem) -> Table:
-    """Return the rows below any title and header. Without a header, columns are numbered."""
-    rows = _split(path)
-    # Spreadsheets pad rows with empty cells, and a title or a faulty row has a width of its own.
-    numeric = [cells for _, cells in rows if any(map(_is_value, cells))] or [rows[-1][1]]
-    usual = max(multimode(map(len, numeric)))
-    filled = (cells for _, cells in rows if len(cells) == usual)
-    width = max(max(place for place, cell in enumerate(cells) if cell) + 1 for cells in filled)
-    limits.require(f"{path}, columns", width - len(LABELS), limits.COLUMNS, "Is it transposed?")
-    rows = [(number, cells if any(cells[width:]) else cells[:width]) for number, cells in rows]
-
-    header = [f"column {k + 1}" for k in range(width)]
-    while not {*LABELS} & {*header}:
-        cells = _in_our_names(rows[0][1], problem)
-        if not _is_heading(cells, _has_spare_row(len(rows), problem)):
-            break
-        rows.pop(0)
-        if not rows:
-            raise InputError(f"{path} has no row of numbers. Give it one row of features per pair.")
-        if len(cells) == 1 and width == 2 and all(_SPLIT.fullmatch(",".join(c)) for _, c in rows):
-            raise InputError(
-                f"{path} has one heading over two whole numbers, which may be one number with a "
-                "decimal comma. Write decimals with a point, or name both columns."
-            )
-        index = 2 if cells[:2] == ["", ""] else 1  # the columns that need no name
-        named = all(cells[index:]) or sum(map(bool, cells)) > 1  # a title has one cell
-        if len(cells) == width and named and (width > 1 or cells[0] == "0"):
-            header = [
-                singular(column_name(cell)) or f"{'unnamed' if k < index else 'column'} {k + 1}"
-                for k, cell in enumerate(cells)
-            ]
-    return Table(path, header, rows, header, "line")
-
-
-def _in_our_names(cells: list[str], problem: Problem) -> list[str]:
-    """Rename the label columns by `problem.columns`, except for headings that are numbers."""
-    aliases = {n: a for n, a in problem.columns.items() if n in LABELS and as_number(a) is None}
-    names = renamed(before := [*map(column_name, cells)], {}, aliases)
-    return names if names != before and "state" in names else cells
-
-
-def _has_spare_row(rows: int, problem: Problem) -> bool:
-    """Tell whether the table has one row more than the problem has pairs or, else, states."""
+def _is_default_header(phi: Array, problem: Problem) -> bool:
+    """A data frame's default header, 0, 1, 2, …, could be data, unless there is a row to spare."""
     states = {len(problem.states), len(problem.states if problem.kept is None else problem.kept)}
-    pairs = {count * len(problem.actions) for count in states}
-    return rows - 1 in pairs or (rows - 1 in states and rows not in pairs | states)
+    pairs, rows = {count * len(problem.actions) for count in states}, len(phi)
+    spare = rows - 1 in pairs or (rows - 1 in states and rows not in pairs | states)
+    return spare and np.array_equal(phi[0], np.arange(phi.shape[1]))
 
 
-def _as_text(path: Path) -> str:
-    if table_suffix(path) == ".parquet":  # with tabs, a single column has a separator too
-        return str(read_parquet(path).to_csv(sep="\t"))
-    return read_text(path, limits.CSV_BYTES)
+def _header(path: Path, top: list[list[str]], schema: Schema) -> Header:
+    """Find the row that names the labels, or else the one just above the first row of numbers."""
+    rows = [[cell.strip() for cell in row] for row in top]
+    valued = [k for k, row in enumerate(rows) if any(map(_is_value, row))]
+    fit = sum(len(rows[k]) > 1 for k in valued), len(valued)
+    for above, row in enumerate(rows, 1):
+        labels = schema.used(names := [*map(column_name, row)])
+        if labels and not any(map(_is_value, labels)) and (len(row) > 1 or not fit[0]):
+            return Header((fit[0] + len(labels), fit[1]), above, names, labels=labels)
+    if not valued:
+        return Header(fit, len(rows), [""])
+    first = rows[start := valued[0]]
+    named = [cell for cell in first if cell]
+    if not first[0] and named == [str(k) for k in range(len(named))]:  # pandas' default header
+        return Header(fit, start + 1, first)
+    heading = next(filter(any, reversed(rows[:start])), [""])
+    _refuse_decimal_commas(path, [rows[k] for k in valued], heading)
+    width = median_high(max(k for k, cell in enumerate(rows[n]) if cell) + 1 for n in valued)
+    if len(heading) >= width and any(heading[min(1, width - 1) :]):  # a title has one cell
+        return Header(fit, start, [*map(column_name, heading)])
+    return Header(fit, start, [f"column_{k + 1}" for k in range(width)])
 
 
-def _split(path: Path) -> list[Line]:
-    # numpy.savetxt puts '#' before its header, and spaces between its numbers.
-    lines = [line.removeprefix("# ") for line in _as_text(path).split("\n")]
-    # The last row of numbers shows the separator, which a title or a footer may not.
-    numeric = [line for line in lines if re.search(r"(?i)\d|\b(true|false)\b", line)]
-    filled = (line for line in reversed(numeric or lines) if line.strip(f' "{SEPARATORS}'))
-    last, above = next(filled, ""), next(filled, "")
-    if as_number(last) is not None and as_number(above) is None and _NUMBERS.fullmatch(above):
-        last = above  # the last row is cut short, and shows no separator
-    if not last:
-        raise InputError(f"{path} is empty. Give it one row of features per pair.")
-    # Commas come last, since they may be decimal marks or stand in labels.
-    separator = next((mark for mark in "\t;|," if mark in last), " ")
-    if separator == " ":
-        lines = [line.strip() for line in lines]
-    for number, line in enumerate(lines, 1):
-        if re.fullmatch(r"-?\d+,(0\d+|\d{4,})(e-?\d+)?", line.strip(), re.IGNORECASE):
+def _refuse_decimal_commas(path: Path, rows: list[list[str]], heading: list[str]) -> None:
+    """Refuse 1,05 alone on its line, and 1,5 under one heading: each may be one number or two."""
+    if all(len(row) == 1 and re.fullmatch(r"-?\d+(,\d+(e-?\d+)?)?", row[0], re.I) for row in rows):
+        odd = r"," if re.fullmatch("[^,]+", " ".join(heading)) else r",(0\d|\d{4})"
+        for cell in (cell for (cell,) in rows if re.search(odd, cell)):
             raise InputError(
-                f"{path}, line {number}: {line.strip()} could be one number or two. "
-                "Write decimals with a point, or separate columns with ';'."
+                f"{path}: {cell} could be one number or two. Write decimals with a point, or name "
+                "both columns."
             )
-    return list(split_rows(path, lines, separator))
-
-
-def _is_heading(cells: list[str], spare: bool) -> bool:
-    """Tell a title or a header from data.
-
-    A data frame's default header, 0, 1, 2, …, could be data, unless the table has a `spare` row.
-    """
-    named = [cell for cell in cells if cell and column_name(cell) not in LABELS]
-    if named == [str(k) for k in range(len(named))]:
-        return spare or not cells[0] or len(named) < sum(map(bool, cells))
-    if {*LABELS} <= {*map(column_name, cells)}:
-        return True
-    return not any(map(_is_value, cells))
 
 
 def _is_value(cell: str) -> bool:

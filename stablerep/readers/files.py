@@ -1,30 +1,24 @@
-"""Opening `.npy` and `.npz` files. Sizes are checked first, and nothing is unpickled."""
+"""Opening `.npy`, `.npz` and `.mat` files. Sizes are checked first, and nothing is unpickled."""
 
 import math
 import zipfile
-import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
-from typing import IO, NamedTuple, Never
+from typing import IO, Any, NamedTuple, Never
 
 import numpy as np
+import scipy.io
 import scipy.sparse
 from numpy.lib.format import read_array_header_1_0, read_array_header_2_0, read_magic
 
 from stablerep import limits
 from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Array, Sparse
+from stablerep.readers.schema import Schema, column_name
 
-_DAMAGE = (
-    KeyError,
-    ValueError,
-    EOFError,
-    NotImplementedError,
-    RuntimeError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
+EXTRAS = {".parquet": ("pyarrow", "parquet"), ".xlsx": ("openpyxl", "excel")}
 # The members of a file from scipy.sparse.save_npz, of which the first three are in every format.
 SPARSE_PARTS = ("format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets")
 
@@ -34,7 +28,7 @@ class StoredArray:
 
     def __init__(self, stream: IO[bytes], name: str) -> None:
         self._stream, self.name = stream, name
-        with _reading(self.name):
+        with reading(self.name):
             first = read_magic(stream) == (1, 0)
             header = read_array_header_1_0(stream) if first else read_array_header_2_0(stream)
         self.shape, self._fortran, self.dtype = header
@@ -44,8 +38,7 @@ class StoredArray:
     def read(self) -> Array:
         """Return the whole array."""
         entries = math.prod(self.shape)
-        size = max(entries, entries * self.dtype.itemsize // 8)
-        limits.require(f"{self.name}, entries", size, limits.ARRAY_ENTRIES, "Use a smaller one.")
+        _require_entries(self.name, max(entries, entries * self.dtype.itemsize // 8))
         return self._entries(0, entries).reshape(self.shape, order="F" if self._fortran else "C")
 
     def __getitem__(self, rows: slice) -> Array:
@@ -63,112 +56,133 @@ class StoredArray:
                 f"{self.name} holds pickled Python objects, which are never loaded. Save it as a "
                 "plain array, or with scipy.sparse.save_npz if it is sparse."
             )
-        with _reading(self.name):
+        with reading(self.name):
             self._stream.seek(self._offset + first * self.dtype.itemsize)
             return np.frombuffer(self._stream.read(count * self.dtype.itemsize), self.dtype, count)
 
 
-class StoredSparse:
-    """A matrix from `scipy.sparse.save_npz`, which is read whole when it is asked for."""
+class Deferred(NamedTuple):
+    """Any other array or file. If it cannot be read, that is an error only once it is needed."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def read(self) -> Sparse:
-        with _reading(self._path), zipfile.ZipFile(self._path) as archive:
-            entries = max((member.file_size // 8 for member in archive.infolist()), default=0)
-        limits.require(
-            f"{self._path}, entries", entries, limits.ARRAY_ENTRIES, "Use a smaller one."
-        )
-        with _reading(self._path):
-            matrix = scipy.sparse.load_npz(self._path)
-            if hasattr(matrix, "check_format"):  # SciPy's loops trust the indices
-                matrix.check_format(full_check=True)
-        return matrix
+    read: Callable[[], Any]
+    dtype: np.dtype[Any] = np.dtype(float)
 
 
-class Unreadable(NamedTuple):
-    """A file of a folder that cannot be read. That is an error only if its array is needed."""
-
-    reason: str
-
-    def read(self) -> Never:
-        raise InputError(self.reason)
-
-
-Stored = StoredArray | StoredSparse | Unreadable
+Stored = StoredArray | Deferred
 
 
 @contextmanager
 def open_arrays(path: Path, unnamed: str = "phi") -> Iterator[dict[str, Stored]]:
-    """Open an `.npz` file, a folder of arrays, or one array, which is given the name `unnamed`.
+    """Open an `.npz` or `.mat` file, a folder, or one array, which is given the name `unnamed`.
 
     A file from `scipy.sparse.save_npz` is one array.
     """
     with ExitStack() as stack:
-        with _reading(path):
+        with reading(path):
             stored = _open_folder(path, stack) if path.is_dir() else _open(path, unnamed, stack)
         yield stored
 
 
+def select(
+    path: Path, stored: dict[str, Stored], schema: Schema
+) -> tuple[dict[str, Stored], list[str]]:
+    """Return the arrays that are ours, by our names, and a note on the others."""
+    named = {column_name(name): array for name, array in stored.items()}
+    if len(named) < len(stored):
+        raise InputError(f"{path} has an array twice: {', '.join(stored)}. Keep one spelling.")
+    notes = schema.vet(path, "array", named, lambda name: named[name].dtype.kind in "biufcm")
+    return {ours: named[theirs[0]] for ours, theirs in schema.places(named).items()}, notes
+
+
 def _open_folder(path: Path, stack: ExitStack) -> dict[str, Stored]:
+    files = [file for file in sorted(path.iterdir()) if file.is_file() and file.name[0] != "."]
     stored: dict[str, Stored] = {}
-    for file in sorted(path.iterdir()):
-        if not (_is_array(file.name) or _is_array(file.name, ".npz")):
-            continue
+    for file in (file for file in files if file.suffix.lower() in (".npy", ".npz")):
         try:
-            with _reading(file):
+            with reading(file):
                 arrays = _open(file, file.stem, stack)
-        except InputError as error:
-            arrays = {file.stem: Unreadable(str(error))}
-        if file.stem in stored:
-            both = " and ".join(f.name for f in sorted(path.iterdir()) if f.stem == file.stem)
-            stored[file.stem] = Unreadable(f"{path} has both {both}. Keep one.")
-        elif len(arrays) == 1 or isinstance(arrays.get(file.stem), StoredSparse):
-            stored[file.stem] = next(iter(arrays.values()))
-        else:
-            found = f"{file} holds the arrays {', '.join(arrays)}"
-            stored[file.stem] = Unreadable(f"{found}. In a folder, give each a file of its own.")
+            if file.stem in stored:
+                raise InputError(f"{path} has both {file.stem}.npy and {file.name}. Keep one.")
+            if len(arrays) > 1:
+                raise InputError(f"{file} holds {', '.join(arrays)}. Give each a file of its own.")
+            (stored[file.stem],) = arrays.values()
+        except ValueError as error:
+            stored[file.stem] = Deferred(partial(_refuse, str(error)))
+    for file in (file for file in files if file.stat().st_size):  # an empty one is only a marker
+        reason = f"only NumPy's files are read from a folder. Save {file} as {file.stem}.npy."
+        stored.setdefault(file.stem, Deferred(partial(_refuse, reason), np.dtype(object)))
     return stored
 
 
 def _open(path: Path, unnamed: str, stack: ExitStack) -> dict[str, Stored]:
     if path.suffix.lower() == ".npy":
         return {unnamed: StoredArray(stack.enter_context(path.open("rb")), str(path))}
-    foreign = InputError(
-        f"{path} is in a format that is not read. Save its arrays with numpy.savez."
-    )
+    if path.suffix.lower() == ".mat":
+        return _open_matlab(path)
+    foreign = f"{path} is in a format that is not read. Save its arrays with numpy.savez."
     with path.open("rb") as file:  # an empty file, or a zip file that is cut short, is damaged
         if not b"PK".startswith(file.read(2)):
-            raise foreign
+            raise InputError(foreign)
     archive = stack.enter_context(zipfile.ZipFile(path))
-    members = {
+    members = {  # macOS leaves a hidden `._name` beside each file that it zips
         name[:-4]: StoredArray(stack.enter_context(archive.open(name)), f"{path}/{name}")
         for name in archive.namelist()
-        if _is_array(name)
+        if name.lower().endswith(".npy") and not Path(name).name.startswith(".")
     }
-    if archive.namelist() and not members:  # PyTorch and Excel write zip files too
-        raise foreign
+    if archive.namelist() and not members:  # PyTorch writes zip files too
+        raise InputError(foreign)
     if not members.keys() >= {*SPARSE_PARTS[:3]}:
         return {**members}
+    _require_entries(path, max(member.file_size // 8 for member in archive.infolist()))
     others = {k: v for k, v in members.items() if k not in (*SPARSE_PARTS, "_is_array")}
-    return {unnamed: StoredSparse(path), **others}
+    return {unnamed: Deferred(partial(_read_sparse, path)), **others}
 
 
-def _is_array(name: str, suffix: str = ".npy") -> bool:
-    """macOS leaves a hidden `._name` beside each file that it copies or zips."""
-    return name.lower().endswith(suffix) and not Path(name).name.startswith(".")
+def _read_sparse(path: Path) -> Sparse:
+    with reading(path):
+        matrix = scipy.sparse.load_npz(path)
+        if hasattr(matrix, "check_format"):  # SciPy's loops trust the indices
+            matrix.check_format(full_check=True)
+    return matrix
+
+
+def _open_matlab(path: Path) -> dict[str, Stored]:
+    def read(name: str) -> Any:
+        with reading(path):
+            array = scipy.io.loadmat(path, variable_names=[name])[name]
+            # A cell array holds one matrix for each action.
+            return [*map(scipy.sparse.csr_array, array.flat)] if array.dtype == object else array
+
+    if scipy.io.matlab.matfile_version(path)[0] > 1:
+        raise InputError(f"{path} is in MATLAB's format 7.3, which is not read. Save it with -v7.")
+    stored: dict[str, Stored] = {}
+    for name, shape, kind in scipy.io.whosmat(path):
+        _require_entries(f"{path}/{name}", math.prod(shape) * (kind != "sparse"))
+        plain = kind in ("char", "cell", "struct", "object", "opaque", "function")
+        stored[name] = Deferred(partial(read, name), np.dtype(object if plain else float))
+    return stored
+
+
+def _require_entries(name: object, entries: int) -> None:
+    limits.require(f"{name}, entries", entries, limits.ARRAY_ENTRIES, "Use a smaller one.")
+
+
+def _refuse(reason: str) -> Never:
+    raise InputError(reason)
 
 
 @contextmanager
-def _reading(name: object) -> Iterator[None]:
+def reading(path: Path | str) -> Iterator[None]:
+    """Turn a library's failure to read a file into an `InputError` that names the file."""
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
-    except OSError as error:
-        raise InputError(f"cannot read {name}: {error.strerror}.") from None
-    except _DAMAGE as error:
-        raise InputError(
-            f"{name} is damaged or not in NumPy's format ({error}). Use numpy.save or numpy.savez."
-        ) from None
+    except ImportError:
+        package, extra = EXTRAS[Path(path).suffix.lower()]
+        raise InputError(f"{path} needs the extra `{extra}`: pip install {package}.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except Exception as error:  # each library has its own errors for a damaged file
+        reason = getattr(error, "strerror", None) or f"it is damaged or in another format ({error})"
+        raise InputError(f"cannot read {path}: {reason}.") from None

@@ -101,7 +101,15 @@ def gym_model(environment: Any, name: str) -> Model:
         notes.append(
             f"{name} has no initial_state_distrib: every state is an equally likely start."
         )
-    return replace(model, notes=tuple(notes))
+    return replace(model, notes=tuple(notes), horizon=_time_limit(environment))
+
+
+def _time_limit(environment: Any) -> int | None:
+    """Return the fewest steps after which a `TimeLimit` wrapper cuts an episode."""
+    if environment is environment.unwrapped:
+        return None
+    own = vars(environment).get("_max_episode_steps"), _time_limit(environment.env)
+    return min(filter(None, own), default=None)
 
 
 def _outcomes(core: Any, name: str) -> Outcomes:

@@ -10,23 +10,27 @@ import scipy.sparse
 
 from stablerep import limits
 from stablerep.exceptions import InputError, suggest
-from stablerep.problems import examples, grids, policies
+from stablerep.problems import examples, grids
 from stablerep.problems.matrices import array_model
 from stablerep.problems.model import Model
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import DISCOUNT, ProblemSettings, validate
-from stablerep.readers.files import open_arrays
+from stablerep.readers import logs, policies
+from stablerep.readers.files import open_arrays, select
 from stablerep.readers.gym import gym_model, registered_model
-from stablerep.readers.logs import NAMES, read_transitions
-from stablerep.readers.table_files import FRAME, SUFFIXES, read_text, table_suffix
-from stablerep.readers.tables import column_name
-from stablerep.readers.unread import IN_MODELS, unread_file_notes, unread_notes
+from stablerep.readers.schema import Schema, column_name
+from stablerep.readers.table_files import FRAME, read_text, table_suffix
+from stablerep.readers.tables import LABELS
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-MODEL_ARRAYS = ("P", "r", "pi", "behaviour", "xi", "gamma", "start", "termination", "available")
+# A model's optional arrays. `phi` is not read here: the file may serve as the features too.
+ARRAYS = ("pi", "behaviour", "xi", "gamma", "start", "termination", "available", "phi")
 SPELLINGS = {"discount": "gamma", "behavior": "behaviour"}  # other names for two of those
+# Our names, for each kind of source that has any. Every kind may have a policy file.
+NAMES = {"array": ("P", "r", *ARRAYS, *SPELLINGS), "table": (*logs.COLUMNS, *logs.OPTIONAL)}
+KINDS = {".npz": "array", ".mat": "array"}
 
 
 class Environment(Protocol):
@@ -37,43 +41,27 @@ class Environment(Protocol):
 
 
 def read_model(settings: ProblemSettings) -> Model:
-    """Read a model from an `.npz` file or a folder. Letter case in names does not matter."""
-    path, layout = Path(settings.source), settings.layout
-    files = {"pi": settings.target.file, "behaviour": settings.data.policy}
-    ours = {key: key for key in MODEL_ARRAYS} | SPELLINGS
-    named = {name.lower(): ours[key] for key, name in settings.columns.items() if key in ours}
-    known = {name.lower(): key for name, key in ours.items()}
-    known = {name: key for name, key in known.items() if key not in named.values()} | named
+    """Read a model from an `.npz` or `.mat` file, or from a folder."""
+    path = Path(settings.source)
     with open_arrays(path, unnamed="P") as stored:
-        keys = {name: known[name.lower()] for name in stored if name.lower() in known}
-        arrays = {key: stored[name].read() for name, key in keys.items()}
-    notes = []
-    if list(stored) == ["P"] and scipy.sparse.issparse(arrays["P"]) and not path.is_dir():
+        only_moves = list(stored) == ["P"] and not path.is_dir()
+        schema = Schema(["P"] if only_moves else ["P", "r"], (*ARRAYS, *SPELLINGS), settings)
+        ours, notes = select(path, stored, schema)
+        for other, name in SPELLINGS.items():
+            if other in ours and ours.setdefault(name, ours[other]) is not ours.pop(other):
+                raise InputError(f"{path} has both {name} and {other}. Keep one.")
+        unread = {"phi": True, "pi": settings.target.file, "behaviour": settings.data.policy}
+        arrays = {name: array.read() for name, array in ours.items() if not unread.get(name)}
+    if only_moves and scipy.sparse.issparse(arrays["P"]):
         arrays["r"] = scipy.sparse.coo_array(arrays["P"].shape)
         notes.append(
             f"{path} holds only P, so every reward is 0 and the default target is uniform. To give "
             "more, put it in a folder as P.npz, beside r.npy and pi.npy."
         )
-    if len(set(keys.values())) < len(keys) or not {"P", "r", *named.values()} <= arrays.keys():
-        raise InputError(
-            f"{path} has the arrays: {', '.join(stored) or 'none'}. A model needs P and r, and "
-            "no array twice under different names. If yours have other names, give them in "
-            "problem.columns, as in {P: T, r: R}."
-        )
-    read = {*arrays, *["layout"] * bool(layout), *(key for key in files if files[key])}
-    settled = read | {"behaviour"} if "xi" in read else read
-    unread = [name for name in stored if name not in keys]
-    notes += unread_notes(path, "array", unread, settled, IN_MODELS, mapped=True)
-    wanted = "|".join(name for name, key in known.items() if key not in settled)
-    notes += unread_file_notes(
-        path, [*stored, *(Path(f).stem for f in files.values() if f)], wanted
-    )
     try:
-        model = array_model(arrays, layout)
+        model = array_model(arrays, settings.layout, matlab=path.suffix.lower() == ".mat")
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    if model.occupancy is not None:  # a ξ over states needs the behaviour, so refuse its lookalikes
-        unread_notes(path, "array", unread, read, IN_MODELS, mapped=True)
     return replace(model, notes=(*notes, *model.notes))
 
 
@@ -86,9 +74,9 @@ BUILT_IN: dict[str, Callable[[ProblemSettings], Model]] = {
 }
 SOURCES = BUILT_IN | {
     ".txt": lambda s: grids.grid_model(read_text(Path(s.source), limits.MAP_BYTES), s),
-    ".npz": read_model,
+    "array": read_model,
+    "table": lambda s: logs.read_transitions(Path(s.source), s),
     "gym": lambda s: registered_model(s.source, s.options),
-    **dict.fromkeys(SUFFIXES, lambda s: read_transitions(Path(s.source), s)),
 }
 
 
@@ -97,19 +85,19 @@ def load_problem(
 ) -> Problem:
     """Load a problem, or raise `InputError`.
 
-    The source is a built-in name, a `.txt` map, an `.npz` model or a folder of its arrays, a log
-    or an edge list (a pandas DataFrame, `.csv`, `.csv.gz` or `.parquet`), `gym:ID`, or a Gymnasium
-    environment that has a transition table.
+    The source is a built-in name, a `.txt` map, a model (`.npz`, `.mat` or a folder of arrays), a
+    log or an edge list (a pandas DataFrame, `.csv`, `.jsonl`, `.xlsx` or `.parquet`), `gym:ID`, or
+    a Gymnasium environment that has a transition table.
 
-    Keywords are the keys of a spec's `problem:` block, such as `discount=0.9` or
-    `columns={"state": "obs"}`. What was assumed or dropped is listed in `Problem.notes`.
+    Keywords are the keys of a spec's `problem:` block, such as `discount=0.9`, `ignore=["age"]`
+    or `columns={"state": "obs"}`. What was assumed or dropped is listed in `Problem.notes`.
     """
     if isinstance(source, str | PathLike):
         return build(validate(ProblemSettings, {"source": fspath(source), **settings}, "problem."))
     if hasattr(source, "iloc") and hasattr(source, "columns"):  # without importing pandas
-        keys = validate(ProblemSettings, {"source": FRAME, **settings}, "problem.")
-        _refuse_unused(keys, ".csv")
-        return Problem.from_model(read_transitions(source, keys), keys, FRAME)
+        keys = validate(ProblemSettings, {"source": FRAME.name, **settings}, "problem.")
+        _refuse_unused(keys, "table")
+        return _problem(logs.read_transitions(source, keys), keys, FRAME.name)
     if not hasattr(source, "unwrapped"):
         raise InputError(
             f"cannot load a problem from a {type(source).__name__}. Give a name, a path, a "
@@ -125,7 +113,7 @@ def load_problem(
             "problem.options cannot change an environment that already exists. Remove it."
         )
     _refuse_unused(keys, "gym")
-    return Problem.from_model(gym_model(source, name), keys, name)
+    return _problem(gym_model(source, name), keys, name)
 
 
 def is_file(source: str) -> bool:
@@ -138,28 +126,34 @@ def build(settings: ProblemSettings) -> Problem:
     source, path = settings.source, Path(settings.source)
     name, kind = (path.name, path.suffix) if is_file(source) else (source, source.split(":")[0])
     if source and is_file(source):
-        kind = table_suffix(path) or (".npz" if path.is_dir() else kind)
-    if (kind := kind.lower()) not in SOURCES:
+        kind = "table" if table_suffix(path) else "array" if path.is_dir() else kind
+    if (kind := KINDS.get(kind.lower(), kind.lower())) not in SOURCES:
         fault = f"{path} is in a format that is not read" if path.is_file() else ""
         raise InputError(
-            f"{fault or f'unknown problem {source!r}'}. Give a .txt map, an .npz model or a folder "
-            "of its arrays, a .csv, .csv.gz or .parquet table, gym:ID or a built-in name. "
+            f"{fault or f'unknown problem {source!r}'}. Give a .txt map, a model (.npz, .mat or a "
+            "folder), a table (.csv, .jsonl, .xlsx or .parquet), gym:ID or a built-in name. "
             f"{suggest(source, BUILT_IN)}"
         )
     _refuse_unused(settings, kind)
-    return Problem.from_model(SOURCES[kind](settings), settings, name)
+    return _problem(SOURCES[kind](settings), settings, name)
+
+
+def _problem(model: Model, settings: ProblemSettings, name: str) -> Problem:
+    return Problem.from_model(policies.with_policy_files(model, settings), settings, name)
 
 
 def _refuse_unused(settings: ProblemSettings, kind: str) -> None:
-    """Refuse a key that this kind of source would ignore. Any kind may have a policy file."""
+    """Refuse a key that this kind of source would ignore."""
     settings.refuse_foreign_keys(kind)
-    own = NAMES if kind in SUFFIXES else (*MODEL_ARRAYS, *SPELLINGS) if kind == ".npz" else ()
-    ours, theirs = dict.fromkeys([*own, *policies.COLUMNS]), [*settings.columns.values()]
-    for name, heading in settings.columns.items():
+    ours = dict.fromkeys([*NAMES.get(kind, ()), *policies.COLUMNS])
+    theirs = [column_name(own) for headings in settings.columns.values() for own in headings]
+    for name, headings in settings.columns.items():
         if name not in ours:
             raise InputError(
                 f"problem.columns has the key '{name}', which is not one of our names. Ours come "
                 f"first and the file's second, as in {{state: obs}}. {suggest(name, ours)}"
             )
-        if [*map(column_name, theirs)].count(column_name(heading)) > 1:
+        if len(headings) != 1 and not (headings and name in LABELS):
+            raise InputError(f"problem.columns must give `{name}` one column, not {headings}.")
+        for heading in (own for own in headings if theirs.count(column_name(own)) > 1):
             raise InputError(f"problem.columns gives '{heading}' two meanings. Keep one.")

@@ -1,229 +1,211 @@
-"""Finding the header and the rows of a table: CSV, gzipped CSV, Parquet or a DataFrame."""
+"""A table file as a DataFrame. pandas reads it, once its header and its separator are found."""
 
 import csv
 import gzip
-import re
-import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import io
+import json
+import warnings
+import zipfile
+from collections.abc import Callable, Collection, Iterable
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stablerep import limits
 from stablerep.exceptions import InputError
-from stablerep.readers.tables import Line, Table, column_name, plain_label
+from stablerep.readers.files import reading
+from stablerep.readers.schema import column_name
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
-SEPARATORS = ",;\t|"
+SEPARATORS = "\t;|, "  # in a tie the first wins, since a comma may be a decimal mark
 TITLE_LINES = 50  # how far down the header may be
-GLIMPSES = 32  # unread columns that are looked at, so that a wide table stays quick to read
-FRAME = "DataFrame"  # its name in messages
+BLOCK = 1 << 20  # bytes unpacked at a time
+FRAME = Path("DataFrame")  # its name in messages
 
 
-class Sheet(NamedTuple):
-    """A table whose header has been found."""
+class Header(NamedTuple):
+    """What a `Finder` makes of a table's first rows."""
 
-    path: Path
-    header: list[str]
-    rows: Callable[[Sequence[bool]], Iterator[Line]]  # given which columns are needed
-    unit: str = "row"
-    place: str = ""  # where the header is, for messages
-    bulky: Sequence[str] = ()  # the columns of arrays, which are costly to turn into text
+    fit: tuple[int, ...]  # the separator or the worksheet with the best fit is taken
+    above: int  # the number of rows above the data
+    names: list[str]  # as `column_name` spells them
+    needed: int = 0  # the number of cells that every row must have
+    labels: Collection[str] = ()  # the columns to keep as text, so that 007 is not 7
+
+
+Finder = Callable[[list[list[str]]], Header]
 
 
 def table_suffix(path: Path) -> str | None:
-    return next((suffix for suffix in SUFFIXES if path.name.lower().endswith(suffix)), None)
+    return next((suffix for suffix in READERS if path.name.lower().endswith(suffix)), None)
 
 
-def read_table(
-    source: "Path | DataFrame",
-    required: Sequence[str],
-    optional: Sequence[str] = (),
-    allow_empty: bool = False,
-    also: Callable[[list[str]], list[str]] = lambda header: [],
-    columns: Mapping[str, str] = {},
-    aliases: Mapping[str, str] = {},
-    glimpse: Callable[[list[str]], bool] = lambda header: False,
-) -> Table:
-    """Read the named columns below the first row that names all the required ones.
-
-    `also` picks more columns from the header, and `glimpse` tells from it whether to fill
-    `Table.glimpses`. `columns` maps our names to headings that the table must have, and `aliases`
-    to headings that it may have.
-    """
-
-    def fit(found: list[str]) -> list[int]:
-        ours = {*renamed(found, columns, aliases)}
-        return [len(ours.intersection(names)) for names in (required, optional)]
-
+def read_sheet(source: "Path | DataFrame", find: Finder) -> "DataFrame":
+    """Return a table's rows. The index numbers them, and its name says as what: lines or rows."""
     if not isinstance(source, Path):
-        sheet = _frame_sheet(Path(FRAME), source)
-    elif table_suffix(source) == ".parquet":
-        sheet = _frame_sheet(source, read_parquet(source))
-    else:
-        sheet = _text_sheet(source, required, fit)
-    header = renamed(sheet.header, columns, aliases)
-    missing = [theirs for theirs in columns.values() if _heading(theirs) not in sheet.header]
-    if missing := missing or [name for name in required if name not in header]:
-        next(sheet.rows([]), None)  # an open quote may hide the columns, and is refused first
-        raise InputError(
-            f"{sheet.path}{sheet.place}: no column {', '.join(missing)} (found: "
-            f"{', '.join(sheet.header)[:200]}). The header must name {', '.join(required)}. If "
-            "yours have other names, give them in problem.columns, as in {state: obs, action: act}."
-        )
-    wanted = [*required, *optional, *also(header)]
-    others = [name for name in header if name and name not in (*wanted, *sheet.bulky)]
-    glimpsed = others[:GLIMPSES] if glimpse(header) else []
-    rows = sheet.rows([name in wanted or name in glimpsed for name in header])
-    table = Table(sheet.path, header, rows, wanted, sheet.unit, glimpsed)
-    if not table.lines and not allow_empty:
-        raise InputError(f"{sheet.path} has a header but no rows.")
-    return table
-
-
-def renamed(header: list[str], columns: Mapping[str, str], aliases: Mapping[str, str]) -> list[str]:
-    """Give columns our names. One that has our name already yields to `columns`, not `aliases`."""
-    chosen = {name: alias for name, alias in aliases.items() if name not in header} | {**columns}
-    ours = {_heading(theirs): name for name, theirs in chosen.items()}
-    return [ours.get(name, f"{name} (replaced)" if name in columns else name) for name in header]
-
-
-def _heading(cell: object) -> str:
-    """Remove the '#' of numpy.savetxt, and the byte-order mark of a file that was appended."""
-    return column_name(re.sub(r"^\ufeff?(# ?(?=\w))?", "", str(cell)))
-
-
-def read_parquet(path: Path) -> "DataFrame":
-    import pandas
-
-    try:
-        size = path.stat().st_size
-        limits.require(f"{path}, bytes", size, limits.CSV_BYTES, "Use a smaller file.")
-        return pandas.read_parquet(path)
-    except InputError:
-        raise
-    except ImportError:
-        raise InputError(
-            f"{path} needs pyarrow (the extra `parquet`): pip install pyarrow."
-        ) from None
-    except (OSError, ValueError) as error:
-        raise _unreadable(path, error) from None
-
-
-def _frame_sheet(path: Path, frame: "DataFrame") -> Sheet:
-    """Lay out a DataFrame as `to_csv` would, with its index first. Rows count from 0."""
-    from pandas.api.types import is_scalar
-
-    header, index = [*map(_heading, frame.columns)], frame.index
-    levels = ["" if name is None else _heading(name) for name in index.names]
-    kept = [k for k, name in enumerate(levels) if name not in header and (name or len(levels) == 1)]
-    parts = [*map(index.get_level_values, kept), *(column for _, column in frame.items())]
-    header = [*(levels[k] for k in kept), *header]
-
-    def cells(part: Any) -> Any:
-        # As objects, so that the spelling of a tuple or a date does not depend on its column.
-        plain = part.dtype.kind in "biuf" or part.dtype == "str"
-        text = part if plain else part.astype(object).map(_text, na_action="ignore")
-        return text.astype(str).fillna("").str.strip().tolist()
-
-    def rows(asked: Sequence[bool]) -> Iterator[Line]:
-        texts = (cells(parts[k]) if a else [""] * len(frame) for k, a in enumerate(asked))
-        first = header[:1] == [""]  # a row that has only its index is blank
-        return ((k, [*row]) for k, row in enumerate(zip(*texts, strict=True)) if any(row[first:]))
-
-    firsts = [next(iter(part), None) for part in parts]
-    bulky = [name for name, cell in zip(header, firsts, strict=True) if not is_scalar(cell)]
-    return Sheet(path, header, rows, bulky=bulky)
-
-
-def _text(cell: Any) -> str:
-    """Spell an array or a tuple by its values alone, in full, so that equal ones are one label."""
-    cell = cell.tolist() if hasattr(cell, "tolist") else cell
-    if not isinstance(cell, list | tuple):
-        return cell.decode(errors="backslashreplace") if isinstance(cell, bytes) else str(cell)
-    parts = [plain_label(_text(part)) for part in cell]
-    return parts[0] if len(parts) == 1 else f"({', '.join(parts)})"
-
-
-def _text_sheet(
-    path: Path, required: Sequence[str], fit: Callable[[list[str]], list[int]]
-) -> Sheet:
-    """Find the header and the separator together, as those that give the most known names."""
-    lines = read_text(path, limits.CSV_BYTES).split("\n")
-    candidates = [
-        (separator, number, [*map(_heading, cells)])
-        for separator in SEPARATORS
-        for number, _, cells in _records(lines[:TITLE_LINES], separator)
-        if any(map(str.strip, cells))
-    ]
-    if not candidates:
-        raise InputError(f"{path} is empty. It needs the columns {', '.join(required)}.")
-    separator, start, header = max(candidates, key=lambda candidate: fit(candidate[2]))
-    rows = (  # files that were joined repeat their header
-        (number, cells)
-        for number, cells in split_rows(path, lines, separator)
-        if number > start
-        and (header[0] not in cells[0].lower() or [*map(_heading, cells)] != header)
-    )
-    return Sheet(path, header, lambda _: rows, "line", f", line {start}")
-
-
-def _unreadable(path: Path, error: Exception) -> InputError:
-    reason = str(getattr(error, "strerror", None) or error)
-    return InputError(f"cannot read {path}: {reason.removesuffix('.')}.")
+        return _flattened(source)
+    with reading(source):
+        _require_size(source, limits.CSV_BYTES)
+        return READERS[table_suffix(source) or ".csv"](source, find)
 
 
 def read_text(path: Path, limit: int) -> str:
-    """Return the text of a UTF-8 file, gzipped or not, of at most `limit` bytes."""
-    try:
-        limits.require(f"{path}, bytes", path.stat().st_size, limit, "Use a smaller file.")
-        opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-        with opener(path, "rt", encoding="utf-8-sig") as file:
-            text: str = file.read(limit + 1)
-    except (OSError, EOFError, zlib.error) as error:
-        raise _unreadable(path, error) from None
-    except UnicodeDecodeError as error:
-        raise InputError(
-            f"{path} is not UTF-8 text (byte {error.start + 1}). Save it as UTF-8."
-        ) from None
-    limits.require(f"{path}, unpacked bytes", len(text), limit, "Use a smaller file.")
-    return text
+    """Return the text of a UTF-8 file of at most `limit` bytes."""
+    with reading(path):
+        _require_size(path, limit)
+        return path.read_text(encoding="utf-8-sig")
 
 
-def split_rows(path: Path, lines: Sequence[str], separator: str) -> Iterator[Line]:
-    """Yield the line number and the stripped cells of each row that is not blank."""
-    for first, last, row in _records([*lines, ""], separator):
-        if last > first and _swallows_rows(lines[first - 1 : last], row, separator):
+def _require_size(path: Path, limit: int) -> None:
+    """Refuse a file that is too large when unpacked, without holding it in memory."""
+    size = path.stat().st_size
+    if path.suffix.lower() == ".xlsx":
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+    if path.suffix.lower() == ".gz":
+        with gzip.open(path) as file:
+            size = sum(len(file.read(BLOCK)) for _ in range(limit // BLOCK + 1))
+    limits.require(f"{path}, unpacked bytes", size, limit, "Use a smaller file.")
+
+
+def _open(path: Path) -> Any:
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "rt", encoding="utf-8-sig")
+
+
+def _flattened(frame: "DataFrame") -> "DataFrame":
+    """Lay out a DataFrame as `to_csv` would, with its index first. Rows count from 0."""
+    header = [*map(column_name, frame.columns)]
+    levels = ["" if name is None else column_name(name) for name in frame.index.names]
+    kept = [k for k, name in enumerate(levels) if not (name and name in header + levels[:k])]
+    flat = frame.set_axis(range(len(header)), axis=1).reset_index(drop=True)
+    for k in reversed(kept):
+        flat.insert(0, -1 - k, frame.index.get_level_values(k))
+    return flat.set_axis([*(levels[k] for k in kept), *header], axis=1).rename_axis("row")
+
+
+def _parquet(path: Path, find: Finder) -> "DataFrame":
+    import pandas
+
+    # NumPy's types would turn whole numbers into floats beside a missing one.
+    return _flattened(pandas.read_parquet(path, dtype_backend="pyarrow"))
+
+
+def _json_lines(path: Path, find: Finder) -> "DataFrame":
+    """Parse each line apart, since `pandas.read_json` names no bad one and rounds long labels."""
+    import pandas
+
+    rows = {}
+    with _open(path) as file:
+        for number, line in enumerate(file, 1):
+            try:
+                rows[number] = {**json.loads(line.strip() or "{}")}
+            except (ValueError, TypeError):
+                raise InputError(f"{path}, line {number} is not one JSON object.") from None
+    frame = pandas.DataFrame([*rows.values()], index=[*rows], dtype=object)
+    return frame.rename(columns=column_name).rename_axis("line")
+
+
+def _excel(path: Path, find: Finder) -> "DataFrame":
+    import pandas
+
+    book = pandas.read_excel(
+        path, None, header=None, dtype=object, keep_default_na=False, na_values=[""]
+    )
+    tops = {name: sheet[:TITLE_LINES].map(str, "ignore") for name, sheet in book.items()}
+    found = {name: find(top.to_numpy(object, na_value="").tolist()) for name, top in tops.items()}
+    best, *others = sorted(found, key=lambda name: found[name].fit, reverse=True)
+    if others and found[others[0]].fit[0] == found[best].fit[0] > 0:
+        raise InputError(f"{path} has two such tables, in {best} and {others[0]}. Keep one sheet.")
+    rows, names = book[best][found[best].above :], found[best].names
+    names = names + [""] * (rows.shape[1] - len(names))
+    return rows.set_axis(names, axis=1).set_axis(rows.index + 1).rename_axis("row")
+
+
+def _text(path: Path, find: Finder) -> "DataFrame":
+    import pandas
+
+    with _open(path) as file:
+        top = [line.removeprefix("# ") for line in islice(file, TITLE_LINES)]
+        found = {mark: find([*_records(top, mark)]) for mark in SEPARATORS}
+        separator, header = max(found.items(), key=lambda item: item[1].fit)
+        above = _records(top, separator)
+        list(islice(above, header.above))
+        file.buffer.seek(0)
+        data = file.buffer.read()
+    if b"\r" in data or not data.endswith(b"\n"):
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").removesuffix(b"\n") + b"\n"
+    data = data.split(b"\n", above.line_num)[-1] or b"\n"
+    lines, width = _row_lines(path, data, separator, header, above.line_num + 1)
+    names = header.names + [""] * (width - len(header.names))
+    inexact = pandas.__version__ < "3.1"  # by default, in the last digits
+    with warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
+        frame = pandas.read_csv(
+            io.BytesIO(data),
+            sep=separator,
+            names=range(width),
+            dtype={k: object for k, name in enumerate(names) if name in header.labels},
+            keep_default_na=False,
+            na_values=[""],
+            skipinitialspace=True,
+            skip_blank_lines=False,
+            **({"float_precision": "round_trip"} if inexact else {}),
+        )
+    return frame.set_axis(names, axis=1).set_axis(lines).rename_axis("line")
+
+
+def _records(lines: Iterable[str], separator: str) -> Any:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.CSV_BYTES))
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _row_lines(
+    path: Path, data: bytes, separator: str, header: Header, first: int
+) -> tuple[Collection[int], int]:
+    """Return the line on which each row starts, and the most cells in one. Name a bad line."""
+    width, marks = len(header.names), f'{separator}\n"\0'.encode()
+    outline = data.translate(None, bytes({*range(256)} - {*marks}))
+    count = outline.count(b"\n")
+    if outline == (marks[:1] * (width - 1) + b"\n") * count:  # no quotes, and all rows are full
+        return range(first, first + count), width
+    if (before := outline.partition(b"\0"))[1]:
+        line = first + before[0].count(b"\n")
+        raise InputError(f"{path}, line {line} holds a NUL character. Save it as UTF-8 text.")
+    # After a quote that is never closed, the blank line that is added here is part of a cell.
+    reader = _records(map(bytes.decode, io.BytesIO(data + b"\n")), separator)
+    starts, widest = [first], width
+    for row in reader:
+        line, widest = starts[-1], max(widest, len(row))
+        starts.append(first + reader.line_num)
+        if starts[-1] > line + 1 and (
+            reader.line_num > count or _hides_rows(row, separator, width)
+        ):
             raise InputError(
-                f'{path}, line {first}: an open quote (") is not closed in its cell, and would '
+                f'{path}, line {line}: an open quote (") is not closed in its cell, and would '
                 "hide the rows below. Close it, or remove it."
             )
-        if any(cells := [cell.strip() for cell in row]):
-            yield first, cells
+        if (len(row) < header.needed or any(row[width:])) and "".join(row).strip():
+            raise InputError(
+                f"{path}, line {line}: {len(row)} cell{'s' * (len(row) > 1)}, but the table has "
+                f"{width} columns. Complete or remove the row, and quote cells with a separator."
+            )
+    return starts[:-2], widest
 
 
-def _records(
-    lines: Sequence[str], separator: str, strict: bool = False
-) -> Iterator[tuple[int, int, list[str]]]:
-    """Yield the first line, the last line and the cells of each row."""
-    csv.field_size_limit(max(csv.field_size_limit(), limits.CSV_BYTES))
-    ended = (line + "\n" for line in lines)
-    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=strict)
-    first = 1
-    for row in reader:
-        yield first, reader.line_num, row
-        first = reader.line_num + 1
-
-
-def _swallows_rows(lines: Sequence[str], row: list[str], separator: str) -> bool:
-    """Tell a stray quote from a cell that has several lines, as a spreadsheet writes one."""
-    try:
-        list(_records(lines, separator, strict=True))
-    except csv.Error:
-        return True
-    # A second stray quote can close the first. Each line is then as wide as a whole row.
-    return len(row) > 1 and all(
-        line.count(separator) >= len(row) - 1 for line in lines if line.strip()
+def _hides_rows(row: list[str], separator: str, width: int) -> bool:
+    """Tell a cell of several lines from two stray quotes, between which lie whole rows."""
+    return any(
+        lines[0].count(separator) >= width - 1 - k and lines[-1].count(separator) >= k
+        for k, cell in enumerate(row)
+        if len(lines := cell.split("\n")) > 1
     )
+
+
+READERS: dict[str, Callable[[Path, Finder], "DataFrame"]] = {
+    **dict.fromkeys((".csv", ".tsv", ".csv.gz", ".tsv.gz"), _text),
+    **dict.fromkeys((".jsonl", ".jsonl.gz"), _json_lines),
+    ".parquet": _parquet,
+    ".xlsx": _excel,
+}

@@ -2,135 +2,271 @@
 
 import math
 import re
-import zlib
-from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
+from decimal import Decimal
+from itertools import compress
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 from unicodedata import normalize
 
 import numpy as np
 
 from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Array, Indices, Mask, Vector
+from stablerep.readers.schema import Schema, column_name
+from stablerep.readers.table_files import FRAME, Header, read_sheet
 
-FLAGS = dict.fromkeys(("true", "yes", "t", "y"), True)
-FLAGS |= dict.fromkeys(("false", "no", "f", "n", ""), False)
-TRUTHS = {"true": "1", "false": "0"}  # the flags that may stand for numbers
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+TRUTHS = {"true": 1.0, "false": 0.0}  # the flags that may stand for numbers
+FLAGS = TRUTHS | dict.fromkeys(("yes", "t", "y"), 1.0) | dict.fromkeys(("no", "f", "n"), 0.0)
+MISSING = ("", "na", "n/a", "nan", "none", "null", "-", "?")
+LABELS = ("state", "action", "next_state", "episode")
+INDEX = re.compile(r"unnamed:?_\d+|index|level_0")  # as data frames name their row counters
+SAMPLED = 1_000  # distinct cells that show what an unknown column holds
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+# Numbers as a spreadsheet formats them or Python prints them, its errors, lists and records.
+_DRESSED = re.compile(
+    r"(?s)[-+$€£]*\d+([.,'\s]\d{3})*([.,]\d+)?\s?[%€]?|#[a-z/0]+[!?]?"
+    r"|(np\.\w+|tensor|array)\(.*\)|[(\[][-+.\d\s(\['\"].*[)\]]|\{.*\}"
+)
 
-Line = tuple[int, list[str]]  # a row's line number, and its cells
+
+class Cells(NamedTuple):
+    """A column as text, in which each distinct cell is spelt once."""
+
+    codes: Indices
+    texts: list[str]  # the last is "", so that the code −1 is an empty cell
+
+    @classmethod
+    def of(cls, column: Any) -> "Cells":
+        """Spell a pandas Series of any type."""
+        import pandas
+
+        try:
+            codes, cells = pandas.factorize(column, size_hint=SAMPLED)
+            cells = cells.to_numpy() if cells.dtype.kind == "f" else cells  # keep float32's digits
+        except (TypeError, NotImplementedError):  # lists and records cannot be hashed
+            codes, cells = np.where(column.isna(), -1, np.arange(len(column))), column.tolist()
+        return cls(codes, [*map(spell, cells), ""])
+
+    def each(self, function: Callable[[str], Any] = str, dtype: Any = object) -> Array:
+        """Return a function's value for each row."""
+        return np.asarray(np.array([*map(function, self.texts)], dtype)[self.codes])
+
+    def distinct(self, rows: Mask | slice = slice(None)) -> set[str]:
+        """Return the cells of these rows that are not empty."""
+        used = np.zeros(len(self.texts), dtype=bool)
+        used[self.codes[rows]] = True
+        return {*compress(self.texts, used)} - {""}
+
+    def positions(self, known: Array, any_case: bool = False) -> Indices:
+        """Return each row's index among the known labels, or −1.
+
+        With `any_case`, letter case is ignored, unless it tells two known labels apart.
+        """
+        names = [str(label) for label in known.tolist()]
+        fold = str.lower if any_case and len({*map(str.lower, names)}) == len(names) else str
+        index = {fold(name): place for place, name in enumerate(names)}
+        return self.each(lambda label: index.get(fold(label), -1), np.intp)
+
+    @property
+    def filled(self) -> Mask:
+        return self.each(bool, bool)
 
 
 class Table:
-    """The `wanted` columns of some rows, as text, with the line or row that each came from.
+    """A table's rows that are not blank. Its columns answer to our names, and else to its own."""
 
-    The `glimpsed` columns are not read, and nothing in them is refused. `glimpses` holds a number
-    for each of their cells, which is enough to see a pattern in them.
-    """
+    def __init__(self, path: Path, frame: "DataFrame", schema: Schema) -> None:
+        self.path, self.unit, self.lines = path, frame.index.name, frame.index.to_numpy()
+        self.cells: dict[str, Any] = {}
+        self._spelt: dict[str, Cells] = {}
+        header, leading = [*frame.columns], True
+        for place, (name, cells) in enumerate(frame.items()):
+            leading = leading and not name
+            if name in self.cells and name in schema.used(header):
+                raise InputError(f"{path}: two columns are named {name}. Keep one.")
+            if not name or name in self.cells:
+                name = f"unnamed_{place + 1}" if leading else f"column_{place + 1}"
+            if header[place] or cells.notna().any():
+                self.cells[name] = cells
+        self.places = schema.places(self.cells)
 
-    def __init__(
-        self,
-        path: Path,
-        header: list[str],
-        rows: Iterable[Line],
-        wanted: Sequence[str],
-        unit: str,
-        glimpsed: Sequence[str] = (),
-    ):
-        places = {name: header.index(name) for name in wanted if name in header}
-        if repeated := [name for name in places if name and header.count(name) > 1]:
-            raise InputError(f"{path}: two columns are named {repeated[0]}. Keep one.")
-        self.path, self.unit, self.lines = path, unit, list[int]()
-        self.columns = {name: list[str]() for name in places}
-        self.ignored = [name for name in header if name and name not in places]
-        unnamed = [place for place, name in enumerate(header) if place and not name]
-        needed = max(places.values()) + 1
-        shared: dict[str, str] = {}  # one string per distinct cell keeps long logs small
-        codes = {header.index(name): array("d") for name in glimpsed}
-        for number, cells in rows:
-            if len(cells) < needed or any(cells[len(header) :]):
-                raise InputError(
-                    f"{path}, line {number}: {len(cells)} cell{'s' * (len(cells) > 1)}, but the "
-                    f"table has {len(header)} columns. Complete or remove the row, and quote cells "
-                    "that hold a separator."
-                )
-            self.lines.append(number)
-            if filled := [place for place in unnamed if any(cells[place : place + 1])]:
-                unnamed = [place for place in unnamed if place not in filled]
-                self.ignored += [f"{place + 1} (unnamed)" for place in filled]
-            for name, place in places.items():
-                self.columns[name].append(shared.setdefault(cells[place], cells[place]))
-            for place, own in codes.items():
-                own.append(_code(cells[place]) if place < len(cells) else _code(""))
-        self.glimpses = {header[place]: np.array(own) for place, own in codes.items()}
+    def __contains__(self, name: str) -> bool:
+        return name in self.places
 
     def place(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]}"
 
     def keep(self, rows: Indices) -> None:
         """Keep these rows only, in this order."""
-        self.lines = [self.lines[row] for row in rows]
-        self.columns = {name: [own[row] for row in rows] for name, own in self.columns.items()}
-        self.glimpses = {name: own[rows] for name, own in self.glimpses.items()}
+        if not np.array_equal(rows, np.arange(len(self.lines))):
+            self.lines = self.lines[rows]
+            self.cells = {name: cells.iloc[rows] for name, cells in self.cells.items()}
+            self._spelt = {
+                name: Cells(own[rows], texts) for name, (own, texts) in self._spelt.items()
+            }
 
-    def fault(self, row: int, column: str, remedy: str) -> InputError:
-        cell = self.columns[column][row]
-        found = repr(cell[:60]) if cell else "empty"
-        return InputError(f"{self.path}, {self.place(row)}: {column} is {found}. {remedy}")
+    def dtype(self, name: str) -> np.dtype[Any]:
+        """Return the type of a column's numbers, which is float64 if they are text or flags."""
+        own = self._column(name).dtype
+        return np.dtype(getattr(own, "numpy_dtype", own) if own.kind in "iuf" else float)
 
-    def require(self, good: Iterable[object], column: str, remedy: str) -> None:
+    def is_numeric(self, name: str) -> bool:
+        cells = self._column(name)
+        return cells.dtype.kind in "biuf" or None not in map(as_number, map(spell, cells.dropna()))
+
+    def _column(self, name: str) -> Any:
+        return self.cells[self.places.get(name, [name])[0]]
+
+    def drop_blanks(self, names: Collection[str]) -> None:
+        """Drop the rows that have none of these cells, and the headers of joined files."""
+        columns = [self.cells[name] for name in names]
+        if any(own.dtype.kind in "biuf" and not own.hasnans for own in columns):
+            return
+        self.keep(np.flatnonzero(np.any([own.notna() for own in columns], axis=0)))
+        if all(own.dtype.kind in "OU" for own in columns):
+            repeats = [Cells.of(self.cells[name]).each(column_name) == name for name in names]
+            self.keep(np.flatnonzero(~np.all(repeats, axis=0)))
+
+    def text(self, name: str) -> Cells:
+        """Return a column as text. Several columns make a tuple."""
+        for own in {*self.places.get(name, [name])} - self._spelt.keys():
+            self._spelt[own] = Cells.of(self.cells[own])
+        if len(parts := [self._spelt[own] for own in self.places.get(name, [name])]) == 1:
+            return parts[0]
+        if (partial := np.ptp([1 * part.filled for part in parts], axis=0)).any():
+            raise InputError(f"{self.path}, {self.place(partial.argmax())}: {name} lacks a part.")
+        rows = zip(*(part.each() for part in parts), strict=True)
+        seen: dict[tuple[str, ...], int] = {}
+        codes = [seen.setdefault(row, len(seen)) if row[0] else -1 for row in rows]
+        return Cells(np.array(codes, np.intp), [*map(spell, seen), ""])
+
+    def require(self, good: Mask, name: str, remedy: str) -> None:
         """Refuse the first row that is not `good`, naming its cell."""
-        if (row := next((row for row, fine in enumerate(good) if not fine), None)) is not None:
-            raise self.fault(row, column, remedy)
+        if not good.all():
+            cell, own = (
+                self.text(name).each()[row := int(good.argmin())],
+                self.places.get(name, [name]),
+            )
+            found = f"{', '.join(own)} is {repr(cell[:60]) if cell else 'empty'}"
+            raise InputError(f"{self.path}, {self.place(row)}: {found}. {remedy}")
 
     def numbers(
-        self, column: str, lowest: float = -math.inf, gaps: bool = False, barred: bool = False
+        self,
+        name: str,
+        lowest: float = -math.inf,
+        gaps: Mask | bool = False,
+        barred: bool = False,
+        words: Mapping[str, float] = TRUTHS,
     ) -> Vector:
         """Read finite numbers. A comma is a decimal mark, unless it could group thousands.
 
-        With `gaps`, an empty cell is NaN. With `barred`, −inf may mark an unavailable action.
+        In the rows `gaps`, an empty cell is NaN. With `barred`, −inf is allowed.
         """
-        cells = self.columns[column]
-        parsed = {cell: as_number(cell) for cell in dict.fromkeys(cells)}
-        commas = sorted((cell for cell in parsed if "," in cell), key=lambda c: "." not in c)
-        if commas and (all(map(_GROUPED.fullmatch, commas)) or any("." in c for c in parsed)):
-            remedy = "Its comma is ambiguous. Write decimals with a point, and do not group digits."
-            raise self.fault(cells.index(commas[0]), column, remedy)
-        values = np.array([parsed[cell] for cell in cells], dtype=np.float64)
-        good = np.isfinite(values) & (values >= lowest) | (gaps and np.array(cells, str) == "")
-        good |= barred & np.isneginf(values)
+        if (cells := self._column(name)).dtype.kind in "biuf":
+            values: Vector = cells.to_numpy(np.float64, na_value=np.nan)
+            empty = np.isnan(values)
+        else:
+            text = self.text(name)
+            commas = {cell for cell in text.texts if "," in cell}
+            if all(map(_GROUPED.fullmatch, commas)) or any("." in cell for cell in text.texts):
+                remedy = "Its comma is ambiguous. Write decimals with a point, and group no digits."
+                self.require(~text.each(commas.__contains__, bool), name, remedy)
+            values = text.each(lambda cell: words.get(cell.lower(), as_number(cell)), np.float64)
+            empty = ~text.filled
+        good = np.isfinite(values) & (values >= lowest) | gaps & empty
         least = f", at least {lowest:g}" if lowest > -math.inf else ""
-        self.require(good, column, f"It must be a finite number{least}.")
+        self.require(
+            good | barred & np.isneginf(values), name, f"It must be a finite number{least}."
+        )
         return values
 
-    def flags(self, column: str) -> Mask:
+    def flags(self, name: str) -> Mask:
         """Read true and false. An absent column or an empty cell is false."""
-        cells = self.columns.get(column, [""] * len(self.lines))
-        read = {cell: FLAGS.get(cell.lower(), as_number(cell)) for cell in set(cells)}
-        remedy = "It must be true or false, or 1 or 0."
-        self.require((read[cell] in (0, 1) for cell in cells), column, remedy)
-        return np.array([read[cell] for cell in cells], dtype=bool)
+        if name not in self:
+            return np.zeros(len(self.lines), dtype=bool)
+        if self._column(name).dtype == bool:
+            return np.asarray(self._column(name))
+        read = self.text(name).each(lambda c: FLAGS.get(c.lower(), as_number(c or "0")), float)
+        self.require((read == 0) | (read == 1), name, "It must be true or false, or 1 or 0.")
+        return np.asarray(read == 1)
 
-    def labels(self, column: str, optional: Mask | bool = False) -> list[str]:
+    def labels(self, name: str, optional: Mask | bool = False) -> Cells:
         """Read labels, which may be empty only in `optional` rows."""
-        cells = self.columns[column]
-        self.require(("\0" not in cell for cell in cells), column, "Remove its NUL character.")
-        self.require(np.array([*map(bool, cells)]) | optional, column, "Fill it in.")
-        plain = {cell: plain_label(cell) for cell in set(cells)}
-        return [plain[cell] for cell in cells]
+        self.require((cells := self.text(name)).filled | optional, name, "Fill it in.")
+        return Cells(cells.codes, [*map(plain_label, cells.texts)])
+
+    def value_share(self, name: str) -> float:
+        """Return the share of a column's distinct cells that are numbers, flags or lists."""
+        cells = self.cells[name].dropna()
+        try:
+            found = {spell(cell).lower() for cell in cells.unique()[:SAMPLED]} - {*MISSING}
+        except (TypeError, NotImplementedError):  # lists and records cannot be hashed
+            return 1.0
+        values = [c in FLAGS or as_number(c) is not None or _DRESSED.fullmatch(c) for c in found]
+        return 1.0 if cells.dtype.kind == "m" else sum(map(bool, values)) / max(len(values), 1)
 
 
-def _code(cell: str) -> float:
-    """Return the number in a cell, or else a checksum of its text."""
-    value = as_number(cell)
-    return value if value is not None and abs(value) < 1e300 else zlib.crc32(ascii(cell).encode())
+def open_table(source: "Path | DataFrame", schema: Schema, text: Collection[str] = LABELS) -> Table:
+    """Read the rows below the one that has the most of our names. `text` names the labels."""
+
+    def find(top: list[list[str]]) -> Header:
+        headers = []
+        for above, row in enumerate(top, 1):
+            places = schema.places(names := [*map(column_name, row)])
+            used = [names.index(name) + 1 for name in schema.used(names)]
+            labels = [name for ours in text for name in places.get(ours, ())]
+            fit = len(used), len(row) * (len(row) > 2 or not used)
+            headers.append(Header(fit, above, names, max(used, default=0), labels))
+        return max(headers, key=lambda header: header.fit, default=Header((0,), 0, [""]))
+
+    table = Table(source if isinstance(source, Path) else FRAME, read_sheet(source, find), schema)
+    if used := schema.used(table.cells):
+        table.drop_blanks(used)
+    return table
+
+
+def read_table(
+    source: "Path | DataFrame", schema: Schema, advice: Callable[[Table], str] = lambda table: ""
+) -> tuple[Table, list[str]]:
+    """Return a table that has rows and obeys its schema, and a note on what is not read.
+
+    `advice` says what else the table needs, so that one refusal can say it all.
+    """
+    table = open_table(source, schema)
+    used = schema.used(table.cells)
+    names = [name for name in table.cells if name in used or not INDEX.fullmatch(name)]
+    try:
+        notes = schema.vet(table.path, "column", names, lambda name: table.value_share(name) > 0.5)
+    except InputError as error:
+        raise InputError(f"{error}\n{advice(table)}".strip()) from None
+    if not len(table.lines):
+        raise InputError(f"{table.path} has a header but no rows.")
+    return table, notes
+
+
+def spell(cell: Any) -> str:
+    """Spell a cell by its values alone, in full, so that equal ones are one label."""
+    if isinstance(cell, str | bytes):
+        return (cell if isinstance(cell, str) else cell.decode(errors="backslashreplace")).strip()
+    if isinstance(cell, float | np.floating):
+        return str(int(cell) if cell.is_integer() and abs(float(cell)) < 1e19 else cell)
+    if isinstance(cell, Mapping):
+        return "{" + ", ".join(sorted(f"{key}: {spell(own)}" for key, own in cell.items())) + "}"
+    if not isinstance(cell := cell.tolist() if hasattr(cell, "tolist") else cell, list | tuple):
+        return str(cell)
+    parts = [repr(p) if isinstance(p, str) and "," in p else plain_label(spell(p)) for p in cell]
+    return parts[0] if len(parts) == 1 else f"({', '.join(parts)})"
 
 
 def plain_label(cell: str) -> str:
     """Return '5' for the '5.0' that pandas may write, and for numpy.savetxt's '5.0e+00'."""
-    if re.fullmatch(r"-?\d\.\d+e\+0\d", cell) and float(cell).is_integer():
-        return str(int(float(cell)))
-    return normalize("NFC", re.sub(r"^(-?\d+)\.0+$", r"\1", cell))
+    if re.fullmatch(r"-?(\d{1,99}\.0+|\d(\.\d+)?e\+\d\d)", cell) and float(cell).is_integer():
+        return str(int(Decimal(cell)))
+    return normalize("NFC", cell)
 
 
 def as_number(cell: str) -> float | None:
@@ -140,31 +276,8 @@ def as_number(cell: str) -> float | None:
         return None
 
 
-def column_name(cell: str) -> str:
-    """Return `next_state` for 'Next State', 'next-state' and 'nextState'."""
-    return re.sub(r"[\s_-]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cell.strip())).lower()
-
-
 def ordered(labels: Iterable[str]) -> Array:
     """Return the distinct labels, in numerical order if all are numbers and otherwise as text."""
     distinct = np.array(sorted(set(labels)), dtype=str)
     values = np.array([*map(as_number, distinct.tolist())], dtype=np.float64)
     return distinct[values.argsort(kind="stable")] if np.isfinite(values).all() else distinct
-
-
-def positions(labels: Iterable[str], known: Array, any_case: bool = False) -> Indices:
-    """Return each label's index among the known ones, or −1.
-
-    With `any_case`, letter case is ignored, unless it tells two known labels apart.
-    """
-    names = [str(label) for label in known.tolist()]
-    if any_case and len({name.lower() for name in names}) == len(names):
-        names, labels = [name.lower() for name in names], map(str.lower, labels)
-    index = {name: place for place, name in enumerate(names)}
-    return np.array([index.get(label, -1) for label in labels], dtype=np.intp)
-
-
-def some(labels: Sequence[object] | Array, kind: str, most: int | None = 3) -> str:
-    """Return 'state a', or '4 states (a, b, c, …)'."""
-    shown = ", ".join(map(str, labels[:most])) + (", …" if most and len(labels) > most else "")
-    return f"{kind} {shown}" if len(labels) == 1 else f"{len(labels):,} {kind}s ({shown})"

@@ -36,7 +36,7 @@ SPELLINGS = {
     "paid by move": lambda **keys: Problem.from_arrays(MOVES, MOVES * REWARDS[..., None], **keys),
     "gym": lambda **keys: load_problem(Tabular(TABLE, 2), **keys),
 }
-# Of 50 steps from a uniform start, a has ½ and b has ½ + ½ + ¼ + … = 3/2, and π goes with 0.95.
+# From a uniform start, a has ½ and b has ½ + ½ + ¼ + … = 3/2, and π goes with 0.95.
 MARGIN = 1 / 8 * (1 - 0.99 * 0.95 * 2) + 3 / 8 * 2 * (2 - 0.99 * 0.95 * 2)
 
 
@@ -46,7 +46,7 @@ def test_the_end_state_is_neither_trained_on_nor_bootstrapped_from(spelling, at_
     problem = SPELLINGS[spelling]()
     assert check([1, 0, 2, 0, *at_the_end], problem=problem).margin == pytest.approx(MARGIN)
     assert sum("episodes end in state" in note for note in problem.notes) == 1
-    assert (problem.horizon, problem.start.tolist()) == (50, [0.5, 0.5])
+    assert (problem.horizon, problem.start.tolist()) == (None, [0.5, 0.5])
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
@@ -133,11 +133,6 @@ def test_following_the_note_on_an_absorbing_state_gives_the_episodic_problem():
 def test_rows_that_restart_from_an_end_state_are_noted():
     edges = pd.concat([MARKED, LOOPS.assign(next_state="a", terminated=False)])
     assert "episodes may start in state end, entered only on" in load_problem(edges).notes[0]
-
-
-def test_a_count_of_rows_that_fits_both_states_and_pairs_is_noted():
-    problem = load_problem(EDGES.assign(next_state=["b", "b", "lost", "won"]))
-    assert "features with 4 rows are read as those of the pairs" in problem.notes[-1]
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

@@ -10,7 +10,7 @@ TILES, NEXT_TILES = np.array([[0, 3], [1, 3], [0, 2]]), np.array([[0, 3], [1, 2]
 
 
 def test_indices_that_are_stable_as_values_are_unstable_as_tiles():
-    assert check(TILES, NEXT_TILES, discount=0.9).margin == pytest.approx(0.170, abs=1e-3)
+    assert check(1.0 * TILES, NEXT_TILES, discount=0.9).margin == pytest.approx(0.170, abs=1e-3)
     found = check(one_hot(TILES, 4), one_hot(NEXT_TILES, 4), discount=0.9)
     assert (found.verdict, found.margin) == ("unstable", pytest.approx(-0.0824, abs=1e-4))
 
@@ -53,13 +53,16 @@ def test_what_is_no_list_of_tiles_is_refused(indices, size, message):
         one_hot(indices, size)
 
 
-@pytest.mark.parametrize("dtype", [int, np.float32])
-def test_features_that_look_like_indices_are_noted(rooms, dtype):
-    def noted(phi, *others, **keys):
-        return "one_hot" in "".join(check(phi, *others, **keys).notes)
-
+def test_only_integers_that_look_like_indices_are_refused(rooms):
     indices = np.random.default_rng(0).integers(9, size=(rooms.size, 4)) + 9 * np.arange(4)
-    assert noted(TILES.astype(dtype), NEXT_TILES, discount=0.9)
-    assert noted(indices.astype(dtype), problem=rooms)
-    for others in (one_hot(indices, 36), one_hot(indices, 36).toarray(), indices / 2, indices - 9):
-        assert not noted(others, problem=rooms)
+    with pytest.raises(InputError, match="one_hot"):
+        check(indices, problem=rooms)
+    biased = np.c_[indices, np.full(rooms.size, 50)]
+    for values in (one_hot(indices, 36).toarray().astype(int), indices - 9, biased):
+        assert check(values, problem=rooms).margin == check(1.0 * values, problem=rooms).margin
+
+
+def test_a_tile_that_first_changes_late_is_no_constant_column():
+    indices = np.c_[np.arange(9_000) // 8_999, 2 + np.arange(9_000) % 3]
+    with pytest.raises(InputError, match="one_hot"):
+        check(indices, indices, discount=0.9)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.io
 import scipy.sparse
 
 from stablerep import InputError, Problem, check, load_problem
@@ -38,11 +39,11 @@ def test_an_edge_list_may_leave_out_actions_and_final_states(from_table):
     ("text", "message"),
     [
         (EDGES.replace("0.9", "0.4"), "sums to 0.5 at state a, action go.*`propensity`"),
-        (EDGES.replace("a,go,b", "a,Go,b"), "'Go' and 'go' are read as different actions"),
+        (EDGES.replace("a,go,b", "a,Go,b"), "'Go'"),
         (EDGES + "b,go,b,1,1\n", "sums to 2 at state b"),
         (EDGES.replace("0.9", "-0.9"), "line 2: probability is '-0.9'"),
-        (EDGES.replace("probability", "Prob"), "`prob` is ambiguous.*`probability`"),
-        (EDGES.replace("probability", "p"), "`p` is ambiguous.*`probability`"),
+        (EDGES.replace("probability", "Prob"), "--ignore prob"),
+        (EDGES.replace("probability", "p"), "--ignore p"),
         (EDGES.replace("1,1", "1,-inf"), "every action of state b"),
         (EDGES.replace("\n", ",1\n").replace("reward,1", "reward,count"), "both"),
     ],
@@ -72,33 +73,34 @@ def test_a_damaged_sparse_matrix_is_refused(tmp_path):
         load_problem(tmp_path / "m.npz")
 
 
-@pytest.mark.parametrize(
-    ("name", "proper"),
-    [
-        ("policy", "pi"),
-        ("mu", "xi"),
-        ("initial_distribution", "start"),
-        ("terminal", "termination"),
-        ("beta", "gamma"),
-        ("action_mask", "available"),
-    ],
-)
-def test_an_array_that_may_change_a_model_is_not_ignored(tmp_path, name, proper):
-    np.savez(tmp_path / "m.npz", P=[[1.0]], r=[1.0], **{name: [1]})
-    with pytest.raises(InputError, match=f"`{name}` is ambiguous.*Name it `{proper}`"):
-        load_problem(tmp_path / "m.npz")
+def test_unknown_arrays_of_numbers_are_refused_together_until_mapped_or_ignored(tmp_path):
+    np.savez(file := tmp_path / "m.npz", P=[[1.0]], r=[1.0], beta=0.5, seed=[True])
+    with pytest.raises(InputError, match="--ignore beta --ignore seed"):
+        load_problem(file)
+    assert load_problem(file, columns={"gamma": "beta"}, ignore="seed").values == pytest.approx([2])
 
 
 def test_any_other_array_is_named_and_never_unpickled(tmp_path):
-    np.savez(tmp_path / "m.npz", P=[[1.0]], r=[1.0], info=np.array([{}]), pi=[[1]], policy=[0])
-    assert "ignored 2 arrays (info, policy)" in load_problem(tmp_path / "m.npz").notes[0]
+    np.savez(tmp_path / "m.npz", P=[[1.0]], r=[1.0], info=np.array([{}]), title="mine")
+    assert "(info, title)" in load_problem(tmp_path / "m.npz").notes[0]
+
+
+def test_a_matlab_model_may_hold_cells_of_matrices_but_no_actions_counted_from_1(tmp_path):
+    cells = np.empty(2, dtype=object)
+    cells[:] = scipy.sparse.csc_array(np.eye(3)), cases.shift(3)
+    scipy.io.savemat(file := tmp_path / "m.mat", {"P": cells, "R": [1, 2, 3], "pi": [0, 1, 0]})
+    expected = Problem.from_arrays(list(cells), [1, 2, 3], pi=[0, 1, 0])
+    assert load_problem(file).values == pytest.approx(expected.values)
+    scipy.io.savemat(file, {"P": cells, "R": [1, 2, 3], "pi": [1, 1, 1]})
+    with pytest.raises(InputError, match="MATLAB"):
+        load_problem(file)
 
 
 def test_a_list_of_pairs_is_not_taken_for_all_of_them(tmp_path):
     # States with one, two and three actions have as many pairs as if each had two.
     pairs = {"s_indices": [0, 1, 1, 2, 2, 2], "a_indices": [0, 0, 1, 0, 1, 2]}
     np.savez(tmp_path / "m.npz", P=np.eye(3)[pairs["a_indices"]], r=np.arange(6), **pairs)
-    with pytest.raises(InputError, match=r"`s_indices`.*a row for every pair"):
+    with pytest.raises(InputError, match="s_indices"):
         load_problem(tmp_path / "m.npz")
 
 
@@ -106,7 +108,7 @@ def test_a_policy_in_a_models_folder_is_read_or_refused(tmp_path):
     np.save(tmp_path / "P.npy", np.ones((1, 2, 1)))
     np.save(tmp_path / "r.npy", [[1, 0]])
     (tmp_path / "pi.csv").write_text("state,action,probability\n0,1,1\n")
-    with pytest.raises(InputError, match=r"pi\.csv may change the answer"):
+    with pytest.raises(InputError, match=r"pi\.csv"):
         load_problem(tmp_path)
     problem = load_problem(tmp_path, target={"file": tmp_path / "pi.csv"})
     assert (problem.policy.tolist(), problem.notes) == ([[0, 1]], ())

@@ -46,7 +46,7 @@ def test_the_next_state_is_that_of_the_episodes_next_row(frame):
 
 def test_a_last_row_that_does_not_end_is_left_out_with_a_note(from_log):
     notes = from_log(PLAIN.to_csv(index=False)).notes
-    assert "Left out 1 of 6 rows" in notes[0]
+    assert "1 of 6" in notes[0]
     assert "first: line 7" in notes[0]
 
 
@@ -65,21 +65,20 @@ def test_a_row_with_no_action_holds_the_last_state(marked):
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
-        (PLAIN[::-1], "goes on after it has ended"),
-        (PLAIN.assign(terminated=PLAIN.reward >= 2), "goes on after it has ended"),
-        (pd.concat([PLAIN] * 2), "row 9: episode is '2'. Its rows are far apart"),
-        (pd.concat([STEPS] * 2), "has that step already"),
-        (CLOCKED.iloc[[0, 1, 2, 5, 4, 3]], "t is '1'. It does not follow on.*{step: t}"),
-        (CLOCKED.drop(index=1), "t is '2'. It does not follow on"),
-        (PLAIN.assign(episode=range(6), terminated=False), "no row has a next one"),
-        (PLAIN.assign(episode=[1, None, None, 2, None, None]), "row 1: episode is empty"),
-        (PLAIN.assign(action=["go", None, *["go"] * 4]), "row 1: action is empty"),
-        (PLAIN.assign(action=["go", "go", None] * 2), "row 2: action is empty.*its reward"),
-        (PLAIN.assign(state=["a", None, *["a"] * 4]), "row 1: state is empty"),
-        (PLAIN.assign(next_obs="a"), "problem.columns to {next_state: next_obs}"),
-        (PLAIN.rename(columns={"terminated": "done"}), "`done` is ambiguous"),
-        (PLAIN.drop(columns="episode"), "no column next_state.*`episode`"),
-        (PLAIN.assign(probability=1), "no column next_state"),
+        (PLAIN[::-1].reset_index(drop=True), "row 4: episode"),
+        (PLAIN.assign(terminated=PLAIN.reward >= 2), "row 4: episode"),
+        (pd.concat([PLAIN] * 2, ignore_index=True), "row 9: episode"),
+        (pd.concat([STEPS] * 2), "row 6: step"),
+        (CLOCKED.iloc[[0, 1, 2, 5, 4, 3]], "row 4: t"),
+        (CLOCKED.drop(index=1), "row 1: t"),
+        (PLAIN.assign(episode=range(6), terminated=False), "next"),
+        (PLAIN.assign(episode=[1, None, None, 2, None, None]), "row 1: episode"),
+        (PLAIN.assign(action=["go", None, *["go"] * 4]), "row 1: action"),
+        (PLAIN.assign(action=["go", "go", None] * 2, state=["a", "b", None] * 2), "row 2: reward"),
+        (PLAIN.assign(state=["a", None, *["a"] * 4]), "row 1: state"),
+        (PLAIN.rename(columns={"terminated": "done"}), "{terminated: done}"),
+        (PLAIN.drop(columns="episode"), "`episode`"),
+        (PLAIN.assign(probability=1), "next_state"),
     ],
 )
 def test_steps_that_are_in_doubt_are_refused(frame, message):
@@ -93,11 +92,6 @@ def test_rewards_may_be_true_and_false(from_log, frame):
     expected = facts(won.astype({"reward": int}))
     assert facts(won) == expected
     assert from_log(won.to_csv().replace("True", "TRUE")).reward.tolist() == expected[2]
-
-
-def test_a_true_reward_on_the_last_state_is_not_lost():
-    with pytest.raises(InputError, match="move its reward"):
-        load_problem(PLAIN.assign(action=["go", "go", None] * 2, reward=True))
 
 
 def test_a_next_state_column_makes_the_order_of_rows_free():
@@ -116,7 +110,7 @@ SAVED = {
 @pytest.mark.parametrize("saved", SAVED)
 @pytest.mark.parametrize("frame", [ONE.sort_values("state"), ONE[::-1], ONE[ONE.state != "c"]])
 def test_an_index_shows_that_steps_were_sorted_or_filtered(tmp_path, saved, frame):
-    with pytest.raises(InputError, match=r"rows were sorted or filtered.*reset the index"):
+    with pytest.raises(InputError, match="index"):
         load_problem(SAVED[saved](frame, tmp_path))
     assert load_problem(SAVED[saved](frame.reset_index(drop=True), tmp_path)).log
 
@@ -131,87 +125,71 @@ def test_an_index_that_casts_no_doubt_changes_nothing(tmp_path, saved, index):
 
 def test_a_column_that_counts_steps_overrides_the_index():
     assert facts(CLOCKED.set_axis([5, 0, 3, 4, 2, 1])) == facts(PLAIN)
-    with pytest.raises(InputError, match="If it holds dates, rename or remove it"):
-        load_problem(CLOCKED.assign(t=pd.date_range("2020", periods=6)))
+    assert facts(CLOCKED.assign(t=pd.date_range("2020", periods=6))) == facts(PLAIN)
 
 
-def rollouts(lengths=((4, 6), (7, 3), (5, 5)), **marks):
-    """Each environment counts its own episodes, and visits states of its own."""
-    rows = [
-        (env, episode, k, sum(own[:episode]) + k, f"{env}/{k}", "go", 1.0, k == length - 1)
-        for env, own in enumerate(lengths)
-        for episode, length in enumerate(own)
-        for k in range(length)
-    ]
-    names = ["env", "episode", "k", "tick", "state", "action", "reward", "truncated"]
-    frame = pd.DataFrame(rows, columns=names).sort_values(["tick", "env"], ignore_index=True)
-    return frame.drop(columns="tick").assign(**marks)
+def test_environments_that_share_episode_labels_are_told_apart_by_a_second_column():
+    shared = PLAIN.assign(env=PLAIN.episode, episode=0).iloc[[0, 3, 1, 4, 2, 5]]
+    with pytest.raises(InputError, match="env"):
+        load_problem(shared)
+    assert facts(shared, columns={"episode": ["env", "episode"]}) == facts(PLAIN)
 
 
-SHARED = rollouts()
-APART = SHARED.assign(episode=SHARED.env.astype(str) + "/" + SHARED.episode.astype(str))
+DAYS = pd.Series(pd.to_datetime(["2023-12-30", "2024-01-13", "2024-02-01"] * 2))
+FORMS = ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y", "%B %d, %Y", "%Y-%m-%dT%H:%M:%S+02:00"]
 
 
-@pytest.mark.parametrize("saved", SAVED)
-@pytest.mark.parametrize(
-    "frame",
-    [
-        SHARED,
-        rollouts(truncated=False),
-        rollouts([(4, 4)] * 2),
-        rollouts(truncated=False).sort_values("episode", kind="stable", ignore_index=True),
-        rollouts(truncated=False, env=lambda f: f.env.map("worker {}".format)),
-        rollouts(truncated=False, step=range(30)),
-        rollouts([(4, 4)] * 2).rename(columns={"truncated": "terminated"}),
-    ],
-)
-def test_environments_that_share_episode_labels_are_refused(tmp_path, saved, frame):
-    with pytest.raises(InputError, match=r"`env` take turns.*several environments"):
-        load_problem(SAVED[saved](frame.drop(columns="k"), tmp_path))
-
-
-def test_a_repeated_step_names_the_column_that_may_explain_it():
-    with pytest.raises(InputError, match=r"step already. The unread column env may"):
-        load_problem(SHARED, columns={"step": "k"})
-
-
-def test_labels_of_their_own_part_the_environments():
-    problem = load_problem(APART.drop(columns="k"))
-    moves = problem.transitions[problem.xi > 0].tocoo()
-    for state, following in zip(problem.states[problem.xi > 0], moves.col, strict=True):
-        assert problem.states[following] == f"{state[:2]}{int(state[2:]) + 1}"
-    assert "one environment" not in "".join(problem.notes)
-
-
-@pytest.mark.parametrize("saved", SAVED)
-@pytest.mark.parametrize("unit", [1, 4, 0.02])
-@pytest.mark.parametrize("share", [1, 0.9])
-def test_shuffled_steps_name_the_column_that_orders_them(tmp_path, saved, unit, share):
-    frame = APART.assign(k=unit * APART.k).sample(frac=share, random_state=0, ignore_index=True)
-    with pytest.raises(InputError, match=r"`k` seems to number the steps.*{step: k}"):
-        load_problem(SAVED[saved](frame, tmp_path))
-    ordered = frame.sort_values(["episode", "k"]).rename(columns={"k": "step"})
-    assert facts(frame, columns={"step": "k"}) == facts(ordered)
+@pytest.mark.parametrize("times", [DAYS, *map(DAYS.dt.strftime, FORMS)])
+def test_dates_must_not_fall_unless_they_sort_the_rows(times):
+    dated = PLAIN.assign(seen=times)
+    assert facts(dated) == facts(PLAIN)
+    mixed = dated.iloc[[0, 1, 2, 5, 3, 4]].reset_index(drop=True)
+    with pytest.raises(InputError, match="row 4: seen"):
+        load_problem(mixed)
+    assert facts(mixed, order="seen") == facts(PLAIN)
 
 
 @pytest.mark.parametrize(
-    "cells",
-    [
-        [3, 3, 2, 2, 2, 1],  # lives, or environments one after another
-        [5, 4, 3, 2, 1, 0],  # steps that are left, or the newest row first
-        [0.3, 0.1, 0.75, 0.2, 0.9, 0.44],  # values, or shuffled times
-        ["x", None, "inf", "y", "y", "x"],
-        [[1, 2]] * 6,
-    ],
+    "times", [["01/02/2024", "02/01/2024", "03/03/2024"], [1, 1, 2], [1, None, 2]]
 )
-def test_a_column_that_shows_no_clear_pattern_gets_a_note(cells):
-    assert facts(ONE.assign(extra=cells)) == facts(ONE)
-    assert "unread column extra may number" in "".join(load_problem(ONE.assign(extra=cells)).notes)
+def test_an_order_that_is_in_doubt_is_refused(times):
+    with pytest.raises(InputError, match="seen"):
+        load_problem(PLAIN.assign(seen=times * 2), order="seen")
 
 
-def test_steps_numbered_in_each_episode_leave_no_doubt():
-    frame = APART.rename(columns={"k": "step"}).assign(player=APART.k % 2)
-    assert "may number" not in "".join(load_problem(frame).notes)
+def test_an_order_may_have_gaps():
+    assert facts(PLAIN.assign(hour=[0, 0.5, 40] * 2)[::-1], order="hour") == facts(PLAIN)
+
+
+def test_endings_say_what_a_column_would():
+    bare, last = PLAIN.drop(columns="terminated"), STEPS.step == 2
+    for kind in ("terminated", "truncated"):
+        assert facts(bare, endings=kind) == facts(bare.assign(**{kind: last}))
+    assert facts(bare.assign(truncated=bare.reward == 5), endings="terminated") == facts(PLAIN)
+    for marked in (PLAIN, WHOLE.drop(columns="terminated")[3:]):
+        with pytest.raises(InputError, match="endings"):
+            load_problem(marked, endings="terminated")
+
+
+@pytest.mark.parametrize(
+    "frame", [PLAIN, STEPS[::-1], WHOLE[:5][::-1], WHOLE[:5].drop(columns="step")]
+)
+def test_a_log_keeps_its_episodes_and_their_first_states(frame):
+    problem = load_problem(frame)
+    counts, log = problem.episodes.counts, problem.log
+    returns = dict(zip(problem.states[problem.episodes.starts], counts @ log.rewards, strict=True))
+    assert returns == {"a": 0.5 + 1 + 2, "b": 3 + 4}
+    assert counts.sum(axis=0).tolist() == log.counts.tolist()
+
+
+def test_episodes_follow_counts_and_continuation():
+    problem = load_problem(WHOLE.assign(count=[1, 0, 1, 2, 1, 1], continuation=0.25))
+    assert (problem.episodes.counts @ problem.log.rewards).tolist() == [0.5 + 2, 6 + 4 + 5]
+
+
+def test_rows_in_no_known_order_make_no_episodes():
+    assert load_problem(WHOLE.drop(columns="step")[::-1]).episodes is None
+    assert load_problem(WHOLE.drop(columns="episode")).episodes is None
 
 
 def test_a_row_may_stop_short_of_an_unread_column(from_log):

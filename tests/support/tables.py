@@ -1,6 +1,9 @@
 """A short log, and the reading of a feature table."""
 
+from pathlib import Path
+
 from stablerep import load_problem
+from stablerep.problems.settings import ProblemSettings
 from stablerep.readers.feature_files import read_features
 
 SHORT = "state,action,reward,next_state,terminated\na,left,-1,b,false\nb,right,-1,end,true\n"
@@ -15,7 +18,35 @@ def with_column(name, *cells, text=SHORT):
     return "".join(f"{a},{b}\n" for a, b in zip(text.split(), (name, *cells), strict=True))
 
 
-def read_table(tmp_path, text, problem=None):
+def read_file(path, problem, **keys):
+    notes = []
+    phi = read_features(path, problem, ProblemSettings(**keys), notes.append)[0]
+    return phi.tolist(), " ".join(notes)
+
+
+def read_table(tmp_path, text, problem=None, **keys):
     (tmp_path / "phi.csv").write_text(text)
-    notes, problem = [], problem or load_problem("tsitsiklis-van-roy")
-    return read_features(tmp_path / "phi.csv", problem, notes.append)[0].tolist(), " ".join(notes)
+    return read_file(tmp_path / "phi.csv", problem or load_problem("tsitsiklis-van-roy"), **keys)
+
+
+def _writer(suffix, write):
+    def saved(frame, folder):
+        write(frame, path := Path(folder, f"table.{suffix}"))
+        return path
+
+    return saved
+
+
+# Each saves a DataFrame in a folder, and returns the file's path.
+WRITERS = {
+    suffix: _writer(suffix, write)
+    for suffix, write in {
+        "csv": lambda frame, path: frame.to_csv(path, index=False),
+        "tsv.gz": lambda frame, path: frame.to_csv(path, sep="\t"),
+        "parquet": lambda frame, path: frame.to_parquet(path),
+        "xlsx": lambda frame, path: frame.to_excel(path, index=False),
+        "jsonl": lambda frame, path: frame.to_json(
+            path, orient="records", lines=True, date_format="iso"
+        ),
+    }.items()
+}
