@@ -5,7 +5,7 @@ problem:
   goal: continue       # grids: continue | absorb | restart | terminate
   slip: 0.0            # grids: chance that a uniformly random action replaces the chosen one
   target: {epsilon: 0.1, ties: uniform}   # ties: uniform | first; or {file: policy.csv}
-  data: {horizon: 50, uniform_mix: 0.0}   # xi = (1 - mix) * visits + mix / n
+  data: {horizon: null, uniform_mix: 0.0}   # xi = (1 - mix) * visits + mix / n
 
 algorithm: td          # td | fqe | emphatic | retrace | tdc | q-learning
 trace: 0.0             # λ, for td, emphatic and retrace

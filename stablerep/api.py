@@ -102,7 +102,7 @@ def noted_features(
         if not rank:
             raise NotDefinedError(f"{name} has no features at d = {d}: {note}.")
     note = "; ".join(filter(None, [f"there are only {size} pairs" if d > size else "", note]))
-    return phi, note and f"{name} has rank {rank} at d = {d}: {note}."
+    return problem.by_pair(phi), note and f"{name} has rank {rank} at d = {d}: {note}."
 
 
 def check(
@@ -192,15 +192,15 @@ def repair(
             "repair takes a Problem, its features and `rank_tol`. From data alone, or to reduce, "
             "call stabilise(phi, next_phi, discount=γ)."
         )
-    repaired: Array = repair_model(project_model(problem, phi, rank_tol))[1].modelled.features
-    return repaired
+    before = project_model(problem, problem.unambiguous(phi), rank_tol)
+    return problem.by_pair(repair_model(before)[1].modelled.features)
 
 
 def errors(problem: Problem, phi: ArrayLike, *, rank_tol: float | None = None) -> Errors:
     """Return the errors of Appendix C.2 and the ε-invariance of the span of `phi`, (n, d)."""
     if not isinstance(problem, Problem):
         raise InputError("call errors(problem, phi), with the Problem first.")
-    projection = project_model(problem, phi, rank_tol)
+    projection = project_model(problem, problem.unambiguous(phi), rank_tol)
     if projection.obstacle:
         raise NotDefinedError(projection.obstacle)
     return span_errors(projection.modelled.problem, projection.basis)
@@ -228,4 +228,4 @@ def _source(
         raise InputError("give either a problem or transitions (next_phi and the rest), not both.")
     if discount is not None:
         problem = replace(problem, discount=checked_discount(discount))
-    return ModelSource.of(problem.snapshot(), phi, priority)
+    return ModelSource.of(problem.snapshot(), problem.unambiguous(phi), priority)

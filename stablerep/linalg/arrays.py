@@ -100,6 +100,15 @@ def precision_of(dtype: np.dtype[Any]) -> float:
     return max(float(np.finfo(dtype.type).eps), EPS) if dtype.kind == "f" else EPS
 
 
+def has_float32_digits(values: Array) -> bool:
+    """Tell whether these numbers are float32's, widened or printed. Whole ones are no evidence."""
+    own = values[np.abs(values) < np.finfo(np.float32).max]
+    own = own[own != np.round(own)][:10_000]
+    single = own.astype(np.float32)
+    printed = np.isclose(single.astype(str).astype(np.float64), own, rtol=1e-12, atol=0)
+    return bool(len(own) and (printed | (single == own)).all())
+
+
 def half_precision(values: Array) -> tuple[str, float] | None:
     """Return the name and the spacing of a 16-bit format that these numbers were widened from.
 

@@ -9,7 +9,8 @@ import numpy as np
 from pandas import DataFrame
 
 from stablerep.exceptions import InputError
-from stablerep.readers.table_files import read_table
+from stablerep.readers.schema import Schema
+from stablerep.readers.tables import open_table
 
 Row: TypeAlias = dict[str, Any]
 
@@ -33,10 +34,14 @@ class Columns(NamedTuple):
 
     def read(self, path: Path) -> DataFrame:
         """Return the rows in the order of their keys. The first key keeps the file's order."""
-        file, keys = read_table(path, self.names.split(), allow_empty=True), self.keys.split()
-        rows = DataFrame(file.columns, index=file.lines)
-        for name in rows.columns.difference(self.text.split(), sort=False):
-            rows[name] = file.numbers(name, gaps=True)
+        schema, keys, text = Schema(self.names.split()), self.keys.split(), self.text.split()
+        file = open_table(path, schema, text)
+        schema.vet(path, "column", file.cells, lambda name: False)
+        cells = {
+            n: file.text(n).each() if n in text else file.numbers(n, gaps=True)
+            for n in schema.required
+        }
+        rows = DataFrame(cells, index=file.lines)
         if len(again := rows.index[rows.duplicated(keys)]):
             raise InputError(f"{path}, line {again[0]} repeats an earlier observation. Remove it.")
         rows["place"] = rows[keys[0]].factorize()[0]

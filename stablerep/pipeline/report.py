@@ -82,6 +82,7 @@ def _vetted(stage: Stage, out: Path, remark: Callable[[str], None]) -> Runs:
         problem["data"]["policy"] = None  # `model_dump` omits this key unless it is set
         wanted = dict(_leaves({"problem": problem})) | dict(_leaves(stage.required(folder)))
         found = [(k, v) for k, v in _leaves(saved.spec.model_dump()) if k not in saved.point]
+        found = [pair for pair in found if pair != ("problem.data.horizon", 50)]  # a map's own
         if changes := saved and ", ".join(f"{k} = {v}" for k, v in found if wanted.get(k, v) != v):
             place = Path(folder, f"{stage.name}.csv").as_posix()
             remark(f"{place} is left out: it was run with {changes}.")

@@ -20,6 +20,7 @@ ROWS = {
     "sgd": 1,
     "wide": 1,
     "runs": 1,
+    "readers": 1,
     "check": os.cpu_count(),
 }
 

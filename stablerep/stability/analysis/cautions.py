@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stablerep.problems.tiles import index_notes
 from stablerep.stability.analysis.drivers import Survey
 from stablerep.stability.projection.data import DataSource
 from stablerep.stability.projection.project import System
@@ -22,7 +21,6 @@ OF_STATES = "phi has one row per state, so this is TD with importance ratios, an
 
 
 def cautions(system: System, survey: Survey | None) -> Iterator[str]:
-    yield from index_notes(system.source.sample)
     yield from system.measure(lambda own: _impossible_values(own, survey)) or ()
     if not isinstance(source := system.source, DataSource):
         if source.behaviour.of_states and not source.obstacle:

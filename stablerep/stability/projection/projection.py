@@ -8,7 +8,14 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 
 from stablerep.exceptions import InputError
-from stablerep.linalg.arrays import Complex, Matrix, Vector, dense, half_precision
+from stablerep.linalg.arrays import (
+    Complex,
+    Matrix,
+    Vector,
+    dense,
+    half_precision,
+    has_float32_digits,
+)
 from stablerep.linalg.geometry import weighted_qr
 from stablerep.linalg.inertia import Verdict
 from stablerep.linalg.tolerances import BFLOAT16, NEARBY_CUT, rank_cut
@@ -79,7 +86,15 @@ class Projection:
     @property
     def cut(self) -> float:
         """Singular values of the unit-norm columns count as zero below this."""
-        return max(self.rank_tol or rank_cut(self.svd.precision), self.svd.resolution)
+        return max(self.rank_tol or rank_cut(self.precision), self.svd.resolution)
+
+    @cached_property
+    def precision(self) -> float:
+        """That of the features' type, or float32's if their numbers have only its digits."""
+        svd, single = self.svd, float(np.finfo(np.float32).eps)
+        matters = svd.precision < single and svd.singular[-1] < NEARBY_CUT * rank_cut(single)
+        phi = self.source.sample if matters else None
+        return single if phi is not None and has_float32_digits(phi) else svd.precision
 
     @property
     def rank(self) -> int:
@@ -93,6 +108,8 @@ class Projection:
     def neighbours(self) -> list[ProjectedOperator]:
         """The operators that a slightly different cut would give."""
         ranks = {self.svd.rank(self.cut / NEARBY_CUT), self.svd.rank(self.cut * NEARBY_CUT)}
+        if self.rank_tol is None:  # the digits may be exact after all
+            ranks.add(self.svd.rank(max(rank_cut(self.svd.precision), self.svd.resolution)))
         return [self.svd.project(rank, self.discount) for rank in sorted(ranks - {self.rank})]
 
     def verdict(self, test: Test) -> Verdict:
@@ -207,7 +224,7 @@ class Projection:
                 f"they were computed in float32 or rounded when saved, set `rank_tol` {single:.0e}."
             )
         # Rounding the input explains singular values up to about one unit of its precision.
-        dropped = svd.singular[self.rank :] > max(2 * svd.precision, svd.resolution)
+        dropped = svd.singular[self.rank :] > max(2 * self.precision, svd.resolution)
         if count := int(dropped.sum()) + svd.doubtful_nulls:
             notes.append(
                 f"directions under the rank cut of {cut:.0e} are left out of the verdict ({count} "

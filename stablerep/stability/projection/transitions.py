@@ -39,7 +39,7 @@ def batch_transitions(batch: Batch, mass: float) -> Iterator[Transitions]:
 def model_transitions(behaviour: Behaviour, features: Features) -> Iterator[Transitions]:
     """Yield each visited pair with each next state, or ending.
 
-    Its reward is the pair's mean, unless a log tells how the rewards vary.
+    Its reward is the pair's mean, unless a log or the model's edges tell how the rewards vary.
     """
     problem, features = behaviour.pairs, features.astype(np.float64)
     table, states = outcomes(problem), len(problem.states)
@@ -58,7 +58,7 @@ def model_transitions(behaviour: Behaviour, features: Features) -> Iterator[Tran
 
 def _reward_noise(problem: Problem, table: Log) -> tuple[Vector, Vector]:
     """Return the mean and the standard deviation of r − r(s, a) in each transition's log rows."""
-    if not (log := problem.log):
+    if not (log := problem.log or problem.edges):
         return (np.zeros(len(table.pairs)),) * 2
     noise = log.rewards - log.model(problem.states, problem.actions).reward[log.pairs]
     unit, shape = float(np.abs(noise).max()) or 1.0, (problem.size, len(problem.states) + 1)
