@@ -9,44 +9,34 @@ RUN := $(BIN)/stablerep
 INTO := --out "$(OUT)"
 FRESH := $(INTO) --force
 
-.PHONY: figures ablation deep guard test test-deep lint verify bench bench-deep scale clean
+.PHONY: figures studies ablation deep guard test test-quick test-deep lint verify bench bench-deep scale clean
 .NOTPARALLEL:
 
 # A figure from an earlier run's cache has not been regenerated. Within this run, units are shared.
 figures: $(VENV)/.run
 	rm -rf "$(OUT)/.cache"
-	$(RUN) exact pipelines/exact.yaml $(INTO)
-	$(RUN) exact pipelines/full.yaml $(INTO)
-	$(RUN) exact pipelines/sensitivity.yaml $(INTO)
-	$(RUN) exact pipelines/full-sensitivity.yaml $(INTO)
-	$(RUN) samples pipelines/samples.yaml $(INTO) --seeds 40
-	$(RUN) sgd pipelines/sgd.yaml $(INTO) --seeds 40
-	$(RUN) sgd pipelines/biases.yaml $(INTO)
-	$(RUN) sgd pipelines/recipes.yaml $(INTO)
-	$(RUN) td pipelines/td.yaml $(INTO)
-	$(RUN) td pipelines/baird.yaml $(INTO)
-	$(RUN) td pipelines/td-sensitivity.yaml $(INTO)
-	$(RUN) td pipelines/algorithms.yaml $(INTO)
-	$(RUN) td pipelines/traces.yaml $(INTO)
-	$(RUN) control pipelines/control.yaml $(INTO)
-	$(RUN) plot pipelines/plot.yaml $(INTO)
-	$(RUN) report $(INTO)
+	$(RUN) reproduce --report $(INTO)
 
-ablation: $(VENV)/.dev
-	$(RUN) sgd pipelines/ablation.yaml $(FRESH)
-	$(RUN) sgd pipelines/transfer.yaml $(FRESH)
-	$(RUN) sgd pipelines/wider.yaml $(FRESH)
-	$(RUN) plot pipelines/plot.yaml $(INTO)
+studies: $(VENV)/.run
+	rm -rf "$(OUT)/.cache"
+	$(RUN) studies $(INTO) $(if $(PART),--part)
+
+# The one further study that needs Gymnasium.
+ablation: studies $(VENV)/.dev
+	$(RUN) sgd transfer $(FRESH)
 
 deep: $(DEEP)/.ready
-	$(DEEP)/bin/stablerep deep pipelines/deep.yaml $(FRESH)
-	$(DEEP)/bin/stablerep plot pipelines/plot.yaml --out "$(OUT)"
+	$(DEEP)/bin/stablerep deep $(FRESH)
+	$(DEEP)/bin/stablerep plot $(INTO)
 
 guard: $(DEEP)/.ready
-	$(DEEP)/bin/stablerep guard pipelines/guard.yaml $(INTO)
+	$(DEEP)/bin/stablerep guard $(INTO)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2
+
+test-quick: $(VENV)/.dev
+	$(BIN)/pytest -q -n 2 -m "not slow"
 
 test-deep: $(DEEP)/.ready
 	$(DEEP)/bin/mypy --follow-imports=silent stablerep/integrations stablerep/studies/deep stablerep/studies/guard

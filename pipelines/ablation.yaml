@@ -1,5 +1,5 @@
 # For `stablerep sgd`: our two recipes with one ingredient changed at a time, and on smaller logs.
-folder: ablation
+folder: studies/ablation
 records: 1
 recipes:
   bootstrapped-krylov_logged-replay: {base: bootstrapped-krylov, replay: logged}

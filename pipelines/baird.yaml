@@ -1,5 +1,5 @@
 # For `stablerep td`: Baird's example, one transition at a time.
-folder: baird
+folder: paper/baird
 problem: {source: baird}
 d_max: 7
 methods: [schur]

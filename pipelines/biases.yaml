@@ -1,5 +1,5 @@
 # For `stablerep sgd`: the paper's recipes if its layers have biases, which it does not say.
-folder: biases
+folder: paper/biases
 seeds: 40
 records: 1
 recipes:

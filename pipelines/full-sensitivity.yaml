@@ -1,5 +1,5 @@
 # For `stablerep exact`: full.yaml under each reading of sensitivity.yaml, at every 16th d.
-folder: full-sensitivity
+folder: paper/full-sensitivity
 d_max: 416
 d_step: 16
 methods: [schur, safe-laplacian]

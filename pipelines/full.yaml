@@ -1,4 +1,4 @@
 # For `stablerep exact`: the two methods whose claims are about every d, up to all 416 pairs.
-folder: full
+folder: paper/full
 d_max: 416
 methods: [schur, safe-laplacian]

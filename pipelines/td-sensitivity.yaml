@@ -1,5 +1,5 @@
 # For `stablerep td`: expected TD(0) under each reading of sensitivity.yaml.
-folder: td-sensitivity
+folder: paper/td-sensitivity
 bases: []
 cost_batch: null
 sweep:

@@ -1,5 +1,5 @@
 # For `stablerep sgd`: our two recipes, unchanged, on two stochastic problems.
-folder: transfer
+folder: studies/transfer
 methods: [bootstrapped-krylov, orthogonal-schur]
 records: 1
 sweep:

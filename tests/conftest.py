@@ -6,8 +6,8 @@ import pytest
 
 from stablerep.cli import main
 from stablerep.cli.options import use_one_blas_thread
-from stablerep.cli.table import STAGES
 
+PARALLEL = "reproduce exact samples sgd td studies survey control deep guard"
 use_one_blas_thread()  # before any test imports NumPy, as the commands do
 
 
@@ -25,7 +25,7 @@ def cli(tmp_path, monkeypatch, capsys):
 
     def run(*words, code=0):
         words = [str(word) for word in words]
-        if words[0] in STAGES and "--jobs" not in words:
+        if words[0] in PARALLEL.split() and "--jobs" not in words:
             words += ["--jobs", "1"]
         monkeypatch.setattr(sys, "argv", ["stablerep", *words])
         capsys.readouterr()

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import fisher_exact, ks_2samp
 
-from stablerep.pipeline.claims import SEEDS
+from stablerep.paper.claims import SEEDS
 
 NOT_REGENERATED = ("ablation", "transfer", "wider", "deep", "guard")  # by `make figures`
 RELATIVE, ABSOLUTE = 1e-3, 1e-6

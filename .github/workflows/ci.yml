@@ -14,12 +14,12 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
-      - run: make lint test figures verify OUT="$RUNNER_TEMP/outputs"
-      - uses: actions/upload-artifact@v4
+      - run: make lint test figures studies verify PART=1 OUT="$RUNNER_TEMP/outputs"
+      - uses: actions/upload-artifact@v7
         if: ${{ !cancelled() }}
         with:
           name: figures
@@ -32,12 +32,12 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 45
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         id: python
         with:
           python-version: "3.11"
-      - uses: actions/cache@v4
+      - uses: actions/cache@v5
         id: environment
         with:
           path: .venv-deep

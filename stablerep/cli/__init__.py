@@ -2,36 +2,50 @@
 
 import signal
 import sys
+from collections.abc import Callable
 
 import typer
 
-from stablerep.cli import stages, verdicts
-from stablerep.cli.options import with_flags
-from stablerep.cli.table import STAGES
+from stablerep.cli import results, stages, verdicts
+from stablerep.cli.options import use_one_blas_thread, with_flags
 from stablerep.exceptions import InputError, NoConvergenceError, NoRepairError
 
-HELP = """Find out whether off-policy TD diverges on your features or network, and what to change.
+HELP = """Reproduce Ghosh and Bellemare, *Representations for Stable Off-Policy Reinforcement
+Learning* (ICML 2020), and find out which features keep off-policy TD from diverging.
 
-For your own features, start with `check`. To reproduce Ghosh and Bellemare (ICML 2020), run
-`exact`, `samples`, `sgd` and `td`, then `plot` and `report`. To watch a network as it trains, use
-stablerep.Guard from Python, or the callbacks in stablerep.integrations.
+Start with `stablerep reproduce`, which draws the paper's figures.
 """
+PANELS: dict[str, list[Callable[..., None]]] = {
+    "The paper": [
+        results.reproduce,
+        stages.exact,
+        stages.samples,
+        stages.sgd,
+        stages.td,
+        results.plot,
+        results.report,
+    ],
+    "Your own problem": [verdicts.check, verdicts.repair, verdicts.features],
+    "Studies": [results.studies, stages.control, stages.deep, stages.guard],
+}
 app = typer.Typer(
     help=HELP,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+    rich_markup_mode="markdown",
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-COMMANDS = {
-    **{f.__name__: f for f in (verdicts.check, verdicts.repair, verdicts.features)},
-    **{name: stages.stage_command(name) for name in STAGES},
-    **{f.__name__: f for f in (stages.plot, stages.report)},
-}
-for name, command in COMMANDS.items():
-    # Without `short_help`, the list of commands cuts each summary off in mid-sentence.
-    app.command(name, short_help=(command.__doc__ or "").partition("\n\n")[0])(command)
+for panel, commands in PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)
+
+
+@app.callback()
+def _before(context: typer.Context) -> None:
+    if context.invoked_subcommand not in ("check", "repair", "features"):
+        use_one_blas_thread()
+
 
 EXIT_CODES = {InputError: 2, NoRepairError: 3, NoConvergenceError: 1, OSError: 1, MemoryError: 1}
 

@@ -1,82 +1,168 @@
-"""The commands that run the experiments, and `plot` and `report`, which read their results."""
+"""The commands that each run one experiment. They import it when run, so that help is instant."""
 
-from collections.abc import Callable
-from inspect import signature
-from typing import Annotated
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Option
 
 from stablerep.cli import options as o
-from stablerep.cli.table import STAGES
 
-# The flags that a stage may have, and the spec key that each sets.
-KEYS = {"d_max": "d_max", "seeds": "seeds", "problem": "problem.source", "method": "methods"}
-KEYS |= {"algorithm": "algorithm", "trace": "trace", "step_ratio": "step_ratio"}
+if TYPE_CHECKING:
+    from stablerep.pipeline.stage import Stage
+
 DMax = Annotated[int | None, Option("--d-max", metavar="N", help="The largest d (default 40).")]
 Seeds = Annotated[int | None, Option("--seeds", metavar="N", help="The number of seeds to run.")]
 
 
-def stage_command(name: str) -> Callable[..., None]:
-    """Return the command that runs a stage, with only the flags that apply to it."""
-    load, own = STAGES[name]
+def exact(
+    spec: o.Spec = None,
+    problem: o.Source = None,
+    method: o.Methods = None,
+    d_max: DMax = None,
+    assignments: o.Assignments = None,
+    out: o.Out = o.OUTPUTS,
+    jobs: o.Jobs = None,
+    scheduler: o.Scheduler = None,
+    force: o.Force = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Compute features from the true model, and measure stability and error (Figures 1 and 2)."""
+    from stablerep.paper.exact import STAGE
 
-    def command(
-        spec: o.Spec = None,
-        d_max: DMax = None,
-        seeds: Seeds = None,
-        problem: o.Source = None,
-        method: o.Methods = None,
-        algorithm: o.Algorithm = None,
-        trace: o.Trace = None,
-        step_ratio: o.StepRatio = None,
-        assignments: o.Assignments = None,
-        out: o.Out = o.OUTPUTS,
-        jobs: o.Jobs = None,
-        scheduler: o.Scheduler = None,
-        force: o.Force = False,
-        quiet: o.Quiet = False,
-    ) -> None:
-        o.use_one_blas_thread()
-        from stablerep.pipeline.runner import Runner
-        from stablerep.pipeline.specfile import read_spec
-
-        given = d_max, seeds, problem, method or None, algorithm, trace, step_ratio
-        flags = dict(zip(KEYS.values(), given, strict=True))
-        settings = read_spec((stage := load()).spec, spec, assignments or [], flags)
-        tell = o.teller(quiet)
-        runner = Runner(out / ".cache", jobs, scheduler, force, bool(method), not quiet, tell)
-        summary, paths = stage.run(settings, out, runner)
-        typer.echo(summary)
-        o.echo_written(paths)
-
-    whole = signature(command)
-    kept = [p for flag, p in whole.parameters.items() if flag not in KEYS or flag in own.split()]
-    vars(command)["__signature__"] = whole.replace(parameters=kept)
-    command.__doc__ = load.__doc__
-    return command
+    flags = {"problem.source": problem, "methods": method, "d_max": d_max}
+    run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
 
 
-def plot(
+def samples(
+    spec: o.Spec = None,
+    problem: o.Source = None,
+    method: o.Methods = None,
+    d_max: DMax = None,
+    seeds: Seeds = None,
+    assignments: o.Assignments = None,
+    out: o.Out = o.OUTPUTS,
+    jobs: o.Jobs = None,
+    scheduler: o.Scheduler = None,
+    force: o.Force = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Compute features from sampled transitions, and measure their error (Figure 3)."""
+    from stablerep.paper.samples import STAGE
+
+    flags = {"problem.source": problem, "methods": method, "d_max": d_max, "seeds": seeds}
+    run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
+
+
+def sgd(
+    spec: o.Spec = None,
+    problem: o.Source = None,
+    method: o.Methods = None,
+    seeds: Seeds = None,
+    assignments: o.Assignments = None,
+    out: o.Out = o.OUTPUTS,
+    jobs: o.Jobs = None,
+    scheduler: o.Scheduler = None,
+    force: o.Force = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Learn features by gradient descent (Figure 4)."""
+    from stablerep.paper.sgd import STAGE
+
+    flags = {"problem.source": problem, "methods": method, "seeds": seeds}
+    run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
+
+
+def td(
+    spec: o.Spec = None,
+    problem: o.Source = None,
+    method: o.Methods = None,
+    d_max: DMax = None,
+    algorithm: o.Algorithm = None,
+    trace: o.Trace = None,
+    step_ratio: o.StepRatio = None,
+    assignments: o.Assignments = None,
+    out: o.Out = o.OUTPUTS,
+    jobs: o.Jobs = None,
+    scheduler: o.Scheduler = None,
+    force: o.Force = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Run TD or another algorithm on each method's features, to test the verdicts."""
+    from stablerep.paper.td import STAGE
+
+    flags: dict[str, Any] = {"problem.source": problem, "methods": method, "d_max": d_max}
+    flags |= {"algorithm": algorithm, "trace": trace, "step_ratio": step_ratio}
+    run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
+
+
+def control(
+    spec: o.Spec = None,
+    problem: o.Source = None,
+    method: o.Methods = None,
+    assignments: o.Assignments = None,
+    out: o.Out = o.OUTPUTS,
+    jobs: o.Jobs = None,
+    scheduler: o.Scheduler = None,
+    force: o.Force = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Run policy iteration on each method's features, and judge them for Q-learning."""
+    from stablerep.studies.control import STAGE
+
+    flags = {"problem.source": problem, "methods": method}
+    run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
+
+
+def deep(
     spec: o.Spec = None,
     assignments: o.Assignments = None,
     out: o.Out = o.OUTPUTS,
+    jobs: o.Jobs = None,
+    scheduler: o.Scheduler = None,
+    force: o.Force = False,
     quiet: o.Quiet = False,
 ) -> None:
-    """Draw the figures from the saved results."""
-    from stablerep.pipeline.gallery import draw_all
-    from stablerep.pipeline.spec import PlotSpec
+    """Rerun the study of `health` and of remedies, on small critics. Needs PyTorch."""
+    from stablerep.studies.deep import STAGE
+
+    run(STAGE, spec, {}, assignments, out, jobs, scheduler, force, quiet)
+
+
+def guard(
+    spec: o.Spec = None,
+    assignments: o.Assignments = None,
+    out: o.Out = o.OUTPUTS,
+    jobs: o.Jobs = None,
+    scheduler: o.Scheduler = None,
+    force: o.Force = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Rerun the study of `Guard` and its advice, on deep RL agents. Needs PyTorch."""
+    from stablerep.studies.guard import STAGE
+
+    run(STAGE, spec, {}, assignments, out, jobs, scheduler, force, quiet)
+
+
+def run(
+    stage: "Stage",
+    spec: Path | None,
+    flags: Mapping[str, Any],
+    assignments: list[str] | None,
+    out: Path,
+    jobs: int | None,
+    scheduler: str | None,
+    force: bool,
+    quiet: bool,
+) -> None:
+    """Run a stage, and print its summary. `flags` go by spec key, and are None if not given."""
+    from stablerep.pipeline.runner import Runner
     from stablerep.pipeline.specfile import read_spec
 
-    settings = read_spec(PlotSpec, spec, assignments or [], {})
-    drawn = draw_all([load() for load, _ in STAGES.values()], out, settings, o.teller(quiet))
-    formats = " and ".join(settings.formats)
-    typer.echo(f"Wrote {', '.join(drawn)} to {out / 'figures'}, as {formats}")
-
-
-def report(out: o.Out = o.OUTPUTS, quiet: o.Quiet = False) -> None:
-    """Judge the paper's claims from the saved results."""
-    from stablerep.pipeline.report import write_report
-
-    typer.echo(write_report([load() for load, _ in STAGES.values()], out, o.teller(quiet)))
-    o.echo_written([out / "report.md"])
+    settings = read_spec(stage.spec, spec, assignments or [], flags)
+    named = bool(flags.get("methods"))
+    runner = Runner(out / ".cache", jobs, scheduler, force, named, not quiet, o.teller(quiet))
+    summary, paths = stage.run(settings, out, runner)
+    typer.echo(summary)
+    o.echo_written(paths)

@@ -36,7 +36,7 @@ class OwnMethod:
     path: str
     root: str  # the folder from which it may import
     source: bytes
-    origin: bytes = b""  # the text of the file that defines the function, if this one imports it
+    helpers: tuple[bytes, ...] = ()  # the text of the modules beside it that it has imported
 
     @classmethod
     def find(cls, name: str, folder: Path) -> "OwnMethod":
@@ -53,8 +53,11 @@ class OwnMethod:
                     raise ModuleNotFoundError(f"No module named '{module}'. A file ends in .py")
                 path = Path(found.origin)
             method = cls(name, module, str(path), str(folder.absolute()), path.read_bytes())
-        origin = Path(_definition(method.function("cannot load"))[0])
-        return replace(method, origin=origin.read_bytes()) if origin.is_file() else method
+        method.function("cannot load")
+        beside = {entry.stem for entry in folder.iterdir()}
+        loaded = [own for key, own in sys.modules.items() if key.partition(".")[0] in beside]
+        files = sorted(Path(getattr(own, "__file__", None) or "") for own in loaded)
+        return replace(method, helpers=tuple(file.read_bytes() for file in files if file.is_file()))
 
     def __str__(self) -> str:
         return self.name

@@ -17,10 +17,11 @@ from stablerep.linalg.seeds import generator
 from stablerep.linalg.tolerances import SPAN_ACCURACY
 from stablerep.methods import AnyMethod, Bases, bases
 from stablerep.methods.basis import Basis
-from stablerep.pipeline.claims import SEEDS, Claim, Judgement, NotRunError, Runs
-from stablerep.pipeline.columns import Columns, Row, where
+from stablerep.paper.claims import SEEDS, Claim, Judgement, NotRunError
+from stablerep.pipeline.columns import Columns, Row, count, where
 from stablerep.pipeline.intervals import TAIL, Interval
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
+from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.spec import Draws, MethodsSpec, Positive, Seeds, Several
 from stablerep.pipeline.stage import Plot, Result, Stage
@@ -180,15 +181,16 @@ def transitions_needed(transitions: Vector, medians: Vector, error: float) -> In
 
 
 def _schur_needs_more_data(error: float, runs: Runs) -> Judgement:
-    saved, rivals = runs.single(""), ("svd", "successor-svd", "laplacian", "safe-laplacian")
+    rivals = "svd", "successor-svd", "laplacian", "safe-laplacian"
+    found = runs.having({"known_policy": False})
+    if not (saved := next((s for s in found if _has_every_seed(s, "schur", *rivals)), None)):
+        raise NotRunError("`stablerep samples figure3`")
     seeds, sizes = saved.spec.seeds, np.unique(where(saved.table, d=10)["transitions"])
     # Row 0 is the seeds as they were run. Methods share the resamples, as they share the samples.
     draws = generator(0, "samples", "bootstrap").integers(seeds, size=(RESAMPLES + 1, seeds))
     draws[0], needed, early = range(seeds), {}, []
     for method in ("schur", *rivals):
         rows = where(saved.table, method=method, d=10)
-        if seeds < SEEDS or not len(rows) or len(rows) != seeds * len(sizes):
-            raise NotRunError(f"`stablerep samples --seeds {SEEDS}`")
         # An estimate that failed counts as the largest possible error, √(2d).
         errors = rows["subspace_error"].fillna(math.sqrt(20)).to_numpy().reshape(-1, seeds)
         curves = np.median(errors[:, draws], axis=2).T
@@ -212,6 +214,12 @@ def _schur_needs_more_data(error: float, runs: Runs) -> Judgement:
     )
 
 
+def _has_every_seed(saved: Saved, *methods: str) -> bool:
+    rows = where(saved.table, d=10)
+    wanted = saved.spec.seeds * rows["transitions"].nunique()
+    return saved.spec.seeds >= SEEDS and all(0 < count(rows, method=m) == wanted for m in methods)
+
+
 def _span(low: float, high: float, style: str) -> str:
     if high == math.inf:
         return f"over {low:{style}}"
@@ -225,12 +233,4 @@ CLAIM = Claim(
     "transitions as each of the others. The three readings set that error to 0.1, 0.3 and 1",
     {f"error {error:g}": partial(_schur_needs_more_data, error) for error in (0.1, 0.3, 1)},
 )
-STAGE = Stage(
-    "samples",
-    SamplesSpec,
-    run,
-    {"samples": COLUMNS},
-    {"figure3": Plot(figure3, "Figure 3. Estimation from samples.")},
-    [CLAIM],
-    required=lambda folder: {"known_policy": False},
-)
+STAGE = Stage("samples", SamplesSpec, run, {"samples": COLUMNS}, {"figure3": Plot(figure3)})

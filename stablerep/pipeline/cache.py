@@ -5,7 +5,7 @@ import hashlib
 import os
 import pickle
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import fields
 from functools import cache
@@ -63,6 +63,12 @@ def remember(folder: Path, key: str, result: Any) -> None:
     # gzip is here for its checksum: a pickle with a flipped bit may still load.
     packed = gzip.compress(pickle.dumps(result), compresslevel=0)
     save({folder / f"{key}.pkl": lambda stream: stream.write(packed)})
+
+
+def forget(folder: Path | None, keys: Iterable[str]) -> None:
+    if folder:
+        for key in keys:
+            (folder / f"{key}.pkl").unlink(missing_ok=True)
 
 
 def trim(folder: Path) -> None:

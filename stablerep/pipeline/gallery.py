@@ -1,10 +1,11 @@
 """`plot`: draw every figure that has artifacts, and name the commands that make the others."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
 from pathlib import Path
 
 from stablerep.exceptions import InputError
+from stablerep.pipeline.runs import Runs
+from stablerep.pipeline.saved import stamp
 from stablerep.pipeline.spec import PlotSpec
 from stablerep.pipeline.stage import Stage
 from stablerep.pipeline.store import Writer, save
@@ -16,25 +17,20 @@ def draw_all(
 ) -> list[str]:
     """Draw into `out/figures`, and return the figures' names."""
     files: dict[Path, Writer] = {}
-    notes, extras = [], []
+    missing = []
     with house_style():
         for stage in stages:
-            load, missing = cache(stage.load), []
+            runs = Runs.of(stage, out)
             for name, plot in stage.plots.items():
-                saved = (stage.load_sweep if plot.swept else load)(out / plot.folder)
-                if figure := saved and plot.draw(saved):
+                found = runs.behind(plot)
+                if figure := found and plot.draw(found if plot.swept else found[0]):
                     paths = (out / "figures" / f"{name}.{suffix}" for suffix in spec.formats)
-                    files |= {path: writer(figure, path, spec.dpi) for path in paths}
-                elif plot.folder:
-                    extras.append(f"{name} (`stablerep {stage.name} pipelines/{plot.folder}.yaml`)")
-                elif not plot.swept:  # a user's own sweep is optional, so it gets no note
-                    missing.append(name)
-            if missing:
-                notes += [f"no artifacts for {', '.join(missing)}: run `stablerep {stage.name}`."]
+                    files |= {path: writer(figure, path, spec.dpi, stamp(found)) for path in paths}
+                elif name.startswith("figure"):  # only the paper's own are missed
+                    missing.append(f"{name} (`stablerep {stage.name}`)")
         if not files:
             raise InputError(f"{out} holds no artifacts to draw. Run `stablerep exact` first.")
         save(files)
-    notes += [f"specs in the source tree make the others: {', '.join(extras)}."] if extras else []
-    for note in notes:
-        tell(note)
+    if missing:
+        tell(f"not drawn, for lack of artifacts: {', '.join(missing)}.")
     return list(dict.fromkeys(path.stem for path in files))

@@ -1,9 +1,10 @@
 """Run a stage's units of work in parallel, and cache the finished ones."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,7 +12,8 @@ import joblib
 from tqdm import tqdm
 
 from stablerep.exceptions import InputError, NoConvergenceError, NotDefinedError
-from stablerep.pipeline.cache import code_fingerprint, recall, remember, trim, unit_keys
+from stablerep.methods.own import OwnMethod
+from stablerep.pipeline.cache import code_fingerprint, forget, recall, remember, trim, unit_keys
 from stablerep.problems.problem import Problem
 
 R = TypeVar("R")
@@ -47,12 +49,26 @@ class Runner:
     strict: bool = False  # the user named the methods, so none may be skipped
     progress: bool = False
     tell: Callable[[str], None] = lambda note: None
+    own_units: set[str] = field(default_factory=set)  # the keys of those that run the user's code
+
+    @contextmanager
+    def forgetting_own_code(self) -> Iterator[None]:
+        """Keep results of the user's code only if interrupted: no key holds all that it reads."""
+        try:
+            yield
+        except InputError:
+            forget(self.cache, self.own_units)
+            raise
+        forget(self.cache, self.own_units)
 
     def run(self, works: Sequence[Work]) -> list[list[Any]]:
         """Return the results of each work's items, computing only those that are not cached."""
         keys, calls, results = [], [], dict[str, Any]()
         for work in works:
             keys.append(units := unit_keys(work.function, work.arguments, work.items))
+            for key, item in units.items():
+                if any(isinstance(part, OwnMethod) for part in (*work.arguments, item)):
+                    self.own_units.add(key)
             if self.cache and not self.force:
                 known = ((key, recall(self.cache, key, self.tell)) for key in units)
                 results |= {key: result for key, result in known if result is not None}
@@ -62,13 +78,13 @@ class Runner:
         if results:
             self.tell(f"reused {len(results)} of {total} results; `force` recomputes them.")
 
+        code = code_fingerprint()
         hidden = None if self.progress else True  # None hides the bar unless on a terminal
         with (
-            self._parallel(len(calls)) as parallel,
+            closing(self._finish([partial(_call, code, *call) for call in calls])) as finished,
             tqdm(total=total, initial=len(results), disable=hidden, leave=False) as bar,
         ):
-            code = code_fingerprint()
-            for found in parallel(joblib.delayed(_call)(code, *call) for call in calls):
+            for found in finished:
                 results |= found
                 # Results are stored here and not by the workers, which may share no disk with us.
                 if self.cache:
@@ -97,17 +113,16 @@ class Runner:
             self.tell(f"{'skipped' if failure in undefined else 'no result'}: {failure}")
         return found
 
-    @contextmanager
-    def _parallel(self, calls: int) -> Iterator[Any]:
-        options = {"return_as": "generator_unordered", "batch_size": 1}
+    def _finish(self, calls: Sequence[Callable[[], R]]) -> Generator[R]:
+        """Yield the result of each call as soon as it is ready."""
         if self.scheduler is not None:
-            with _cluster(self.scheduler), joblib.parallel_config("dask"):
-                yield joblib.Parallel(-1, **options)
+            yield from _on_cluster(self.scheduler, calls)
             return
-        jobs = max(1, min(calls, self.jobs or joblib.cpu_count()))
+        jobs = max(1, min(len(calls), self.jobs or joblib.cpu_count()))
         try:
             with joblib.parallel_config("loky", inner_max_num_threads=1, max_nbytes=None):
-                yield joblib.Parallel(jobs, **options)
+                parallel = joblib.Parallel(jobs, return_as="generator_unordered", batch_size=1)
+                yield from parallel(joblib.delayed(call)() for call in calls)
         except BrokenExecutor:
             raise OSError(KILLED) from None
 
@@ -132,11 +147,10 @@ def _call(code: str, work: Work, units: dict[str, Any]) -> dict[str, Any]:
     return {key: work.function(*work.arguments, item) for key, item in units.items()}
 
 
-@contextmanager
-def _cluster(address: str) -> Iterator[None]:
-    """Connect to a Dask scheduler whose workers run the same source as this process."""
+def _on_cluster(address: str, calls: Sequence[Callable[[], R]]) -> Iterator[R]:
+    """Make the calls on a Dask cluster, whose workers must run the same source as this process."""
     try:
-        from distributed import Client, KilledWorker
+        from distributed import Client, KilledWorker, as_completed
 
         client = Client(address, timeout=CONNECT_SECONDS)  # type: ignore[no-untyped-call]
     except ImportError:
@@ -148,6 +162,8 @@ def _cluster(address: str) -> Iterator[None]:
         if set(client.run(code_fingerprint, on_error="return").values()) - {code_fingerprint()}:
             raise InputError(OTHER_CODE)
         try:
-            yield
+            futures = (client.submit(call, pure=False) for call in calls)
+            for future in as_completed(futures):  # type: ignore[no-untyped-call]
+                yield future.result()
         except KilledWorker:
             raise OSError(KILLED) from None

@@ -1,7 +1,8 @@
 """Reading a stage's artifacts back."""
 
+import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ class ProblemFacts(BaseModel):
 class SweepRun(BaseModel):
     folder: Name
     values: dict[str, Any]
+    spec: str = ""  # the run's `Record.settings`, if the release that wrote it kept them
 
 
 class Record(BaseModel):
@@ -52,6 +54,11 @@ class Record(BaseModel):
                 f"to use it as it is, remove it from `files` in {path.name.split('.')[0]}.json."
             )
 
+    @property
+    def settings(self) -> str:
+        """The SHA-256 of the spec."""
+        return hashlib.sha256(json.dumps(self.spec, sort_keys=True).encode()).hexdigest()
+
     def text(self) -> str:
         values = {key: value for key, value in self.model_dump().items() if value}
         return json.dumps(values, indent=2, ensure_ascii=False) + "\n"
@@ -71,6 +78,11 @@ class Saved:
         return len(self.table) > 0
 
     @property
+    def place(self) -> Path:
+        """The folder that the stage was run into, which holds those of a sweep's runs."""
+        return self.folder.parent if self.point else self.folder
+
+    @property
     def problem(self) -> ProblemFacts:
         assert self.record.problem, "only a stage that has a problem asks for it"
         return self.record.problem
@@ -87,6 +99,11 @@ class Saved:
         self.record.require_intact(path)
         with open_arrays(path) as stored:
             return {key: array.read() for key, array in stored.items()}
+
+
+def stamp(runs: Iterable[Saved]) -> bytes:
+    """Return the mark that a PNG carries of the runs that it was drawn from."""
+    return hashlib.sha256("".join(s.record.text() for s in runs).encode()).hexdigest().encode()
 
 
 def read_record(path: Path) -> Record:

@@ -43,6 +43,8 @@ Seeds = Annotated[Whole, Field(ge=1, le=1_000)]
 Steps = Annotated[Whole, Field(ge=1, le=100_000_000)]
 Draws = Annotated[Whole, Field(ge=1, le=10**15)]
 Name = Annotated[str, AfterValidator(_plain_name)]
+# A name, or two with a slash between them.
+Folder = Annotated[str, AfterValidator(lambda path: "/".join(map(_plain_name, path.split("/", 1))))]
 
 
 class ProblemOnly(Block):
@@ -64,7 +66,7 @@ class PlotSpec(ProblemOnly):
 
 
 class StageSpec(Block):
-    folder: Name | None = None  # write to this subfolder of --out
+    folder: Folder | None = None  # write to this subfolder of --out
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
 
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import yaml
 
 from stablerep import limits
-from stablerep.exceptions import InputError
+from stablerep.exceptions import InputError, suggest
 from stablerep.pipeline.spec import BasesSpec, StageSpec
 from stablerep.problems.settings import Block, validate
 from stablerep.readers.load import is_file
@@ -19,6 +19,9 @@ from stablerep.readers.table_files import read_text
 B = TypeVar("B", bound=Block)
 S = TypeVar("S", bound=StageSpec)
 
+# A wheel holds the specs in the package, and a clone beside it.
+_PACKAGE = Path(__file__).parents[1]
+SHIPPED = (_PACKAGE if (_PACKAGE / "pipelines").is_dir() else _PACKAGE.parent) / "pipelines"
 BLANKS = {"\t": "tab", "\xa0": "no-break space"}  # these look like spaces, but not to YAML
 
 
@@ -49,7 +52,7 @@ def read_spec(
     schema: type[B], path: Path | None, assignments: Sequence[str], flags: Mapping[str, Any]
 ) -> B:
     """Return the validated spec. `flags` maps dotted keys to values, with None for "not given"."""
-    values = _read(path, schema) if path else {}
+    values = _read(_locate(path), schema) if path else {}
     overrides = dict(map(assignment, assignments))
     overrides |= {key: value for key, value in flags.items() if value is not None}
     if overrides.keys() & {"methods", "sweep.methods"}:  # these start at the working folder
@@ -99,6 +102,16 @@ def _parse(text: str, origin: str) -> Any:
         raise InputError(f"{origin}{place}: {error.problem}.{''.join(causes)}") from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{origin} is not valid YAML: {error}") from None
+
+
+def _locate(path: Path) -> Path:
+    """Return the file that a spec's name stands for. A bare name means a shipped spec."""
+    if path.suffix or len(path.parts) > 1 or path.is_file():
+        return path
+    shipped = {own.stem: own for own in sorted(SHIPPED.glob("*.yaml"))}
+    if (name := path.name.lower()) not in shipped:
+        raise InputError(f"'{path}' is no file and no shipped spec. {suggest(name, shipped)}")
+    return shipped[name]
 
 
 def _read(path: Path, schema: type[Block]) -> dict[str, Any]:

@@ -11,7 +11,6 @@ import numpy as np
 from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Array
 from stablerep.linalg.geometry import norm
-from stablerep.pipeline.claims import Claim, Runs
 from stablerep.pipeline.columns import Columns, Row
 from stablerep.pipeline.runner import Runner
 from stablerep.pipeline.saved import ProblemFacts, Record, Saved, SweepRun, read_record
@@ -34,8 +33,7 @@ class Result(NamedTuple):
 
 class Plot(NamedTuple):
     draw: Callable[[Any], Any]  # from a run, or a sweep's runs, to a figure or None
-    caption: str = ""  # without one, the report leaves it out
-    folder: str = ""  # the subfolder of its artifacts, which pipelines/FOLDER.yaml writes
+    spec: str = ""  # the shipped spec of its run, whose folder has that name; "" for `--out`
     swept: bool = False
 
 
@@ -46,10 +44,6 @@ class Stage:
     compute: Callable[[Any, Any, Runner], Result]  # from the problem (or None) and the spec
     tables: Mapping[str, Columns]  # the one named after the stage comes first
     plots: Mapping[str, Plot] = field(default_factory=dict)
-    claims: Sequence[Claim] = ()
-    section: Callable[[Runs], str] = lambda runs: ""  # Markdown for the report
-    # The settings that a folder's run must have, besides the paper's problem, to enter the report.
-    required: Callable[[str], Mapping[str, Any]] = lambda folder: {}
 
     def run(self, spec: StageSpec, out: Path, runner: Runner) -> tuple[str, list[Path]]:
         """Run a spec, once per point if it is a sweep. Return the summary, and what was written."""
@@ -57,6 +51,7 @@ class Stage:
         files: dict[Path, Writer | str] = {}
         summaries, runs = [], []
         with ExitStack() as stack:
+            stack.enter_context(runner.forgetting_own_code())
             for number, (point, settings) in enumerate(points, 1):
                 problem = build(settings.problem) if isinstance(settings, ProblemSpec) else None
                 if number == 1:  # only now, so that a bad problem leaves no folder behind
@@ -69,13 +64,13 @@ class Stage:
                         runner.tell(note)
                 result = self.compute(problem, settings, runner)
                 place = folder / (f"{self.name}-{number}" if point else "")
-                files |= self._files(place, result, _record(problem, settings))
+                files |= self._files(place, result, record := _record(problem, settings))
                 summaries.append(f"{title}\n{result.summary}".lstrip("\n"))
-                runs += [SweepRun(folder=place.name, values=point)] if point else []
-            if runs:
+                runs.append(SweepRun(folder=place.name, values=point, spec=record.settings))
+            if spec.sweep:
                 files[folder / f"{self.name}.sweep.json"] = Record(runs=runs).text()
             save(files)
-        return "\n\n".join(summaries), [folder] if runs else list(files)
+        return "\n\n".join(summaries), [folder] if spec.sweep else list(files)
 
     def _files(self, place: Path, result: Result, record: Record) -> dict[Path, Writer | str]:
         files: dict[Path, Writer | str] = {}
@@ -111,8 +106,10 @@ class Stage:
         index = folder / f"{self.name}.sweep.json"
         runs = read_record(index).runs if index.exists() else []
         loaded = [replace(self.load(folder / run.folder), point=run.values) for run in runs]
-        if lost := [saved.folder for saved in loaded if not saved]:
-            raise InputError(f"{lost[0]} is missing. Run the sweep again, or remove {index}.")
+        for run, saved in zip(runs, loaded, strict=True):
+            if not saved or run.spec not in ("", saved.record.settings):
+                fault = "holds a run that is not of this sweep" if saved else "is missing"
+                raise InputError(f"{saved.folder} {fault}. Run the sweep again, or remove {index}.")
         return loaded
 
     def nothing(self, folder: Path) -> Saved:

@@ -64,7 +64,7 @@ SETTINGS: dict[Any, Any] = {
     "svg.hashsalt": "stablerep",
     "text.parse_math": False,  # a user's label such as $x_1 stays text
 }
-NO_DATE = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
+NO_DATE: dict[str, Any] = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
 
 
 def house_style() -> AbstractContextManager[None]:
@@ -82,11 +82,10 @@ def canvas(title: str, width: float, height: float) -> Figure:
     return figure
 
 
-def writer(figure: Figure, path: Path, dpi: int) -> Writer:
+def writer(figure: Figure, path: Path, dpi: int, stamp: bytes = b"") -> Writer:
     suffix = path.suffix.lower()
-    return lambda stream: figure.savefig(
-        stream, format=suffix[1:], dpi=dpi, metadata=NO_DATE.get(suffix)
-    )
+    metadata = NO_DATE.get(suffix, {"Source": stamp.decode()})
+    return lambda stream: figure.savefig(stream, format=suffix[1:], dpi=dpi, metadata=metadata)
 
 
 def look(method: str) -> dict[str, Any]:

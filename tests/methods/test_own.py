@@ -14,7 +14,7 @@ import pytest
 import scipy.sparse
 
 from stablerep import InputError, check, errors, features, load_problem
-from stablerep.cli.table import STAGES
+from stablerep.cli.results import all_stages
 from stablerep.methods.own import own_basis
 from stablerep.paper.exact.compute import score
 from stablerep.pipeline import style
@@ -213,7 +213,7 @@ def test_any_name_is_drawn_and_reported_as_text_without_its_file(cli):
     cli("control", "--method", name, *QUICK["control"])  # the report is about four rooms
     assert json.loads(Path("outputs/exact.json").read_text())["spec"]["methods"] == [name]
     file.unlink()
-    for stage in (STAGES[key][0]() for key in QUICK):
+    for stage in (all_stages()[key] for key in QUICK):
         for key, plot in stage.plots.items():
             if not (plot.folder or plot.swept or key == "figure1"):
                 with style.house_style():
@@ -258,7 +258,7 @@ def test_own_methods_keep_their_looks_from_one_figure_to_the_next(cli, monkeypat
 def test_td_draws_a_method_even_if_it_has_no_sampled_run(cli, problem):
     keys = "--set", "sampled.updates=1", "--set", "example.updates=10", "--d-max", 2
     assert "raise sampled.updates" in cli("td", "--problem", problem, "--method", OWN, *keys).err
-    stage = STAGES["td"][0]()
+    stage = all_stages()["td"]
     figure = stage.plots["td"].draw(stage.load(Path("outputs")))
     assert sum(OWN in line.get_label() for line in figure.axes[0].lines) == 2
 

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from stablerep.methods.learned import training
+from stablerep.paper.claims import overall
 from stablerep.paper.samples import transitions_needed
-from stablerep.pipeline.claims import overall
 from tests.reproduction import CALM_STEPS, claims, faults, sgd, statuses, table_faults
 
 ALL, SOME, NONE = (f"holds under {word}" for word in ("all", "some", "none"))

@@ -55,7 +55,7 @@ def test_expected_td_agrees_with_all_280_four_room_verdicts(cli):
 
 def test_small_batches_are_multinomial():
     batches, rng = Batches.of(cases.random_problem(0), to_states=True), np.random.default_rng(0)
-    draws = np.array([*islice(batches.draws(Schedule(1.0, 20, 1, advised=True), rng), 20_000)])
+    draws = np.array([*islice(batches.draws(Schedule(1.0, 20, 1), rng), 20_000)])
     chance = batches.table.counts
     variance = chance * (1 - chance) / 20
     assert draws.sum(axis=1) == pytest.approx(1)

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from stablerep.cli.table import STAGES
+from stablerep.cli.results import all_stages
 from stablerep.pipeline.spec import PlotSpec
 from stablerep.pipeline.specfile import expand, read_spec
 
-SCHEMAS = {name: load().spec for name, (load, _) in STAGES.items()}
+SCHEMAS = {name: stage.spec for name, stage in all_stages().items()}
 PIPELINES = Path(__file__).parents[2] / "pipelines"
 EXTRAS = {"full": "exact", "sensitivity": "exact", "full-sensitivity": "exact", "baird": "td"}
 EXTRAS |= dict.fromkeys(["recipes", "ablation", "transfer", "wider", "biases"], "sgd")

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stablerep.cli.table import STAGES
+from stablerep.cli.results import all_stages
 
 RELEASED = Path(__file__).parent
 SPECS = {"exact": "exact", "samples": "samples", "sgd": "sgd", "td": "td", "sweep": "exact"}
@@ -80,7 +80,7 @@ def test_the_specs_of_other_algorithms_and_control_give_the_released_rows(cli):
     ],
 )
 def test_released_tables_open_whole(stage, folder):
-    saved = STAGES[stage][0]().load(Path("saved", folder))
+    saved = all_stages()[stage].load(Path("saved", folder))
     files = list(Path("saved", folder).glob(f"{stage}*.csv"))
     assert files
     for file in files:

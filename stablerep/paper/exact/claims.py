@@ -1,6 +1,7 @@
 """The claims of Section 5 about exact representations, under each reading of the problem."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import product
 from typing import NamedTuple
@@ -8,13 +9,16 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from stablerep.pipeline.claims import Claim, Judge, Judgement, NotRunError, Runs, require_values
+from stablerep.methods import TABLE_1
+from stablerep.paper.claims import Claim, Judge, Judgement, NotRunError, require_values
 from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.intervals import Interval
+from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.saved import Saved
-from stablerep.pipeline.text import markdown, plain, share
+from stablerep.pipeline.text import markdown, share
 
 D_MAX = 40
+WIDEST_STEP = 16  # between the sizes past D_MAX, under readings other than ours
 SMALL_D = 10, D_MAX  # two readings of "small": the d of Figure 3, and about a tenth of n
 READINGS = list(product(("continue", "absorb", "restart", "terminate"), ("uniform", "first")))
 SAME = 1e-6  # two errors are equal within this share of ‖Q‖, or of a policy error of 1
@@ -28,28 +32,29 @@ class Reading(NamedTuple):
     goal: str
     ties: str
 
-    def find(self, single: str, sweep: str) -> tuple[Saved | None, str]:
-        """Return this reading's run and its folder: `single` for ours, `sweep` for the others."""
-        if (self.goal, self.ties) == READINGS[0]:
-            return self.runs.single(single) or None, single
-        point = {"problem.goal": self.goal, "problem.target.ties": self.ties}
-        return next((run for run in self.runs.sweep(sweep) if run.point == point), None), sweep
+    @property
+    def ours(self) -> bool:
+        return (self.goal, self.ties) == READINGS[0]
 
-    def saved(self, whole: bool) -> tuple[Saved | None, str]:
-        """Return the run to d = 40, or the `whole` one to d = n, and the command that makes it."""
-        folders = ("full", "full-sensitivity") if whole else ("", "sensitivity")
-        saved, folder = self.find(*folders)
-        return saved, f"`stablerep exact{folder and f' pipelines/{folder}.yaml'}`"
+    @property
+    def settings(self) -> dict[str, str]:
+        return {"problem.goal": self.goal, "problem.target.ties": self.ties}
 
-    def profile(self, method: str, whole: bool = False) -> pd.DataFrame:
-        """Return a method's rows for every d up to 40, or for the sizes that were run up to n."""
-        saved, command = self.saved(whole)
-        if saved:
+    def run(self, method: str, whole: bool = False) -> Saved:
+        """Return a run that has a method's rows for every d up to 40, or for its sizes up to n."""
+        for saved in self.runs.having(self.settings):
             top, step = (saved.problem.pairs, saved.spec.d_step) if whole else (D_MAX, 1)
             rows = where(saved.table[saved.table["d"] <= top], method=method)
-            if np.array_equal(rows["d"][::-1], range(top, 0, -step)) and rows["rank"].all():
-                return rows.reset_index(drop=True)
-        raise NotRunError(command)
+            complete = np.array_equal(rows["d"][::-1], range(top, 0, -step)) and rows["rank"].all()
+            if complete and step <= (1 if self.ours else WIDEST_STEP):
+                return saved
+        ours, others = (" full", " full-sensitivity") if whole else ("", " sensitivity")
+        raise NotRunError(f"`stablerep exact{ours if self.ours else others}`")
+
+    def profile(self, method: str, whole: bool = False) -> pd.DataFrame:
+        """Return those rows."""
+        rows = where(self.run(method, whole).table, method=method).reset_index(drop=True)
+        return rows if whole else rows[:D_MAX]
 
 
 def _share(rows: pd.DataFrame, verdict: str) -> Interval:
@@ -115,9 +120,9 @@ def _successor_is_accurate_but_unstable(small: int, reading: Reading) -> Judgeme
 
 def _krylov_bases_differ_in_stability(reading: Reading) -> Judgement:
     whitened, raw = reading.profile("orthogonal-krylov"), reading.profile("krylov")
-    saved, command = reading.saved(whole=False)
-    if not saved or len(own := saved.tables["exact.raw"][:20]) < 20:
-        raise NotRunError(command)
+    saved = reading.run("krylov")
+    if len(own := saved.tables["exact.raw"][:20]) < 20:
+        raise NotRunError("`stablerep exact`, for the errors of the raw basis")
     scale = saved.problem.value_norm
     units = {"policy_error": 1.0, "projection_error": scale, "td_error": scale}
     gap = np.max([np.abs(own[key] - whitened[key][:20]) / unit for key, unit in units.items()])
@@ -190,21 +195,20 @@ CLAIMS = (
 
 
 def sensitivity(runs: Runs) -> str:
-    if not (sweep := runs.sweep("sensitivity")):
+    """Return a table of how often each method is stable, under each reading that was run."""
+    methods, table = [method for method in TABLE_1 if method != "pvf"], []
+    for goal, ties in READINGS:
+        with suppress(NotRunError):
+            profiles = [Reading(runs, goal, ties).profile(method) for method in methods]
+            table.append([f"{goal}/{ties}", *map(_stable_count, profiles)])
+    if not table:
         return ""
-    methods = sweep[0].table["method"].unique()
-    table = [[", ".join(key.rpartition(".")[2] for key in sweep[0].point), *methods]]
-    for saved in sweep:
-        counts = (_stable_count(where(saved.table, method=method)) for method in methods)
-        table.append([", ".join(map(str, saved.point.values())), *counts])
     return (
-        f"## Sensitivity\n\nEach cell counts the sizes d, out of {sweep[0].table['d'].nunique()}, "
-        "at which a method is stable under one reading of the paper.\n\n"
-        + markdown([[*map(plain, row)] for row in table])
+        f"## Sensitivity\n\nEach cell counts the sizes d, out of {D_MAX}, at which a method is "
+        f"stable under one reading of the paper.\n\n{markdown([['reading', *methods], *table])}"
     )
 
 
 def _stable_count(rows: pd.DataFrame) -> str:
     stable, undecided = (count(rows, verdict=verdict) for verdict in ("stable", "undecided"))
-    counts = f"{stable}, and {undecided} undecided" if undecided else str(stable)
-    return counts if len(rows) else "not run"
+    return f"{stable}, and {undecided} undecided" if undecided else str(stable)

@@ -5,25 +5,33 @@ from typing import Any
 
 import numpy as np
 
-from stablerep.methods.learned.recipes import PAPER_RECIPES, RECIPES
+from stablerep.methods.learned.recipes import RECIPES
+from stablerep.paper.claims import SEEDS, Claim, Judgement, NotRunError, require_values
 from stablerep.paper.sgd import compute, figures
-from stablerep.pipeline.claims import SEEDS, Claim, Judgement, NotRunError, Runs, require_values
 from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.intervals import Interval, median_interval, share_interval
+from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.stage import Plot, Stage
 from stablerep.pipeline.text import number, share
 
-READINGS = {"no biases": "", "biases": "biases"}  # each with its folder
+# Each reading's changes to the paper's recipes, and the shipped spec that runs it.
+READINGS: dict[str, tuple[dict[str, Any], str]] = {
+    "no biases": ({}, "figure4"),
+    "biases": ({"biases": True}, "biases"),
+}
 
 
-def _learns(method: str, folder: str, runs: Runs) -> Judgement:
-    saved = runs.single(folder)
-    final = where(saved.table, method=method, step=saved.spec.steps)
-    known = where(saved.tables["sgd.reference"], method=method)
-    random, aim = where(known, basis="random"), known[known["basis"] != "random"]
-    if min(len(final), len(random)) < SEEDS or not len(aim):
-        arguments = f"pipelines/{folder}.yaml" if folder else f"--seeds {SEEDS}"
-        raise NotRunError(f"`stablerep sgd {arguments}`")
+def _learns(method: str, reading: str, runs: Runs) -> Judgement:
+    changes, spec = READINGS[reading]
+    budget = compute.SgdSpec().model_dump(include={"d", "batch", "steps"})
+    for saved in runs.having(budget | {f"recipes.{method}": dict(RECIPES[method]) | changes}):
+        final = where(saved.table, method=method, step=saved.spec.steps)
+        known = where(saved.tables["sgd.reference"], method=method)
+        random, aim = where(known, basis="random"), known[known["basis"] != "random"]
+        if min(len(final), len(random)) >= SEEDS and len(aim):
+            break
+    else:
+        raise NotRunError(f"`stablerep sgd {spec}`")
     stable = count(final, whitened_verdict="stable")
     untrained = count(saved.table, method=method, step=0, whitened_verdict="stable")
     chance = share_interval(stable, len(final))
@@ -53,12 +61,6 @@ def _learns(method: str, folder: str, runs: Runs) -> Judgement:
     )
 
 
-def _required(folder: str) -> dict[str, Any]:
-    paper = compute.SgdSpec().model_dump(include={"d", "batch", "steps"})
-    change = {"biases": folder == "biases"}
-    return paper | {"recipes": {m: RECIPES[m].model_dump() | change for m in PAPER_RECIPES}}
-
-
 CLAIMS = [
     Claim(
         f"A network that predicts {aim} learns approximately invariant, stable features",
@@ -66,17 +68,13 @@ CLAIMS = [
         "the whitened features are stable for at least 90% of seeds, and the median invariance "
         "error closes at least half of the gap between random features and the exact basis. The "
         "first part is inconclusive unless fewer seeds were stable before training",
-        {reading: partial(_learns, method, folder) for reading, folder in READINGS.items()},
+        {reading: partial(_learns, method, reading) for reading in READINGS},
     )
     for method, aim in (("schur", "its next features (Schur)"), ("krylov", "rewards (Krylov)"))
 ]
 PLOTS = {
-    "figure4": Plot(figures.figure4, "Figure 4. The paper's two gradient recipes."),
-    "recipes": Plot(
-        figures.recipes, "The paper's recipes, and two that need only a log.", "recipes"
-    ),
-    "ablation": Plot(figures.recipes, folder="ablation"),
+    "figure4": Plot(figures.figure4),
+    "recipes": Plot(figures.recipes, "recipes"),
+    "ablation": Plot(figures.recipes, "ablation"),
 }
-STAGE = Stage(
-    "sgd", compute.SgdSpec, compute.run, compute.TABLES, PLOTS, CLAIMS, required=_required
-)
+STAGE = Stage("sgd", compute.SgdSpec, compute.run, compute.TABLES, PLOTS)

@@ -5,12 +5,13 @@ from typing import Any
 import pandas as pd
 
 from stablerep.methods import TABLE_1
+from stablerep.paper.claims import SEEDS, Claim, Judgement, NotRunError
 from stablerep.paper.exact.claims import D_MAX, Reading, each_reading
 from stablerep.paper.td import compute, costs, figures
-from stablerep.paper.td.algorithms import SWEEPS, other_algorithms
-from stablerep.pipeline.claims import SEEDS, Claim, Judgement, NotRunError, Runs
+from stablerep.paper.td.costs import TD_0
 from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.intervals import share_interval
+from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.stage import Plot, Stage
 from stablerep.pipeline.text import markdown, plain
 from stablerep.stability.simulation.trial import NOT_RUN, Outcome
@@ -20,19 +21,21 @@ BASIS = ["method", "d"]
 
 
 def _theory_matches_practice(reading: Reading) -> Judgement:
-    saved, folder = reading.find("", "td-sensitivity")
-    command = f"`stablerep td{folder and f' pipelines/{folder}.yaml'}`, with its default settings"
     wanted = {(method, d) for method in TABLE_1 if method != "pvf" for d in range(1, D_MAX + 1)}
-    if not saved or wanted - {*where(saved.table, update="expected").set_index(BASIS).index}:
-        raise NotRunError(command)
+    for saved in reading.runs.having(TD_0 | reading.settings):
+        made = {*where(saved.table, update="expected").set_index(BASIS).index}
+        # Listed bases are not a random sample.
+        drawn = saved.spec.bases is None and _tally(saved.table, "sampled")[2] >= SEEDS
+        if wanted <= made and (drawn or not reading.ours):
+            break
+    else:
+        raise NotRunError(f"`stablerep td{'' if reading.ours else ' td-sensitivity'}`")
     agree, settled, runs, words = _tally(saved.table, "expected")
     parts: list[bool | None] = [agree == settled and (settled == runs or None)]
-    if folder:
+    if not reading.ours:
         return Judgement(parts, words)
     finding = f"{agree} of {runs} expected runs do what the verdict says"
     agree, settled, runs, more = _tally(saved.table, "sampled")
-    if saved.spec.bases is not None or runs < SEEDS:  # listed bases are not a random sample
-        raise NotRunError(command)
     chance = share_interval(agree, settled)
     batch = where(saved.table, update="sampled")["batch"].max()
     words += f"; {more}; share that agree {chance:.0%}, with batches of at most {batch:,.0f}"
@@ -60,8 +63,10 @@ def _tally(rows: pd.DataFrame, update: str) -> tuple[int, int, int, str]:
     return agree, made - unsettled, len(rows), words
 
 
-def _disagreements(runs: Runs) -> str:
-    rows = pd.concat([runs.single(folder).table for folder in ("", "baird")])
+def disagreements(runs: Runs) -> str:
+    """List the runs, on four rooms and on Baird's example, that do not confirm their verdict."""
+    found = runs.having(TD_0)[:1] + runs.having(TD_0 | {"problem.source": "baird"})[:1]
+    rows = pd.concat([saved.table for saved in found] or [compute.COLUMNS.frame([])])
     if not len(rows := rows[~compute.agrees(rows) & ~rows["outcome"].isin(NOT_RUN)]):
         return ""
     table = [["basis", "update", "verdict", "outcome", "why"]]
@@ -88,16 +93,10 @@ def _why(row: Any) -> str:
     )
 
 
-def _required(folder: str) -> dict[str, Any]:
-    """The paper's claim is about TD(0) alone."""
-    source = {"problem.source": "baird"} if folder == "baird" else {}
-    return {} if folder in SWEEPS else source | {"algorithm": "td", "trace": 0}
-
-
 PLOTS = {
-    "td": Plot(figures.runs, "TD(0) runs against their verdicts."),
-    "transitions": Plot(costs.figure, "The transitions that sampled TD(0) needs."),
-    "baird": Plot(figures.runs, "TD(0) on Baird's example, one transition at a time.", "baird"),
+    "td": Plot(figures.runs),
+    "transitions": Plot(costs.figure),
+    "baird": Plot(figures.runs, "baird"),
 }
 CLAIM = Claim(
     "The theoretical conditions match stability in practice",
@@ -107,15 +106,5 @@ CLAIM = Claim(
     "Those are made on bases drawn at random, and stable ones use the advised step",
     each_reading(_theory_matches_practice),
 )
-STAGE = Stage(
-    "td",
-    compute.TdSpec,
-    compute.run,
-    {"td": compute.COLUMNS, "td.costs": costs.COLUMNS},
-    PLOTS,
-    [CLAIM],
-    lambda runs: "\n".join(
-        filter(None, [costs.section(runs), _disagreements(runs), other_algorithms(runs)])
-    ),
-    _required,
-)
+TABLES = {"td": compute.COLUMNS, "td.costs": costs.COLUMNS}
+STAGE = Stage("td", compute.TdSpec, compute.run, TABLES, PLOTS)

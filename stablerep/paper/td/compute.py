@@ -27,9 +27,8 @@ from stablerep.stability.algorithms import PARAMETERS, find_algorithm
 from stablerep.stability.algorithms.base import Algorithm, Finding
 from stablerep.stability.projection.project import project_model
 from stablerep.stability.runs.request import USUAL_BATCH
-from stablerep.stability.simulation.trial import NOT_RUN, Outcome, Trajectory, Trial
+from stablerep.stability.simulation.trial import NOT_RUN, PREDICTED, Outcome, Trajectory, Trial
 
-PREDICTED = {"stable": Outcome.CONVERGED, "unstable": Outcome.DIVERGED}
 COLUMNS = Columns(
     "method d verdict update step_size outcome rank margin relative_td_error batch "
     "updates distance",

@@ -3,8 +3,8 @@
 from matplotlib.figure import Figure
 
 from stablerep.linalg.inertia import Verdict
-from stablerep.pipeline.claims import Runs
 from stablerep.pipeline.columns import Columns, Row
+from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.style import canvas, count_axis, curve, legend_below, log_scale
 from stablerep.pipeline.text import plain
@@ -13,6 +13,7 @@ from stablerep.stability.projection.project import project_model
 from stablerep.stability.runs.request import Minibatch
 from stablerep.stability.simulation.trial import Trial
 
+TD_0 = {"algorithm": "td", "trace": 0}  # the paper is about TD(0) alone
 COLUMNS = Columns(
     "method d verdict relative_td_error batch max_step_size step_size noise updates transitions",
     keys="method d",
@@ -49,8 +50,8 @@ def figure(td: Saved) -> Figure | None:
 
 
 def section(runs: Runs) -> str:
-    saved = runs.single("")
-    if (rows := saved.tables["td.costs"].dropna(subset="transitions")).empty:
+    saved = next(iter(runs.having(TD_0)), None)
+    if not saved or (rows := saved.tables["td.costs"].dropna(subset="transitions")).empty:
         return ""
     medians = rows.groupby("method", sort=False)["transitions"].median()
     listed = ", ".join(f"{plain(str(method))} {median:.1e}" for method, median in medians.items())

@@ -40,43 +40,47 @@ class Sampled(Block):
         return self.updates or BUDGET
 
     def schedule(self, algorithm: Algorithm, trial: Trial) -> tuple[Schedule | None, Run | None]:
-        """Return the schedule, if a step can be found, and the advice that it follows, if any.
+        """Return the schedule, if there is a step, and the run that is predicted for it, if any.
 
         An unstable basis has no advised step. It gets half of the largest step at which weight
         decay of twice its margin would keep it bounded, so that neither noise nor overshoot makes
         it diverge. An algorithm with no advice of its own takes half of TD(0)'s largest step.
+        The length follows from the step alone, however that was chosen.
         """
-        length = self.updates or UPDATES
-        if self.step_size or algorithm.batch == "fit":  # a fit is a whole step
-            return Schedule(self.step_size or 1.0, self.size, length), None
-        guide, system = (
-            algorithm if algorithm.blocks else TD(),
-            project_model(trial.problem, trial.features),
-        )
+        step, length = self.step_size, self.updates or UPDATES
+        if algorithm.batch == "fit":  # a fit is a whole step
+            return Schedule(1.0, self.size, length), None
+        guide = algorithm if algorithm.blocks else TD()
+        system = project_model(trial.problem, trial.features)
         finding = guide.judge(system)
         if finding.verdict is Verdict.UNDECIDED or why_no_run(system, guide):
-            return None, None
+            return Schedule(step, self.size, length) if step else None, None
         growth = max(-(finding.margin or 0.0), 0.0)
         update = guide.one_step(system.operator).decayed(2 * growth)
-        run = Minibatch(self.size).plan(system, update)
-        if not (run.max_step_size and run.step_size and run.updates):
+        run = Minibatch(self.size, step).plan(system, update)
+        if algorithm.blocks and not growth and run.step_size and run.updates:
+            return Schedule(run.step_size, self.size, run.updates), run
+        if not (step := step or (run.updates and run.max_step_size and run.max_step_size / 2)):
             return None, None
-        if algorithm.blocks and not growth:
-            return Schedule(run.step_size, self.size, run.updates, advised=True), run
-        step_size = run.max_step_size / 2
-        if algorithm.blocks:
-            folds = math.log(SAMPLED_DIVERGED / FAINT_START)
-            length = math.ceil(folds / math.log1p(step_size * growth))
-        return Schedule(step_size, self.size, length, bool(algorithm.blocks)), None
+        if algorithm.blocks and growth:
+            length = math.ceil(math.log(SAMPLED_DIVERGED / FAINT_START) / math.log1p(step * growth))
+        return Schedule(step, self.size, length), None
 
 
-class SampledExample(Sampled):
-    batch: Draws = 1
+class Fixed(Sampled):
+    """Runs that have no advised step, and make all of their updates."""
+
     step_size: Step = 0.01
+
+    def schedule(self, algorithm: Algorithm, trial: Trial) -> tuple[Schedule, None]:
+        return Schedule(self.step_size, self.size, self.budget), None
+
+
+class SampledExample(Fixed):
+    batch: Draws = 1
     updates: Updates = 100_000
 
 
-class Streams(Sampled):
+class Streams(Fixed):
     batch: Draws = 1_000
-    step_size: Step = 0.01
     updates: Updates = UPDATES

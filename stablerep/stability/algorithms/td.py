@@ -90,7 +90,7 @@ class TD(Algorithm):
     ) -> Iterator[Vector]:
         if self.has_memory:
             yield from self._streams.iterates(trial, theta, schedule, rng)
-        batches = Batches.of(trial.problem, to_states=schedule.advised)
+        batches = Batches.of(trial.problem, to_states=True)
         phi, next_phi = batches.features(trial.features)
         differences, rewards = phi - trial.problem.discount * next_phi, batches.table.rewards
         for shares in batches.draws(schedule, rng):
@@ -128,6 +128,34 @@ class TD(Algorithm):
 
     def _verdict(self, traced: Projection) -> tuple[Verdict, str]:
         return traced.verdict(given), traced.evidence
+
+
+@dataclass(frozen=True)
+class Emphatic(TD):
+    """Emphatic TD(λ), which reweights the updates (Sutton, Mahmood and White, 2016).
+
+    If traces are never cut, M(I − γλP)⁻¹(I − γP) has no positive entry off its diagonal, its rows
+    have non-negative sums, and its columns sum to ξ. So it is positive definite on the visited
+    pairs, and any features are stable. Episodes that are cut short break the sums of the columns.
+    """
+
+    name = "emphatic"
+    label = "Emphatic TD({trace:g})"
+    emphatic = True
+
+    def _verdict(self, traced: Projection) -> tuple[Verdict, str]:
+        if traced.modelled.behaviour.steps:
+            return super()._verdict(traced)
+        return Verdict.STABLE, "emphasis makes A positive definite for any features."
+
+
+@dataclass(frozen=True)
+class Retrace(TD):
+    """Retrace(λ) (Munos et al., 2016), whose shorter traces have a bounded variance."""
+
+    name = "retrace"
+    label = "Retrace({trace:g})"
+    truncated = True
 
 
 def nested_stability(

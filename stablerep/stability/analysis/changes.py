@@ -13,9 +13,8 @@ from stablerep.linalg.arrays import Vector, densifiable
 from stablerep.linalg.geometry import inner
 from stablerep.linalg.inertia import Verdict, judge
 from stablerep.stability.algorithms.base import Algorithm
-from stablerep.stability.algorithms.emphatic import Emphatic
 from stablerep.stability.algorithms.one_step import OneStep
-from stablerep.stability.algorithms.td import TD
+from stablerep.stability.algorithms.td import TD, Emphatic
 from stablerep.stability.algorithms.tdc import TDC
 from stablerep.stability.analysis.repair import reduced, repair_model, reweighted
 from stablerep.stability.projection.operator import ProjectedOperator, given, whitened

@@ -28,8 +28,7 @@ class Batches:
     def draws(self, schedule: Schedule, rng: np.random.Generator) -> Iterator[Vector]:
         """Yield each transition's share of one batch after another."""
         size, chances = schedule.batch, self.table.counts
-        # Only advised runs draw by sorting, so a spec with a step size reproduces older results.
-        while not schedule.advised or size > SORTED * len(chances):
+        while size > SORTED * len(chances):
             yield rng.multinomial(size, chances) / size
         edges = np.concatenate([[0.0], chances.cumsum()[:-1], [1.0]])
         while True:

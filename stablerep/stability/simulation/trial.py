@@ -12,10 +12,9 @@ import numpy as np
 from stablerep.linalg.arrays import Array, Matrix, Vector
 from stablerep.problems.problem import Problem
 
-# A constant step leaves sampled TD a noise floor, so "converged" is a large and lasting fall.
-SAMPLED_CONVERGED, SAMPLED_DIVERGED = 0.05, 1e12
-# An advised run is predicted to end near 0.15 of its first distance, in root mean square.
-ADVISED_CONVERGED = 0.25
+# A constant step leaves sampled TD a noise floor, so "converged" is a large and lasting fall. A run
+# of the predicted length ends near 0.15 of its first distance, in root mean square.
+SAMPLED_CONVERGED, SAMPLED_DIVERGED = 0.25, 1e12
 CURVE_POINTS = 200
 
 
@@ -28,6 +27,7 @@ class Outcome(StrEnum):
 
 
 NOT_RUN = Outcome.OVER_BUDGET, Outcome.NO_STEP
+PREDICTED = {"stable": Outcome.CONVERGED, "unstable": Outcome.DIVERGED}  # by verdict
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,6 @@ class Schedule(NamedTuple):
     step_size: float
     batch: int
     updates: int
-    advised: bool = False  # it follows `check`'s advice, which averages over the next action
 
 
 def watch(
@@ -77,8 +76,6 @@ def watch(
         if not distances[-1] < SAMPLED_DIVERGED:
             return Trajectory.of(Outcome.DIVERGED, schedule.step_size, distances)
     last = np.array(distances[-(schedule.updates // 10 + 1) :])
-    fallen = last.max() < SAMPLED_CONVERGED
-    if schedule.advised:
-        fallen = np.sqrt(np.mean(last**2)) < ADVISED_CONVERGED
+    fallen = np.sqrt(np.mean(last**2)) < SAMPLED_CONVERGED
     outcome = Outcome.CONVERGED if fallen else Outcome.INCONCLUSIVE
     return Trajectory.of(outcome, schedule.step_size, distances)

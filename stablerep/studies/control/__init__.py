@@ -2,8 +2,8 @@
 
 from pandas import DataFrame
 
-from stablerep.pipeline.claims import Runs
 from stablerep.pipeline.columns import count, where
+from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.stage import Plot, Stage
 from stablerep.pipeline.text import markdown, plain
@@ -12,10 +12,10 @@ from stablerep.studies.control import compute, figures
 NEAR_OPTIMAL = 0.99
 
 
-def _section(runs: Runs) -> str:
-    if not (control := runs.single("")):
+def section(runs: Runs) -> str:
+    if not (control := next(iter(runs.having({})), None)):
         return ""
-    parts = ["## Beyond the paper: control\n", _iteration(control)]
+    parts = ["## Control\n", _iteration(control)]
     if len(verdicts := control.tables["control.verdicts"]):
         parts.append(_q_learning(verdicts))
     return "\n".join(parts)
@@ -74,13 +74,5 @@ def _table(rows: list[list[str]]) -> str:
     return markdown([[plain(cell) for cell in row] for row in rows])
 
 
-PLOTS = {
-    "control": Plot(
-        figures.iterations,
-        "Beyond the paper: policy iteration, with features built once or for each policy.",
-    ),
-    "q-learning": Plot(
-        figures.verdicts, "Beyond the paper: each basis's verdicts for TD(0) and for Q-learning."
-    ),
-}
-STAGE = Stage("control", compute.ControlSpec, compute.run, compute.TABLES, PLOTS, section=_section)
+PLOTS = {"control": Plot(figures.iterations), "q-learning": Plot(figures.verdicts)}
+STAGE = Stage("control", compute.ControlSpec, compute.run, compute.TABLES, PLOTS)

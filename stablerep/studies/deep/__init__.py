@@ -8,7 +8,7 @@ from stablerep.studies.deep import compute, figures
 from stablerep.studies.deep.spec import DeepSpec
 
 PLOTS = {
-    "deep-warning": Plot(figures.warning, folder="deep"),
-    "deep-remedies": Plot(figures.remedies, folder="deep"),
+    "deep-warning": Plot(figures.warning, "deep"),
+    "deep-remedies": Plot(figures.remedies, "deep"),
 }
 STAGE = Stage("deep", DeepSpec, compute.run, compute.TABLES, PLOTS)

@@ -5,20 +5,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from stablerep.pipeline.saved import Saved
+from stablerep.pipeline.runs import Runs
 
 SEEDS = 40  # the fewest from which a claim about random runs is judged
 
 
 class NotRunError(Exception):
     """The artifacts lack what a claim needs."""
-
-
-class Runs(NamedTuple):
-    """Loaders of a stage's artifacts, which take the name of a folder under `--out`."""
-
-    single: Callable[[str], Saved]
-    sweep: Callable[[str], list[Saved]]
 
 
 class Judgement(NamedTuple):

@@ -1,17 +1,15 @@
-"""The report's lines on runs of the algorithms that the paper does not cover."""
+"""The summary of runs of the algorithms that the paper does not cover."""
 
 from pandas import DataFrame
 
-from stablerep.paper.td.compute import agrees
-from stablerep.pipeline.claims import Runs
 from stablerep.pipeline.columns import count, where
+from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.text import markdown
-from stablerep.stability.simulation.trial import Outcome
+from stablerep.stability.simulation.trial import PREDICTED, Outcome
 
-SWEEPS = "algorithms", "traces"  # by folder
 HEADER = ["algorithm", "d up to", "updates", "stable", "unstable", "undecided"]
 INTRODUCTION = """\
-## Beyond the paper: runs of other algorithms
+## Runs of other algorithms
 
 Each cell gives the outcomes of the runs on those four-room bases whose verdict heads its column.
 A run is `over-budget` if it would need more updates than are allowed, and `no-step` if no step
@@ -19,16 +17,18 @@ size is proved safe. Neither kind is made.
 """
 
 
-def other_algorithms(runs: Runs) -> str:
+def section(runs: Runs) -> str:
     table, decided, agreeing, open_ended, noisy = [HEADER], 0, 0, 0, 0
-    for saved in (saved for folder in SWEEPS for saved in runs.sweep(folder)):
-        title = saved.spec.chosen().title
+    for saved in runs.having({}):
+        if (title := saved.spec.chosen().title) == "TD(0)":
+            continue
         for update in ("expected", "sampled"):
             if len(rows := where(saved.table, update=update)):
                 cells = [_outcomes(where(rows, verdict=verdict)) for verdict in HEADER[3:]]
                 table.append([title, f"{rows['d'].max():.0f}", update, *cells])
         rows = where(saved.table[saved.table["verdict"] != "undecided"], update="expected")
-        decided, agreeing = decided + len(rows), agreeing + int(agrees(rows).sum())
+        decided += len(rows)
+        agreeing += int((rows["verdict"].map(PREDICTED) == rows["outcome"]).sum())
         open_ended += count(rows, outcome=Outcome.INCONCLUSIVE)
         noisy += count(saved.table, update="sampled", verdict="stable", outcome=Outcome.DIVERGED)
     if len(table) == 1:

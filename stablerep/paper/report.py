@@ -1,17 +1,35 @@
 """`report`: the paper's claims, with a status for each, as Markdown."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cache
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-from stablerep.pipeline.claims import Claim, Judgement, Runs, overall
-from stablerep.pipeline.saved import Saved
+from stablerep.paper import exact, samples, sgd, td
+from stablerep.paper.claims import Claim, Judgement, overall
+from stablerep.paper.exact.claims import CLAIMS, sensitivity
+from stablerep.paper.td import costs
+from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.stage import Stage
 from stablerep.pipeline.store import save
 from stablerep.pipeline.text import aligned, markdown, plain
-from stablerep.problems.settings import DISCOUNT, ProblemSettings
 
+# Each stage, with its claims and the sections that it adds.
+PARTS: list[tuple[Stage, Sequence[Claim], list[Callable[[Runs], str]]]] = [
+    (exact.STAGE, CLAIMS, [sensitivity]),
+    (samples.STAGE, [samples.CLAIM], []),
+    (sgd.STAGE, sgd.CLAIMS, []),
+    (td.STAGE, [td.CLAIM], [costs.section, td.disagreements]),
+]
+CAPTIONS = {
+    "figure1": "Figure 1. The problem and its data distribution.",
+    "figure2": "Figure 2. Stability and policy error of the exact bases.",
+    "errors": "The two other errors of Appendix C.2.",
+    "sensitivity": "Stability under each reading.",
+    "figure3": "Figure 3. Estimation from samples.",
+    "figure4": "Figure 4. The paper's two gradient recipes.",
+    "td": "TD(0) runs against their verdicts.",
+    "transitions": "The transitions that sampled TD(0) needs.",
+    "baird": "TD(0) on Baird's example, one transition at a time.",
+}
 TITLE = "# Which of the paper's claims hold?\n"
 HEADER = ["claim", "finding under our reading", "readings that it holds under", "status"]
 KEY = """\
@@ -34,21 +52,19 @@ results have no interval.
 """
 
 
-def write_report(stages: Iterable[Stage], out: Path, tell: Callable[[str], None]) -> str:
+def write_report(out: Path, tell: Callable[[str], None]) -> str:
     """Write `report.md`, and return a short table of the statuses."""
-    table, readings, details, figures, remarks = [], [], [], [], list[str]()
-    for stage in stages:
-        runs = _vetted(stage, out, remarks.append)
-        for claim in stage.claims:
+    table, readings, details, figures, remarks = [], [], [], list[str](), list[str]()
+    for stage, claims, more in PARTS:
+        runs = Runs.of(stage, out)
+        for claim in claims:
             table.append(_row(claim, found := claim.judgements(runs)))
             rows = [[name, f.measured, f.status] for name, f in found.items()]
             listed = markdown([["reading", "measurement [95% interval]", "status"], *rows])
             readings.append(f"### {claim.text}\n\nCriterion: {claim.criterion}.\n\n{listed}")
-        details.append(stage.section(runs))
-        for name, plot in stage.plots.items():
-            shown = plot.caption and (runs.sweep if plot.swept else runs.single)(plot.folder)
-            if shown and (out / "figures" / f"{name}.png").exists():
-                figures.append(f"{plot.caption}\n\n![{name}](figures/{name}.png)\n")
+        details += [section(runs) for section in more]
+        figures += runs.figures(CAPTIONS)
+        remarks += runs.left_out()
     for remark in remarks:
         tell(remark)
     sections = [
@@ -60,7 +76,7 @@ def write_report(stages: Iterable[Stage], out: Path, tell: Callable[[str], None]
         *readings,
         *filter(None, details),
         "## Figures\n",
-        *(figures or ["None is drawn yet: run `stablerep plot`.\n"]),
+        *(figures or ["None is drawn from these artifacts yet: run `stablerep plot`.\n"]),
     ]
     save({out / "report.md": "\n".join(sections)})
     return aligned(
@@ -72,33 +88,3 @@ def _row(claim: Claim, found: Mapping[str, Judgement]) -> list[str]:
     ours, statuses = next(iter(found.values())), [judgement.status for judgement in found.values()]
     text, held = f"{claim.text} (Section {claim.section})", statuses.count("holds")
     return [text, ours.finding or ours.measured, f"{held} of {len(found)}", overall(statuses)]
-
-
-def _vetted(stage: Stage, out: Path, remark: Callable[[str], None]) -> Runs:
-    """Return a stage's artifacts, leaving out runs with settings that the claims are not about."""
-
-    def fits(saved: Saved, folder: str) -> bool:
-        problem = ProblemSettings(discount=DISCOUNT).model_dump()
-        problem["data"]["policy"] = None  # `model_dump` omits this key unless it is set
-        wanted = dict(_leaves({"problem": problem})) | dict(_leaves(stage.required(folder)))
-        found = [(k, v) for k, v in _leaves(saved.spec.model_dump()) if k not in saved.point]
-        if changes := saved and ", ".join(f"{k} = {v}" for k, v in found if wanted.get(k, v) != v):
-            place = Path(folder, f"{stage.name}.csv").as_posix()
-            remark(f"{place} is left out: it was run with {changes}.")
-        return not changes
-
-    def single(folder: str) -> Saved:
-        return saved if fits(saved := stage.load(out / folder), folder) else stage.nothing(out)
-
-    def sweep(folder: str) -> list[Saved]:
-        runs = stage.load_sweep(out / folder)
-        return runs if all(fits(saved, folder) for saved in runs) else []
-
-    return Runs(cache(single), cache(sweep))
-
-
-def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield each setting with its dotted key."""
-    for key, value in values.items():
-        key = prefix + key
-        yield from _leaves(value, f"{key}.") if isinstance(value, dict) else [(key, value)]

@@ -1,0 +1,113 @@
+"""The commands that draw and judge saved results, and those that run many stages in turn."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from stablerep.cli import options as o
+from stablerep.cli.stages import run
+
+if TYPE_CHECKING:
+    from stablerep.pipeline.stage import Stage
+
+# Each run is a stage and a shipped spec.
+FIGURES = ["exact exact", "samples figure3", "sgd figure4"]
+READINGS = [
+    "exact full",
+    "exact sensitivity",
+    "exact full-sensitivity",
+    "sgd biases",
+    "td td",
+    "td baird",
+    "td td-sensitivity",
+]
+STUDIES = ["control control", "td algorithms", "td traces", "sgd recipes"]
+LONG_STUDIES = ["sgd ablation", "sgd wider"]
+
+Judge = Annotated[
+    bool, Option("--report", help="Also run every reading of the paper, and judge its claims.")
+]
+Part = Annotated[bool, Option("--part", help="Leave out the longest runs, as CI does.")]
+
+
+def reproduce(
+    judge: Judge = False,
+    out: o.Out = o.OUTPUTS,
+    jobs: o.Jobs = None,
+    scheduler: o.Scheduler = None,
+    force: o.Force = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Draw Figures 1 to 4 from scratch, in a few minutes. If interrupted, it resumes."""
+    _run_all(FIGURES + READINGS if judge else FIGURES, out, jobs, scheduler, force, quiet)
+    if judge:
+        report(out, quiet)
+
+
+def studies(
+    part: Part = False,
+    out: o.Out = o.OUTPUTS,
+    jobs: o.Jobs = None,
+    scheduler: o.Scheduler = None,
+    force: o.Force = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Run every study that needs no extra, and sum them up in studies.md."""
+    from stablerep.studies.report import write_studies
+
+    _run_all(STUDIES if part else STUDIES + LONG_STUDIES, out, jobs, scheduler, force, quiet)
+    o.echo_written([write_studies(all_stages(), out)])
+
+
+def plot(
+    spec: o.Spec = None,
+    assignments: o.Assignments = None,
+    out: o.Out = o.OUTPUTS,
+    quiet: o.Quiet = False,
+) -> None:
+    """Draw the figures from the saved results."""
+    from stablerep.pipeline.gallery import draw_all
+    from stablerep.pipeline.spec import PlotSpec
+    from stablerep.pipeline.specfile import read_spec
+
+    settings = read_spec(PlotSpec, spec, assignments or [], {})
+    drawn = draw_all(all_stages().values(), out, settings, o.teller(quiet))
+    formats = " and ".join(settings.formats)
+    typer.echo(f"Wrote {', '.join(drawn)} to {out / 'figures'}, as {formats}")
+
+
+def report(out: o.Out = o.OUTPUTS, quiet: o.Quiet = False) -> None:
+    """Judge the paper's claims from the saved results."""
+    from stablerep.paper.report import write_report
+
+    typer.echo(write_report(out, o.teller(quiet)))
+    o.echo_written([out / "report.md"])
+
+
+def all_stages() -> dict[str, "Stage"]:
+    from stablerep.paper import exact, samples, sgd, td
+    from stablerep.studies import control, deep, guard
+
+    return {own.STAGE.name: own.STAGE for own in (exact, samples, sgd, td, control, deep, guard)}
+
+
+def _run_all(
+    runs: Iterable[str],
+    out: Path,
+    jobs: int | None,
+    scheduler: str | None,
+    force: bool,
+    quiet: bool,
+) -> None:
+    """Run each stage on its shipped spec, and draw the figures."""
+    from stablerep.pipeline.specfile import SHIPPED
+
+    for stage, spec in map(str.split, runs):
+        typer.echo(f"$ stablerep {stage} {spec}")
+        path = SHIPPED / f"{spec}.yaml"
+        run(all_stages()[stage], path, {}, [], out, jobs, scheduler, force, quiet)
+        typer.echo()
+    plot(out=out, quiet=True)
