@@ -1,6 +1,6 @@
-# For `stablerep sgd`: our two recipes, unchanged, on two stochastic problems.
+# For `stablerep sgd`: our recipes, unchanged, on two stochastic problems.
 folder: studies/transfer
-methods: [bootstrapped-krylov, orthogonal-schur]
+methods: [bootstrapped-krylov, orthogonal-schur, deflated-krylov]
 records: 1
 sweep:
   problem:

@@ -61,10 +61,11 @@ def features(
     """Return a method's features as (n, rank), Ξ-orthonormal for every built-in one but `krylov`.
 
     `method` is a name, or your own function `(problem, d) -> (n, d) array`, which may also be named
-    as `FILE.py:FUNCTION` or `MODULE:FUNCTION`. Its features come back as it returns them.
+    as `FILE.py:FUNCTION` or `MODULE:FUNCTION`. Its features come back as it returns them. If it has
+    a parameter named `rng`, that gets a NumPy generator made from `seed`.
 
     The rank can fall short of d, and a warning then says why. The names of `sgd` recipes train one
-    seed for `steps` steps; for `schur` and `krylov`, which are both, `learned` picks the recipe.
+    seed for `steps` steps; where a name is both, `learned` picks the recipe.
     """
     phi, note = noted_features(problem, method, d, solver, seed, learned, steps)
     if note:
@@ -94,7 +95,7 @@ def noted_features(
         note = "the learned features are dependent on the data" if rank < size else ""
     else:
         if own:
-            basis = own_basis(name, own, problem, size)
+            basis = own_basis(name, own, problem, size, seed)
         else:
             ((basis, _),) = bases(problem, find_method(name), [size], solver, seed)
         phi = np.ascontiguousarray(basis.features[:, : basis.width(size)])

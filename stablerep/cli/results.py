@@ -25,7 +25,8 @@ READINGS = [
     "td td-sensitivity",
 ]
 STUDIES = ["control control", "td algorithms", "td traces", "sgd recipes"]
-LONG_STUDIES = ["sgd ablation", "sgd wider"]
+LONG_STUDIES = ["survey survey", "sgd ablation", "sgd wider"]
+SHORT_SURVEY = ["survey survey-part"]
 
 Judge = Annotated[
     bool, Option("--report", help="Also run every reading of the paper, and judge its claims.")
@@ -58,7 +59,7 @@ def studies(
     """Run every study that needs no extra, and sum them up in studies.md."""
     from stablerep.studies.report import write_studies
 
-    _run_all(STUDIES if part else STUDIES + LONG_STUDIES, out, jobs, scheduler, force, quiet)
+    _run_all(STUDIES + (SHORT_SURVEY if part else LONG_STUDIES), out, jobs, scheduler, force, quiet)
     o.echo_written([write_studies(all_stages(), out)])
 
 
@@ -89,9 +90,10 @@ def report(out: o.Out = o.OUTPUTS, quiet: o.Quiet = False) -> None:
 
 def all_stages() -> dict[str, "Stage"]:
     from stablerep.paper import exact, samples, sgd, td
-    from stablerep.studies import control, deep, guard
+    from stablerep.studies import control, deep, guard, survey
 
-    return {own.STAGE.name: own.STAGE for own in (exact, samples, sgd, td, control, deep, guard)}
+    modules = exact, samples, sgd, td, survey, control, deep, guard
+    return {module.STAGE.name: module.STAGE for module in modules}
 
 
 def _run_all(

@@ -14,6 +14,21 @@ if TYPE_CHECKING:
 
 DMax = Annotated[int | None, Option("--d-max", metavar="N", help="The largest d (default 40).")]
 Seeds = Annotated[int | None, Option("--seeds", metavar="N", help="The number of seeds to run.")]
+Sources = Annotated[
+    list[str] | None,
+    Option(
+        "--problem",
+        metavar="SOURCE",
+        help="A family (maze, garnet or chain), or any problem that `exact` takes. Repeatable.",
+    ),
+]
+Learners = Annotated[
+    list[str] | None,
+    Option("--learner", metavar="NAME", help="A recipe of sgd, or FILE.py:FUNCTION. Repeatable."),
+]
+Instances = Annotated[
+    int | None, Option("--instances", metavar="N", help="How many to draw from each family.")
+]
 
 
 def exact(
@@ -97,6 +112,36 @@ def td(
     run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
 
 
+def survey(
+    spec: o.Spec = None,
+    problem: Sources = None,
+    method: o.Methods = None,
+    learner: Learners = None,
+    instances: Instances = None,
+    seeds: Seeds = None,
+    assignments: o.Assignments = None,
+    out: o.Out = o.OUTPUTS,
+    jobs: o.Jobs = None,
+    scheduler: o.Scheduler = None,
+    force: o.Force = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Compare methods and learners, your own included, over many problems."""
+    from stablerep.pipeline.gallery import draw_all
+    from stablerep.pipeline.spec import PlotSpec
+    from stablerep.pipeline.specfile import SHIPPED
+    from stablerep.studies.survey import STAGE
+
+    flags: dict[str, Any] = {"problems": problem, "instances": instances, "seeds": seeds}
+    if method or learner:
+        flags |= {"methods": method or [], "learners": learner or []}
+    spec = spec or SHIPPED / "survey.yaml"
+    paths = run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
+    if paths[0].is_file():  # and not the folder of a sweep
+        draw_all([STAGE], paths[0].parent, PlotSpec(), o.teller(quiet))
+        o.echo_written(sorted(paths[0].parent.glob("figures/survey.*")))
+
+
 def control(
     spec: o.Spec = None,
     problem: o.Source = None,
@@ -155,7 +200,7 @@ def run(
     scheduler: str | None,
     force: bool,
     quiet: bool,
-) -> None:
+) -> list[Path]:
     """Run a stage, and print its summary. `flags` go by spec key, and are None if not given."""
     from stablerep.pipeline.runner import Runner
     from stablerep.pipeline.specfile import read_spec
@@ -166,3 +211,4 @@ def run(
     summary, paths = stage.run(settings, out, runner)
     typer.echo(summary)
     o.echo_written(paths)
+    return paths

@@ -34,17 +34,26 @@ def arnoldi(
     return len(basis)
 
 
-def krylov_basis(apply: Operator, xi: Vector, start: Vector, count: int) -> tuple[Matrix, Vector]:
+def krylov_basis(
+    apply: Operator, xi: Vector, start: Vector, count: int, lead: Matrix | None = None
+) -> tuple[Matrix, Vector]:
     """Return a Ξ-orthonormal basis (n, count) of span{v, Pv, …, P^(count−1) v}, and its lengths.
 
     Length k is the norm of column k before it was normalised. The basis is nested by degree, and
-    has fewer columns if the space becomes invariant first.
+    has fewer columns if the space becomes invariant first. It begins with any Ξ-orthonormal
+    columns `lead` (n, k), and then has k fewer powers, each made orthogonal to them.
     """
     basis, form = np.empty((count, len(start))), np.zeros((count, count - 1))
-    basis[0] = start / norm(xi, start)
+    k, fresh = 0 if lead is None else lead.shape[1], start
+    if lead is not None:
+        basis[:k] = lead.T
+        fresh = _reject(basis[:k], start, xi)[0]
+    if k == count or (length := norm(xi, fresh)) <= BREAKDOWN * norm(xi, start):
+        return basis[:k].T, np.ones(k)
+    basis[k] = fresh / length
     # Pv can be pure cancellation, so measure it against P|v| and not against itself.
-    found = arnoldi(apply, basis, form, xi=xi, scale=lambda v: norm(xi, apply(np.abs(v))))
-    return basis[:found].T, np.append(norm(xi, start), form.diagonal(-1))[:found]
+    found = arnoldi(apply, basis, form, k, xi, scale=lambda v: norm(xi, apply(np.abs(v))))
+    return basis[:found].T, np.r_[np.ones(k), length, form.diagonal(-1)[k:]][:found]
 
 
 def fresh_row(known: Matrix, rng: np.random.Generator) -> Vector:

@@ -1,17 +1,17 @@
 """Representations from the model: one function per method, and the table of their names."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from pathlib import Path
 from typing import TypeAlias
 
 from stablerep import limits
 from stablerep.exceptions import InputError, NotDefinedError, suggest
 from stablerep.linalg.seeds import generator
-from stablerep.methods import control, invariant, krylov, spectral
+from stablerep.methods import control, deflated, invariant, krylov, spectral
 from stablerep.methods.available import on_available
 from stablerep.methods.basis import Basis, Request
-from stablerep.methods.own import OwnMethod
+from stablerep.methods.own import OwnMethod, takes_rng
 from stablerep.problems.problem import Problem
 
 METHODS: dict[str, Callable[[Problem, Request], Basis]] = {
@@ -26,6 +26,8 @@ METHODS: dict[str, Callable[[Problem, Request], Basis]] = {
     "bebf": krylov.bebf,
     "orthogonal-iteration": invariant.orthogonal_iteration,
     "random": control.random,
+    "deflated-krylov": deflated.deflated_krylov,
+    "values": control.values,
 }
 TABLE_1 = tuple(METHODS)[:8]
 SOLVERS = ("auto", "dense", "sparse")
@@ -53,9 +55,16 @@ def method_name(text: str, known: Iterable[str] = METHODS) -> str:
     return text
 
 
-def find_method(name: str, folder: Path = Path()) -> AnyMethod:
+def find_method(name: str, folder: Path = Path(), known: Container[str] = METHODS) -> AnyMethod:
     """Return a built-in method's name, or load the user's own method, which runs its file."""
-    return name if name in METHODS else OwnMethod.find(name, folder)
+    return name if name in known else OwnMethod.find(name, folder)
+
+
+def is_random(method: AnyMethod) -> bool:
+    """Tell whether a method's span depends on the seed."""
+    if isinstance(method, str):
+        return method in ("random", "orthogonal-iteration")
+    return takes_rng(method.function("cannot load"))
 
 
 def bases(
@@ -66,14 +75,20 @@ def bases(
     seed: int = 0,
     audit: bool = True,
 ) -> Bases:
-    """Return a method's bases for these d ≤ n: one for all if they are nested, else one each."""
+    """Return a method's bases for these d ≤ n: one for each set of d that are nested."""
     sizes = sorted(sizes)
     if isinstance(method, str):
-        return [(decompose(problem, method, sizes[-1], solver, seed, audit), sizes)]
+        found = []
+        while sizes:
+            basis = decompose(problem, method, sizes[-1], solver, seed, audit, tuple(sizes[:-1]))
+            served = [d for d in sizes if basis.sizes is None or d in basis.sizes or d == sizes[-1]]
+            found.append((basis, served))
+            sizes = [d for d in sizes if d not in served]
+        return found[::-1]
     limits.require("d", sizes[-1], limits.COLUMNS, "Ask for fewer features.")
     entries = problem.size * sum(sizes)
     limits.require(f"{method}, entries for all d", entries, limits.ARRAY_ENTRIES, "Lower d_max.")
-    return [(method(problem, d), [d]) for d in sizes]
+    return [(method(problem, d, seed), [d]) for d in sizes]
 
 
 def use_sparse(problem: Problem, size: int, solver: str) -> bool:
@@ -93,11 +108,18 @@ def use_sparse(problem: Problem, size: int, solver: str) -> bool:
 
 
 def decompose(
-    problem: Problem, method: str, d: int, solver: str = "auto", seed: int = 0, audit: bool = True
+    problem: Problem,
+    method: str,
+    d: int,
+    solver: str = "auto",
+    seed: int = 0,
+    audit: bool = True,
+    smaller: tuple[int, ...] = (),
 ) -> Basis:
-    """Return a built-in method's nested bases for every size up to min(d, n)."""
+    """Return a built-in method's basis for min(d, n), which is nested unless it has `sizes`."""
     size = min(d, problem.size)
-    request = Request(size, use_sparse(problem, size, solver), generator(seed, method), audit)
+    sparse, rng = use_sparse(problem, size, solver), generator(seed, method)
+    request = Request(size, sparse, rng, audit, smaller)
     try:
         return METHODS[method](problem, request)
     except NotDefinedError as error:

@@ -17,6 +17,7 @@ class Request:
     sparse: bool
     rng: np.random.Generator
     audit: bool = True  # also measure the span's sensitivity to rounding, at some cost
+    smaller: tuple[int, ...] = ()  # the other d that are wanted
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,8 @@ class Basis:
     caveats: dict[int, str] = field(default_factory=dict)  # by rank
     raw: Matrix | None = None  # the features, if they are another basis of the same spans
     nested: bool = True  # if False, it is for one d only, and `raw` may have dependent columns
+    sizes: frozenset[int] | None = None  # the only d that it is for, if others need another basis
+    variant: str = ""  # which of a method's bases this is
 
     @property
     def features(self) -> Matrix:
@@ -51,6 +54,10 @@ class Basis:
             self.caveats.get(self.rank(d), ""),
         ]
         return "; ".join(filter(None, parts))
+
+    def remarks(self, d: int) -> str:
+        """Return the note for a table's row."""
+        return "; ".join(filter(None, [self.variant, self.note(d)]))
 
 
 def ties(values: Vector, kind: str, scale: Vector | float) -> dict[int, str]:

@@ -14,17 +14,22 @@ from stablerep.problems.problem import Problem
 
 
 def orthogonal_krylov(problem: Problem, request: Request) -> Basis:
-    """A Ξ-orthonormal basis of the Krylov space, by Arnoldi's method.
+    """A Ξ-orthonormal basis of the Krylov space, by Arnoldi's method."""
+    _require_reward(problem)
+    return reward_space(problem, request)
+
+
+def reward_space(problem: Problem, request: Request, lead: Matrix | None = None) -> Basis:
+    """Return Arnoldi's vectors from r, after any Ξ-orthonormal columns that `lead` gives.
 
     In a symmetric problem the space is small, but rounding errors leave it and grow at each step,
     until they pass for a new direction. A second run, with P perturbed at the level of rounding,
     shows which columns are only noise.
     """
-    _require_reward(problem)
     xi, jitter = problem.xi, 1 + 4 * EPS * request.rng.standard_normal(problem.size)
-    columns, lengths = krylov_basis(problem.step, xi, problem.reward, request.size)
+    columns, lengths = krylov_basis(problem.step, xi, problem.reward, request.size, lead)
     others, echoes = krylov_basis(
-        lambda v: jitter * problem.step(v), xi, problem.reward, len(lengths)
+        lambda v: jitter * problem.step(v), xi, problem.reward, len(lengths), lead
     )
     agree = np.abs(echoes / lengths[: len(echoes)] - 1) < NOISE_SHARE
     columns = columns[:, : int(np.cumprod(agree).sum())]

@@ -1,4 +1,4 @@
-"""The user's own method: a function `(problem, d) -> features`, in a file or a module."""
+"""The user's own method: a function `(problem, d)` that returns features, in a file or a module."""
 
 import copy
 import hashlib
@@ -9,7 +9,7 @@ import linecache
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -19,12 +19,13 @@ import numpy as np
 
 from stablerep.exceptions import InputError, MethodError, suggest
 from stablerep.linalg.arrays import Matrix, dense, sparse_or_numbers
+from stablerep.linalg.seeds import generator
 from stablerep.methods.basis import Basis
 from stablerep.problems.problem import Problem
 from stablerep.stability.projection.model import fit_rows
 from stablerep.stability.projection.project import project_model
 
-Function: TypeAlias = Callable[[Problem, int], Any]
+Function: TypeAlias = Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -62,9 +63,9 @@ class OwnMethod:
     def __str__(self) -> str:
         return self.name
 
-    def __call__(self, problem: Problem, d: int) -> Basis:
+    def __call__(self, problem: Problem, d: int, seed: int) -> Basis:
         # `find` has loaded it in the main process, so loading can fail only in a worker.
-        return own_basis(self.name, self.function("a worker cannot load"), problem, d)
+        return own_basis(self.name, self.function("a worker cannot load"), problem, d, seed)
 
     def function(self, failure: str) -> Function:
         with _reported(f"{failure} {self.name}", self.path):
@@ -77,26 +78,39 @@ class OwnMethod:
         return function
 
 
-def own_basis(name: str, function: Function, problem: Problem, d: int) -> Basis:
+def own_basis(name: str, function: Function, problem: Problem, d: int, seed: int) -> Basis:
     """Call a function for d features. Return them unchanged, with a basis of their span."""
-    path, line = _definition(function)
-    with _reported(f"{name} failed at d = {d}", path, line):
+    with reported_in(function, f"{name} failed at d = {d}"):
         # Pass a copy, so that the function cannot alter the problem that it is judged on.
-        returned = function(copy.deepcopy(problem), d)
-    try:
-        features = _checked(returned, problem, d)
+        returned = call(function, copy.deepcopy(problem), d, rng=generator(seed, "own", d))
+        features = shaped(returned, problem, d)
+        features = np.asarray(fit_rows(problem, features)) if features.size else features
         visible = features[problem.xi > 0].any()
         span = project_model(problem, features).basis if visible else np.empty((problem.size, 0))
-    except InputError as error:
-        raise MethodError(f"{name} failed at d = {d}: {error}{_place(path, line)}") from None
     width, rank = features.shape[1], span.shape[1]
     short = f"its {width} columns have rank {rank} on the data"
     return Basis(span, short if rank < width else "it returned no more", raw=features, nested=False)
 
 
-def _checked(returned: Any, problem: Problem, d: int) -> Matrix:
+def takes_rng(function: Function) -> bool:
+    return "rng" in inspect.signature(function).parameters
+
+
+def call(function: Function, *arguments: Any, rng: np.random.Generator) -> Any:
+    """Call the user's function, with the generator if it has a parameter named `rng`."""
+    return function(*arguments, rng=rng) if takes_rng(function) else function(*arguments)
+
+
+def reported_in(function: Function, what: str) -> AbstractContextManager[None]:
+    return _reported(what, *_definition(function))
+
+
+def shaped(returned: Any, problem: Problem, d: int) -> Matrix:
+    """Return a copy of what the user's code gave, as (n, d) or narrower."""
     if returned is None:
         raise InputError("it returned None. Return the features.")
+    if hasattr(returned, "detach"):  # a PyTorch tensor, which may carry a gradient
+        returned = returned.detach().cpu()
     given = dense(sparse_or_numbers(returned, "its result"), "a method")
     features = given[:, None] if given.ndim == 1 else given
     if features.ndim != 2 or len(features) != problem.size or features.shape[1] > d:
@@ -105,8 +119,7 @@ def _checked(returned: Any, problem: Problem, d: int) -> Matrix:
             "for each state-action pair, or fewer columns."
         )
     # The rank cut follows the precision of floats, so they keep their type.
-    features = np.array(features, features.dtype if features.dtype.kind == "f" else np.float64)
-    return np.asarray(fit_rows(problem, features)) if features.size else features
+    return np.array(features, features.dtype if features.dtype.kind == "f" else np.float64)
 
 
 @cache
@@ -136,7 +149,8 @@ def _reported(what: str, path: str = "", line: int | None = None) -> Iterator[No
     except (Exception, SystemExit) as error:
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == path]
         line = frames[-1].lineno if frames else getattr(error, "lineno", line)  # a SyntaxError
-        cause = f"{type(error).__name__}: {error}".removesuffix(": ")
+        kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+        cause = f"{kind}{error}".removesuffix(": ")
         raise MethodError(f"{what}: {cause}{_place(path, line)}") from error
 
 

@@ -22,11 +22,14 @@ class Interval(NamedTuple):
         return f"[{self.low:{style}}, {self.high:{style}}]"
 
 
-def share_interval(hits: int, trials: int) -> Interval:
-    """Return the exact binomial interval of Clopper and Pearson (1934)."""
-    if not trials:
-        return Interval(0.0, 1.0)
-    return Interval(*scipy.stats.binomtest(hits, trials).proportion_ci(1 - 2 * TAIL))
+def share_interval(hits: float, trials: int) -> Interval:
+    """Return the exact binomial interval of Clopper and Pearson (1934).
+
+    A trial may count as part of a hit. That only lowers the variance, so the interval stays wide.
+    """
+    low = scipy.special.betaincinv(hits, trials - hits + 1, TAIL) if hits else 0.0
+    high = scipy.special.betaincinv(hits + 1, trials - hits, 1 - TAIL) if hits < trials else 1.0
+    return Interval(float(low), float(high))
 
 
 def median_interval(values: Vector) -> Interval:

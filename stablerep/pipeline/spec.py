@@ -74,12 +74,17 @@ class ProblemSpec(StageSpec, ProblemOnly):
     """The spec of a stage that runs on a problem."""
 
 
-class BasesSpec(ProblemSpec):
+class OwnCode(StageSpec):
+    """The spec of a stage that can run the user's own functions."""
+
+    # The folder in which they are looked up, so that their names stay as written.
+    method_folder: str | None = Field(default=None, exclude_if=lambda folder: folder is None)
+
+
+class BasesSpec(ProblemSpec, OwnCode):
     """The spec of a stage that computes bases from the model."""
 
     methods: Several[Method] = list(TABLE_1)
-    # The folder in which the user's own methods are looked up, so that their names stay as written.
-    method_folder: str | None = Field(default=None, exclude_if=lambda folder: folder is None)
     solver: Solver = "auto"
 
     def loaded_methods(self) -> dict[str, AnyMethod]:

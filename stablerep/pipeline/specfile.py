@@ -11,7 +11,7 @@ import yaml
 
 from stablerep import limits
 from stablerep.exceptions import InputError, suggest
-from stablerep.pipeline.spec import BasesSpec, StageSpec
+from stablerep.pipeline.spec import OwnCode, StageSpec
 from stablerep.problems.settings import Block, validate
 from stablerep.readers.load import is_file
 from stablerep.readers.table_files import read_text
@@ -22,6 +22,7 @@ S = TypeVar("S", bound=StageSpec)
 # A wheel holds the specs in the package, and a clone beside it.
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = (_PACKAGE if (_PACKAGE / "pipelines").is_dir() else _PACKAGE.parent) / "pipelines"
+OWN_CODE = "methods", "learners", "sweep.methods"  # the keys that may name the user's functions
 BLANKS = {"\t": "tab", "\xa0": "no-break space"}  # these look like spaces, but not to YAML
 
 
@@ -55,7 +56,7 @@ def read_spec(
     values = _read(_locate(path), schema) if path else {}
     overrides = dict(map(assignment, assignments))
     overrides |= {key: value for key, value in flags.items() if value is not None}
-    if overrides.keys() & {"methods", "sweep.methods"}:  # these start at the working folder
+    if ":" in str([overrides.get(key) for key in OWN_CODE]):  # these start at the working folder
         values.pop("method_folder", None)
     for key, value in overrides.items():
         values = _with(values, key, value)
@@ -120,8 +121,8 @@ def _read(path: Path, schema: type[Block]) -> dict[str, Any]:
         raise InputError(f"{path} is not a spec. It must hold `key: value` lines.")
     values = _without_empty_blocks(values or {}, schema().model_dump())
     sweep = values.get("sweep")
-    methods = values.get("methods"), isinstance(sweep, dict) and sweep.get("methods")
-    if issubclass(schema, BasesSpec) and ":" in str(methods):
+    methods = *map(values.get, OWN_CODE), isinstance(sweep, dict) and sweep.get("methods")
+    if issubclass(schema, OwnCode) and ":" in str(methods):
         values.setdefault("method_folder", ".")
     return {key: _anchor(str(key), value, path.parent) for key, value in values.items()}
 
@@ -138,6 +139,12 @@ def _anchor(key: str, value: Any, folder: Path) -> Any:
     """Make the paths under a dotted key, swept or not, relative to the spec's folder."""
     if key in ("sweep", "problem", "problem.target", "problem.data") and isinstance(value, dict):
         return {k: _anchor(f"{key}.{k}", v, folder) for k, v in value.items()}
+    if key == "problems" and isinstance(value, dict):  # a name is its entry's default source
+        entries = {name: {"source": name} | v for name, v in value.items() if isinstance(v, dict)}
+        entries |= {name: {"source": name} for name, v in value.items() if v is None}
+        return value | {name: _anchor("problem", v, folder) for name, v in entries.items()}
+    if key == "problems" and isinstance(value, list):
+        return [_anchor("problem.source", source, folder) for source in value]
     if key.startswith("sweep.") and isinstance(value, list):
         return [_anchor(key.removeprefix("sweep."), option, folder) for option in value]
     if isinstance(value, str) and (

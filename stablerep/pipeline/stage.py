@@ -29,6 +29,7 @@ class Result(NamedTuple):
     summary: str  # a short table, for a person
     tables: Mapping[str, Sequence[Row]]
     archives: Mapping[str, Mapping[str, Array]] = {}
+    texts: Mapping[str, str] = {}  # by their whole file names
 
 
 class Plot(NamedTuple):
@@ -77,6 +78,7 @@ class Stage:
         for name, rows in result.tables.items():
             files[place / f"{name}.csv"] = self.tables[name].csv(rows)
         files |= {place / f"{name}.npz": as_npz(arrays) for name, arrays in result.archives.items()}
+        files |= {place / name: text for name, text in result.texts.items()}
 
         def write_record(stream: IO[bytes]) -> None:  # called last, so it can hash the others
             record.files = {path.name: digest(draft(path), path.suffix) for path in files}

@@ -32,6 +32,8 @@ LOOKS = {
     "random": ("#888888", "."),
     "bootstrapped-krylov": ("#117733", "P"),
     "orthogonal-schur": ("#AA4499", "h"),
+    "deflated-krylov": ("#CC3311", "*"),
+    "values": ("#44AA99", "H"),
     "example": ("#D55E00", "X"),
     "example-whitened": ("#0072B2", "d"),
 }
@@ -39,7 +41,7 @@ LOOKS = {
 # Their numbers are coprime, so taking both in turn gives 42 different pairs.
 OWN_COLOURS = "#7A28FF", "#EE3377", "#7F3C00", "#66C000", "#00A0B0", "#C00000", "#004848"
 BOW_TIE = (-1, -0.7), (-1, 0.7), (1, -0.7), (1, 0.7), (-1, -0.7)
-OWN_MARKERS: tuple[Any, ...] = "<", "*", BOW_TIE, (8, 2, 0), (4, 1, 0), (6, 1, 0)
+OWN_MARKERS: tuple[Any, ...] = "<", (3, 1, 0), BOW_TIE, (8, 2, 0), (4, 1, 0), (6, 1, 0)
 OWN_SCALE = 1.6  # at the size of the built-in markers, these stars all look alike
 _own_numbers: dict[str, int] = {}  # in the order of first drawing, since `house_style` was called
 LONGEST_NAME = 36

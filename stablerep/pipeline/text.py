@@ -4,6 +4,10 @@ import math
 import re
 from collections.abc import Sequence
 
+_NAMED = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum"}
+_NAMED |= {"<": "less", ">": "greater", "|": "bar"}
+LATEX = {m: f"\\{m}" for m in "#$%&_{}"} | {m: f"\\text{name}{{}}" for m, name in _NAMED.items()}
+
 
 def number(value: float | None, style: str = ".3g") -> str:
     return "-" if value is None or math.isnan(value) else format(value, style)
@@ -32,3 +36,17 @@ def markdown(rows: Sequence[Sequence[str]]) -> str:
 def plain(text: str) -> str:
     """Keep a user's text from being read as Markdown, HTML or maths."""
     return re.sub(r"[\\`*_\[\]<>|$&~]", r"\\\g<0>", " ".join(text.split()))
+
+
+def latex(rows: Sequence[Sequence[str]], caption: str) -> str:
+    """Lay out a header and rows as a LaTeX table that needs no package. All of it stays text."""
+    # The braces keep a first [ or * from being read as an argument of the line break before it.
+    header, *body = ("{}" + " & ".join(map(_typeset, row)) + r" \\" for row in rows)
+    columns = "l" + "r" * (len(rows[0]) - 1)
+    lines = [r"\begin{table*}", rf"\caption{{{_typeset(caption)}}}", r"\centering\footnotesize"]
+    lines += [rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *body, r"\hline"]
+    return "\n".join([*lines, r"\end{tabular}", r"\end{table*}", ""])
+
+
+def _typeset(text: str) -> str:
+    return "".join(LATEX.get(mark, mark) for mark in text)

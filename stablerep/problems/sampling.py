@@ -38,11 +38,7 @@ def empirical(problem: Problem, size: int, known_policy: bool, rng: np.random.Ge
     ξ and r stay the true ones, and an unseen pair stays in its state and then follows π. Unless
     the policy is known, next actions are counted too, so the result is a plain chain over pairs.
     """
-    if problem.discount == 1:
-        raise NotDefinedError(
-            "estimating P from samples needs a discount below 1, since an episode of the "
-            "estimated chain may never end. Lower problem.discount."
-        )
+    _require_discount(problem)
     available = problem.available.reshape(-1, 1)
     if known_policy:
         log = draw(outcomes(problem), size, rng)
@@ -63,3 +59,28 @@ def empirical(problem: Problem, size: int, known_policy: bool, rng: np.random.Ge
         chain, policy, problem.reward, problem.xi, problem.discount, pairs, one_action
     )
     return replace(estimate, available=available)
+
+
+def estimated(problem: Problem, size: int, rng: np.random.Generator) -> Problem:
+    """Return the problem with P, r and ξ estimated from a log of `size` transitions, and that log.
+
+    The policy is known. An unseen pair stays in its state, pays 0, and has the weight of half a
+    transition, so that no method lacks data.
+    """
+    _require_discount(problem)
+    log, available = draw(outcomes(problem), size, rng), problem.available.ravel()
+    model = log.model(problem.states, problem.actions)
+    visits = np.maximum(np.bincount(log.pairs, log.counts, problem.size), 0.5) * available
+    parts = scale_rows(model.transitions, available), problem.policy, model.reward
+    known = Problem(
+        *parts, visits / visits.sum(), problem.discount, problem.states, problem.actions
+    )
+    return replace(known, log=log, layout=problem.layout, available=problem.available)
+
+
+def _require_discount(problem: Problem) -> None:
+    if problem.discount == 1:
+        raise NotDefinedError(
+            "estimating P from samples needs a discount below 1, since an episode of the "
+            "estimated chain may never end. Lower problem.discount."
+        )

@@ -2,6 +2,8 @@
 
 from collections import deque
 from collections.abc import Iterator, Sequence
+from itertools import repeat
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,12 +12,16 @@ from stablerep.exceptions import NoConvergenceError, NotDefinedError
 from stablerep.linalg.arrays import Matrix
 from stablerep.linalg.seeds import generator
 from stablerep.methods.learned import objectives
+from stablerep.methods.learned.own import own_snapshots
 from stablerep.methods.learned.recipes import Recipe
 from stablerep.methods.learned.training import Budget, Snapshot, Training
+from stablerep.methods.own import OwnMethod
 from stablerep.problems.model import Log
 from stablerep.problems.problem import Problem
 from stablerep.problems.sampling import draw, outcomes
 from stablerep.stability.projection.project import project_model
+
+Learner: TypeAlias = Recipe | OwnMethod
 
 COPIES = 8  # of the parameters in memory, counting Adam's state and the target network
 RUNAWAY = 1e30  # features start near 1: above this they diverged, and below 1/this they vanished
@@ -33,11 +39,31 @@ def learn(
     return Training(logs, problem.size, targets, recipe, budget, rngs).snapshots()
 
 
-def require_learnable(problem: Problem, name: str, recipe: Recipe, budget: Budget) -> None:
+class Record(NamedTuple):
+    seed: int
+    step: int
+    features: Matrix  # not finite if training has diverged
+    loss: float  # NaN if it is not known
+
+
+def records(
+    problem: Problem, name: str, learner: Learner, budget: Budget, seeds: Sequence[int]
+) -> Iterator[Record]:
+    """Train each seed of a recipe or of the user's own learner, and yield its features in turn."""
+    if isinstance(learner, OwnMethod):
+        for seed in seeds:
+            for step, features in own_snapshots(problem, learner, budget.d, seed):
+                yield Record(seed, step, features, np.nan)
+    else:
+        for found in learn(problem, name, learner, budget, seeds):
+            yield from map(Record, seeds, repeat(found.step), found.features, found.loss)
+
+
+def require_learnable(problem: Problem, name: str, recipe: Learner, budget: Budget) -> None:
     limits.require("d", budget.d, limits.COLUMNS, "Lower d.")
     entries = COPIES * (problem.size + budget.d) * budget.d
     limits.require("entries of the network's state", entries, limits.ARRAY_ENTRIES, "Lower d.")
-    if recipe.objective != "schur" and not problem.reward.any():
+    if isinstance(recipe, Recipe) and recipe.objective != "schur" and not problem.reward.any():
         raise NotDefinedError(f"{name} predicts rewards, but the reward is zero everywhere.")
 
 
@@ -62,6 +88,6 @@ def learned_basis(problem: Problem, name: str, recipe: Recipe, budget: Budget, s
 def scorable(problem: Problem, features: Matrix) -> Matrix | None:
     """Return the features with their vanished columns set to zero, or None if training diverged."""
     sizes = np.abs(features[problem.xi > 0]).max(axis=0)
-    if not 1 / RUNAWAY < sizes.max() < RUNAWAY:
+    if not (1 / RUNAWAY < float(sizes.max(initial=0)) < RUNAWAY and np.isfinite(features).all()):
         return None
     return np.where(sizes > 1 / RUNAWAY, features, 0.0)

@@ -23,8 +23,7 @@ Targets: TypeAlias = Callable[[Matrix, Log, np.random.Generator], Matrix]
 def targets(problem: Problem, recipe: Recipe, d: int) -> Targets:
     """Return a recipe's target function. Only the paper's `krylov` objective gets the model."""
     if recipe.objective != "krylov":
-        kind = next_features if recipe.objective == "schur" else next_heads
-        return partial(kind, choice_matrix(problem.policy))
+        return partial(FROM_A_LOG[recipe.objective], choice_matrix(problem.policy))
     if recipe.targets == "rollouts":
         return partial(rollout_rewards, problem.transitions @ problem.choices, problem.reward)
     powers = np.ascontiguousarray(reward_powers(problem, d))  # the expectations P^(i−1) r
@@ -46,6 +45,23 @@ def next_heads(choices: Sparse, network: Matrix, batch: Log, _: object) -> Matri
     shifted = _at_next_state(values + np.roll(biases[0], 1) if len(biases) else values, batch)
     shifted[:, 0] = batch.rewards
     return shifted
+
+
+def next_deflated(choices: Sparse, network: Matrix, batch: Log, _: object) -> Matrix:
+    """Deflated Krylov: column 0 predicts 1, column 1 r, and column j + 1 E_π φ_j(s′, a′).
+
+    With a QR at each target update, a period is one sweep of Arnoldi's method.
+    """
+    shifted = np.roll(next_features(choices, network, batch, _), 1, axis=1)
+    shifted[:, 0], shifted[:, 1:2] = 1.0, batch.rewards[:, None]
+    return shifted
+
+
+FROM_A_LOG = {
+    "schur": next_features,
+    "bootstrapped-krylov": next_heads,
+    "deflated-krylov": next_deflated,
+}
 
 
 def rollout_rewards(

@@ -8,7 +8,9 @@ from stablerep.problems.settings import AnyCase, Block, Real, Whole
 
 
 class Recipe(Block):
-    objective: Annotated[Literal["schur", "krylov", "bootstrapped-krylov"], AnyCase]
+    objective: Annotated[
+        Literal["schur", "krylov", "bootstrapped-krylov", "deflated-krylov"], AnyCase
+    ]
     optimiser: Annotated[Literal["sgd", "rowwise", "adam"], AnyCase] = "adam"
     step_size: Annotated[Real, Field(gt=0)] = 1e-3
     # `cosine-if-noisy` anneals only if some logged pair has more than one outcome to average.
@@ -55,4 +57,7 @@ RECIPES = {
         log_size=2_000_000,
     ),
 }
+RECIPES["deflated-krylov"] = RECIPES["orthogonal-schur"].model_copy(
+    update={"objective": "deflated-krylov", "schedule": "cosine"}
+)
 PAPER_RECIPES = ("schur", "krylov")

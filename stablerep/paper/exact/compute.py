@@ -64,9 +64,11 @@ def score_method(
         return found
     name, scored = str(method), Scored({}, [], [])
     for basis, served in found:
-        scored.features[name if basis.nested else f"{name}.{served[0]}"] = basis.features
+        variant = basis.variant if basis.nested else served[0]
+        scored.features[f"{name}.{variant}" if variant else name] = basis.features
         scored.rows.extend(score(problem, name, basis, served))
         scored.raw_rows.extend(_score_raw(problem, name, basis))
+    scored.rows.sort(key=lambda row: row["d"])
     return scored
 
 
@@ -78,7 +80,7 @@ def score(problem: Problem, method: str, basis: Basis, sizes: Sequence[int]) -> 
     errors = nested_errors(problem, basis.columns, ranks) if ranks else {}
     rows = []
     for d in sizes:
-        row = _empty(method, d, basis.note(d))
+        row = _empty(method, d, basis.remarks(d))
         if rank := basis.rank(d):
             found = verdicts[basis.width(d)]
             row |= {"verdict": found.verdict, "margin": found.margin, "rank": rank}

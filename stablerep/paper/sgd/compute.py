@@ -1,20 +1,33 @@
 """Train each recipe, and score its features at evenly spaced steps."""
 
+from itertools import chain
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from pandas import DataFrame
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from stablerep import limits
 from stablerep.linalg.arrays import Matrix
-from stablerep.methods import decompose
-from stablerep.methods.learned.learners import learn, require_learnable, scorable
+from stablerep.methods import decompose, method_name
+from stablerep.methods.learned.learners import Learner, records, require_learnable, scorable
+from stablerep.methods.learned.own import MOST_RECORDS
 from stablerep.methods.learned.recipes import PAPER_RECIPES, RECIPES, Recipe
 from stablerep.methods.learned.training import Budget
-from stablerep.pipeline.columns import Columns, Row, count, where
+from stablerep.methods.own import OwnMethod
+from stablerep.pipeline.columns import Columns, Row, count
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
-from stablerep.pipeline.spec import Name, Positive, ProblemSpec, Seeds, Several, Steps, known_method
+from stablerep.pipeline.spec import (
+    Name,
+    OwnCode,
+    Positive,
+    ProblemSpec,
+    Seeds,
+    Several,
+    Steps,
+    known_method,
+)
 from stablerep.pipeline.stage import Result
 from stablerep.pipeline.text import aligned, number, share
 from stablerep.problems.problem import Problem
@@ -28,6 +41,7 @@ SEEDS_TOGETHER = 5
 ENTRIES_TOGETHER = 1_000_000
 # The exact basis that each objective aims at.
 AIMS = {"schur": "schur", "krylov": "orthogonal-krylov", "bootstrapped-krylov": "orthogonal-krylov"}
+AIMS["deflated-krylov"] = "deflated-krylov"
 SAVEZ_KEYWORDS = ("file", "allow_pickle")  # no array of an archive can have these names
 SCORES = "whitened_verdict whitened_margin policy_error projection_error td_error invariance_error"
 TEXT = "method basis verdict whitened_verdict note"
@@ -39,21 +53,17 @@ TABLES = {
 }
 
 
-def _not_a_function(name: Any) -> Any:
-    if isinstance(name, str) and ":" in name:
-        raise ValueError("sgd takes only recipes. Use `stablerep exact` for your own function")
-    return name
+def _recipe_or_function(name: str) -> str:
+    return method_name(name) if ":" in name or "." in name else name.strip().lower()
 
 
-class SgdSpec(ProblemSpec):
+class SgdSpec(ProblemSpec, OwnCode):
     recipes: dict[Annotated[Name, AnyCase], Recipe] = RECIPES
-    methods: Several[Annotated[Name, AnyCase, BeforeValidator(_not_a_function)]] = list(
-        PAPER_RECIPES
-    )
+    methods: Several[Annotated[str, AfterValidator(_recipe_or_function)]] = list(PAPER_RECIPES)
     d: Positive = Budget.d
     batch: Annotated[Whole, Field(ge=2, le=4_096)] = Budget.batch
     steps: Steps = Budget.steps
-    records: Annotated[Whole, Field(ge=1, le=10_000)] = Budget.records
+    records: Annotated[Whole, Field(ge=1, le=MOST_RECORDS)] = Budget.records
     seeds: Seeds = 10
 
     @field_validator("recipes", mode="before")
@@ -77,7 +87,8 @@ class SgdSpec(ProblemSpec):
     @model_validator(mode="after")
     def _methods_have_recipes(self) -> Self:
         for name in self.methods:
-            known_method(name, self.recipes)
+            if ":" not in name:
+                known_method(name, self.recipes)
         return self
 
 
@@ -90,14 +101,22 @@ def run(problem: Problem, spec: SgdSpec, runner: Runner) -> Result:
     budget = Budget(runner.cap(problem, "d", spec.d), spec.batch, spec.steps, spec.records)
     entries = len(spec.methods) * spec.seeds * problem.size * budget.d
     limits.require("entries of sgd.npz", entries, limits.ARRAY_ENTRIES, "Lower seeds or d.")
-    asked = {method: spec.recipes[method] for method in spec.methods}
+    folder = Path(spec.method_folder or "")
+    asked: dict[str, Learner] = {
+        m: spec.recipes.get(m) or OwnMethod.find(m, folder) for m in spec.methods
+    }
     faults = {m: attempt(require_learnable, problem, m, asked[m], budget) for m in asked}
     recipes = {method: asked[method] for method in runner.sift(faults)}
     if problem.log is not None:
         runner.tell("every recipe replays the log itself, so log_size is unused.")
     together = int(np.clip(ENTRIES_TOGETHER // (problem.size * budget.d), 1, SEEDS_TOGETHER))
     works = [
-        Work(train_seeds, (problem, method, recipe, budget), range(spec.seeds), together)
+        Work(
+            train_seeds,
+            (problem, method, recipe, budget),
+            range(spec.seeds),
+            1 if ":" in method else together,
+        )
         for method, recipe in recipes.items()
     ]
     runs = dict(zip(recipes, runner.run(works), strict=True))
@@ -111,14 +130,20 @@ def run(problem: Problem, spec: SgdSpec, runner: Runner) -> Result:
 
 
 def train_seeds(
-    problem: Problem, method: str, recipe: Recipe, budget: Budget, seeds: list[int]
+    problem: Problem, method: str, learner: Learner, budget: Budget, seeds: list[int]
 ) -> list[Trained]:
-    rows: list[list[Row]] = [[] for _ in seeds]
-    for snapshot in learn(problem, method, recipe, budget, seeds):
-        for k, seed in enumerate(seeds):
-            row = {"method": method, "seed": seed, "step": snapshot.step, "loss": snapshot.loss[k]}
-            rows[k].append(row | _score(problem, snapshot.features[k]))
-    return [Trained(snapshot.features[k], rows[k]) for k in range(len(seeds))]
+    rows: dict[int, list[Row]] = {seed: [] for seed in seeds}
+    last = {}
+    for seed, step, features, loss in records(problem, method, learner, budget, seeds):
+        row = {"method": method, "seed": seed, "step": step, "loss": loss}
+        rows[seed].append(row | _score(problem, features))
+        last[seed] = np.pad(features, ((0, 0), (0, budget.d - features.shape[1])))
+    return [Trained(last[seed], rows[seed]) for seed in seeds]
+
+
+def final(rows: DataFrame) -> DataFrame:
+    """Return each seed's last row. The user's own learners choose their steps."""
+    return rows[rows["step"] == rows.groupby(["method", "seed"])["step"].transform("max")]
 
 
 def _score(problem: Problem, learned: Matrix) -> Row:
@@ -136,11 +161,11 @@ def _score(problem: Problem, learned: Matrix) -> Row:
     }
 
 
-def _references(problem: Problem, recipes: dict[str, Recipe], d: int, seeds: int) -> list[Row]:
-    """Score, for each recipe, the exact basis that it aims at and random features."""
-    aims = {method: AIMS[recipe.objective] for method, recipe in recipes.items()}
+def _references(problem: Problem, recipes: dict[str, Learner], d: int, seeds: int) -> list[Row]:
+    """Score, for each recipe, the exact basis that it aims at, if any, and random features."""
+    aims = {m: [AIMS[r.objective]] if isinstance(r, Recipe) else [] for m, r in recipes.items()}
     scores: dict[str, list[Row]] = {}
-    for name in dict.fromkeys([*aims.values(), "random"]):
+    for name in dict.fromkeys([*chain(*aims.values()), "random"]):
         scores[name] = []
         for seed in range(seeds if name == "random" else 1):
             basis = attempt(decompose, problem, name, d, seed=seed, audit=False)
@@ -148,17 +173,20 @@ def _references(problem: Problem, recipes: dict[str, Recipe], d: int, seeds: int
                 score = _score(problem, basis.columns[:, : basis.rank(d)])
                 scores[name].append({"basis": name, "seed": seed} | score)
     return [
-        {"method": m} | row for m, aim in aims.items() for row in scores[aim] + scores["random"]
+        {"method": m} | row
+        for m, aim in aims.items()
+        for name in [*aim, "random"]
+        for row in scores[name]
     ]
 
 
 def _summary(rows: DataFrame, budget: Budget) -> str:
     errors = "invariance error", "policy error", "TD error/‖Q‖"
     table: list[list[object]] = [["method", "stable whitened", "diverged", "rank", *errors]]
-    for method, last in where(rows, step=budget.steps).groupby("method", sort=False):
+    for method, last in final(rows).groupby("method", sort=False):
         stable = f"{count(last, whitened_verdict='stable')} of {len(last)}"
         styles = {"rank": "g", "invariance_error": ".2g", "policy_error": ".2f"}
         scores = [number(last[column].median(), style) for column, style in styles.items()]
         scores.append(share(last["relative_td_error"].median()))
         table.append([method, stable, count(last, note="training diverged"), *scores])
-    return f"medians over seeds at d = {budget.d}, after {budget.steps:,} steps\n{aligned(table)}"
+    return f"medians over seeds at d = {budget.d}, after training\n{aligned(table)}"

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 from pandas import DataFrame
 
+from stablerep.paper.sgd.compute import final
 from stablerep.pipeline import style
 from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.saved import Saved
@@ -28,7 +29,7 @@ def figure4(sgd: Saved) -> Figure:
                 label = "random features" if basis == "random" else f"exact {basis} basis"
                 line = {"ls": ":" if basis == "random" else "--", "color": look(basis)["color"]}
                 axes.axhline(known[column].median(), label=label, **line)
-        last = where(rows, step=sgd.spec.steps)
+        last = final(rows)
         stable, diverged = _tally(last)
         top.set_title(f"{method}: {stable} of {len(last)} end stable once whitened{diverged}")
         bottom.axhspan(-1e9, 0, color="#D55E00", alpha=0.07, linewidth=0, label="unstable")
@@ -46,9 +47,9 @@ def figure4(sgd: Saved) -> Figure:
 
 def recipes(sgd: Saved) -> Figure:
     """Final scores, one line per recipe, below them the exact bases and random features."""
-    final = where(sgd.table, step=sgd.spec.steps).groupby("method", sort=False)
+    ends = final(sgd.table).groupby("method", sort=False)
     references, entries = sgd.tables["sgd.reference"].groupby("basis", sort=False), []
-    for method, rows in final:
+    for method, rows in ends:
         # A collapsed span is trivially invariant, so say when that is why.
         collapsed = (rank := rows["rank"].median()) < min(sgd.spec.d, sgd.problem.pairs)
         entries.append((f"{method} (rank {rank:g})" if collapsed else method, method, rows))
@@ -78,7 +79,7 @@ def recipes(sgd: Saved) -> Figure:
     for axes in (left, middle):
         axes.grid(axis="y", color="#EEEEEE")
     for axes in (left, middle, right):
-        axes.axhline(len(final) - 0.5, color=style.GREY, linewidth=0.6)
+        axes.axhline(len(ends) - 0.5, color=style.GREY, linewidth=0.6)
     return figure
 
 
