@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 from functools import reduce
 from numbers import Real
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,10 +25,8 @@ from stablerep.problems.batch import Batch, checked_discount
 from stablerep.stability.projection.moments import GramSums
 
 Status: TypeAlias = Literal["clear", "at-risk", "diverged"]
-STATUSES: tuple[Status, ...] = get_args(Status)  # from best to worst
 
 # These were chosen on the tuning runs of the `deep` stage. Its held-out runs give the error rates.
-ROWS = 1_024  # transitions in a sample
 AT_RISK = 2e-8  # for `risk`; docs/internals/studies.md says how it was chosen
 OVERSHOOT = 2.0  # for `value_ratio`: a run whose true values lie at the bound often passes 1
 DIVERGED = 10.0  # for `value_ratio`
@@ -82,13 +80,15 @@ def health(
     that are not finite are `diverged`. Arrays that do not fit together raise `InputError`.
     """
     discount = checked_discount(discount)
-    bound = None if value_bound is None else checked_bound(value_bound)
+    bound = None if value_bound is None else _checked_bound(value_bound)
     allowed = None if value_range is None else checked_range(value_range)
     phi, next_phi = _features(phi, next_phi)
     values, dimension = _values(phi, numbers(weights, "weights")), phi.shape[-1]
     rewards = flat([] if reward is None else reward, "reward")
     if not np.isfinite(values).all():
-        return not_finite(dimension, next(iter(rewards[~np.isfinite(rewards)]), None))
+        bad = rewards[~np.isfinite(rewards)]
+        why = (reward_note(bad[0]),) if len(bad) else ("Some values are not finite.", GENERAL)
+        return Health("diverged", math.inf, math.inf, math.nan, 0, dimension, why, math.inf)
 
     precision = max(precision_of(phi.dtype), precision_of(next_phi.dtype))
     if 0 < values.size < dimension:
@@ -102,7 +102,7 @@ def health(
     if bound is not None:
         allowed = allowed or ValueRange(-bound, bound)
     elif rewards.any():  # a sample with no reward in it says nothing of their size
-        bound = reward_bound(rewards, discount, continuation)
+        bound = _reward_bound(rewards, discount, continuation)
         carried = discount * continuations(len(rewards), terminated, continuation)
         allowed = allowed or allowed_range(rewards, carried)
     ratio = float(np.abs(values).max()) / bound if bound and bound < math.inf else math.nan
@@ -131,13 +131,7 @@ def health(
     return Health(status, risk, ratio, growth, rank, dimension, remarks, excess)
 
 
-def not_finite(dimension: int, reward: float | None) -> Health:
-    """Return the result for values that are not finite, or for such a reward if there is one."""
-    notes = ("Some values are not finite.", GENERAL) if reward is None else (reward_note(reward),)
-    return Health("diverged", math.inf, math.inf, math.nan, 0, dimension, notes, math.inf)
-
-
-def reward_bound(reward: ArrayLike, discount: float, continuation: ArrayLike | None) -> float:
+def _reward_bound(reward: ArrayLike, discount: float, continuation: ArrayLike | None) -> float:
     """Return the largest |Q| that these rewards allow: the maximum of |rᵢ|/(1 − γcᵢ).
 
     A reward summed over n steps has cᵢ = γⁿ⁻¹. Unlike in `allowed_range`, a reward that ends an
@@ -150,7 +144,7 @@ def reward_bound(reward: ArrayLike, discount: float, continuation: ArrayLike | N
     return float(np.max(sizes / (1 - discount * np.where(factor > 0, factor, 1))))
 
 
-def checked_bound(bound: object) -> float:
+def _checked_bound(bound: object) -> float:
     number = np.asarray(bound).item() if np.size(np.asarray(bound, object)) == 1 else bound
     if isinstance(number, bool) or not isinstance(number, Real) or not 0 < float(number) < math.inf:
         raise InputError(f"value_bound is {bound!r}. It must be one positive, finite number.")

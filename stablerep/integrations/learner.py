@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from stablerep.guard.advice import RunSettings
@@ -29,15 +28,6 @@ class Replayed:
     continuation: Vector  # γⁿ⁻¹ for a row of n steps
 
 
-@dataclass(frozen=True)
-class Twin:
-    """One critic's last layer on a sample."""
-
-    phi: Array
-    next_phi: Array
-    weights: Array
-
-
 class Learner(ABC):
     """One model in training, and the `guard` that holds the range of its values.
 
@@ -55,9 +45,7 @@ class Learner(ABC):
         self.critic, self.nets, self.resumed = critic, list(nets), resumed
         self.guard = Guard(discount, value_range=value_range)
         self.guard.advice = lambda: self.settings().advice()
-        self.largest_reward = 0.0  # one-step |r| in all the data, as a sample can miss a rare one
-        self.largest_bonus = 0.0
-        self.start: dict[str, Any] | None = deepcopy(critic.state_dict())
+        self.start = deepcopy(critic.state_dict())
         # The smallest and largest non-terminal reward, then the same for terminal rewards, or NaN
         # if there is none yet. They are kept unscaled, since a scaler can change in training.
         self._rewards = np.full(4, np.nan)
@@ -81,10 +69,6 @@ class Learner(ABC):
         """Return what entropy and penalties may add to the reward of a step."""
 
     @abstractmethod
-    def twins(self, batch: Any) -> list[Twin]:
-        """Return the last layers, at the logged pairs and at those that are bootstrapped from."""
-
-    @abstractmethod
     def settings(self) -> RunSettings: ...
 
     @abstractmethod
@@ -104,8 +88,8 @@ class Learner(ABC):
             self._rewards = np.column_stack([np.fmin.reduce(known, 1), np.fmax.reduce(known, 1)])
             self._rewards = self._rewards.ravel()
 
-    def measure(self, rows: int) -> tuple[Replayed, Vector]:
-        """Return a sample and its values, and bring the guard's range up to date."""
+    def measure(self, rows: int) -> Vector:
+        """Return the values of a sample, and bring the guard's range up to date."""
         self.read_rewards()
         with undisturbed(*self.nets):
             drawn = self.draw(rows)
@@ -121,13 +105,11 @@ class Learner(ABC):
                 continuation=[np.ones(len(extremes)), drawn.continuation],
                 bonus=bonuses,
             )
-            if self.start and self.guard.range.excess(q) > OUT_OF_RANGE:
-                self.guard.allow(self._starting_values(self.start, drawn.batch))
-        self.largest_reward = float(np.abs(extremes).max(initial=self.largest_reward))
-        self.largest_bonus = max([self.largest_bonus, *map(abs, bonuses)])
-        return drawn, q
+            if self.guard.range.excess(q) > OUT_OF_RANGE:
+                self.guard.allow(self._starting_values(drawn.batch))
+        return q
 
-    def _starting_values(self, start: dict[str, Any], batch: Any) -> Vector:
+    def _starting_values(self, batch: Any) -> Vector:
         """Return those of the critic's initial values on these pairs that the range should allow.
 
         Initial values decay slowly, and are no sign of divergence. A resumed critic is allowed all
@@ -135,7 +117,7 @@ class Learner(ABC):
         """
         now = deepcopy(self.critic.state_dict())
         try:
-            self.critic.load_state_dict(start)
+            self.critic.load_state_dict(self.start)
             q = flat(self.values(batch), "q")
         finally:
             self.critic.load_state_dict(now)
@@ -144,8 +126,3 @@ class Learner(ABC):
         seen = batch.observations
         inputs = flat(list(seen.values()) if isinstance(seen, Mapping) else seen, "observations")
         return np.extract((np.abs(q) > FRESH_VALUES) & (np.abs(q) <= np.abs(inputs).max()), q)
-
-
-def smoothed(action: Tensor, deviation: float, clip: float) -> Tensor:
-    """Return TD3's next action: the target actor's, with clipped noise."""
-    return (action + (deviation * torch.randn_like(action)).clamp(-clip, clip)).clamp(-1, 1)

@@ -1,7 +1,7 @@
 """Read a PyTorch critic without disturbing it, and give its last layer to `stablerep.health`."""
 
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -37,24 +37,18 @@ def last_layer(net: nn.Module, *inputs: Any, action: Any = None) -> tuple[Array,
     random generators, are left as they were. A module or action that does not fit raises
     `InputError`.
     """
-    _require_linear(net)
+    layers = _linear_layers(net)
     like = next(p for p in net.parameters() if p.is_floating_point())
-    with undisturbed(net):
-        return read_layer(net, lambda: net(*_placed(inputs, like)), action)
-
-
-def read_layer(net: nn.Module, run: Callable[[], Any], action: Any = None) -> tuple[Array, Array]:
-    """As `last_layer`, where `run` makes the forward pass through `net` and returns Q."""
     last: dict[str, Any] = {}
 
     def remember(layer: nn.Module, arguments: tuple[Any, ...], named: Any, output: Tensor) -> None:
         hidden = (*arguments, *named.values())[0].detach().clone()
         last.update(layer=layer, input=hidden, dtype=output.dtype)
 
-    with ExitStack() as hooks:
-        for layer in _require_linear(net):
+    with undisturbed(net), ExitStack() as hooks:
+        for layer in layers:
             hooks.enter_context(layer.register_forward_hook(remember, with_kwargs=True))
-        q = run()
+        q = net(*_placed(inputs, like))
     q, name = getattr(q, "q_value", q), type(net).__name__  # d3rlpy returns a record
     if not isinstance(q, Tensor):
         raise InputError(f"{name} returns a {type(q).__name__}, not Q. Pass one critic at a time.")
@@ -64,10 +58,10 @@ def read_layer(net: nn.Module, run: Callable[[], Any], action: Any = None) -> tu
             "squashed heads are not linear in one layer."
         )
     layer, biased = last["layer"], last["layer"].bias is not None
-    hidden = as_array(last["input"]).reshape(-1, layer.in_features)
+    hidden = _as_array(last["input"]).reshape(-1, layer.in_features)
     weights = torch.column_stack([layer.weight, layer.bias]) if biased else layer.weight
     heads = _heads(action, len(hidden), layer.out_features)
-    return head_features(hidden, heads, layer.out_features, biased), as_array(weights).ravel()
+    return head_features(hidden, heads, layer.out_features, biased), _as_array(weights).ravel()
 
 
 @contextmanager
@@ -95,13 +89,13 @@ def undisturbed(*nets: nn.Module) -> Iterator[None]:
             np.random.set_state(numpy)  # noqa: NPY002
 
 
-def as_array(tensor: Tensor) -> Array:
+def _as_array(tensor: Tensor) -> Array:
     """Return a copy, which later training cannot change. NumPy has no bfloat16."""
     dtype = torch.float32 if tensor.dtype == torch.bfloat16 else tensor.dtype
     return np.asarray(tensor.detach().to("cpu", dtype, copy=True).numpy())
 
 
-def _require_linear(net: nn.Module) -> list[nn.Linear]:
+def _linear_layers(net: nn.Module) -> list[nn.Linear]:
     if not isinstance(net, nn.Module):
         raise InputError(f"the critic is a {type(net).__name__}. Pass a torch.nn.Module.")
     if layers := [module for module in net.modules() if isinstance(module, nn.Linear)]:
@@ -119,7 +113,7 @@ def _gives(layer: nn.Linear, hidden: Tensor, q: Tensor, dtype: torch.dtype) -> b
 def _heads(action: Any, rows: int, count: int) -> Array:
     if action is None and count > 1:
         raise InputError(f"the last layer has {count} heads. Say which with `action`.")
-    given = as_array(action) if isinstance(action, Tensor) else action
+    given = _as_array(action) if isinstance(action, Tensor) else action
     heads = numbers(0 if given is None else given, "action").ravel()
     if len(heads) not in (1, rows):
         raise InputError(f"action has {len(heads)} values for {rows} rows. Give one for each.")

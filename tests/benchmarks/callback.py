@@ -15,7 +15,7 @@ from stablerep.integrations import d3rlpy as offline
 from stablerep.integrations import sb3 as online
 
 STEPS, UPDATES = 20_000, 3_000
-MOST = {"GuardCallback": 0.03, "HealthCallback": 0.05}
+MOST = 0.03
 
 
 class Clock:
@@ -53,16 +53,15 @@ if __name__ == "__main__":
         ("SB3, restore", in_sb3, online.GuardCallback("restore"), STEPS // 400),
         ("d3rlpy, warn", in_d3rlpy, offline.GuardCallback(data), UPDATES // 100),
         ("d3rlpy, restore", in_d3rlpy, offline.GuardCallback(data, "restore"), UPDATES // 100),
-        ("SB3", in_sb3, online.HealthCallback(), STEPS // 10_000),
     ]
     lines, missed = [], False
     for name, prepare, callback, checks in cases:
         train, start = prepare(callback, clock := Clock()), time.process_time()
         train()
-        training, kind = time.process_time() - start - clock.spent, type(callback).__name__
-        share, done = clock.spent / training, len(getattr(callback, "guard", callback).history)
-        lines.append(f"{kind} ({name}): {done} checks add {share:.1%} to {training:.1f} s")
-        missed |= done != checks or share > MOST[kind]
+        training = time.process_time() - start - clock.spent
+        share, done = clock.spent / training, len(callback.guard.history)
+        lines.append(f"{name}: {done} checks add {share:.1%} to {training:.1f} s")
+        missed |= done != checks or share > MOST
     print(*lines, sep="\n")
     if missed:
-        sys.exit(f"MISSED: each callback must check every time, and add at most {MOST}.")
+        sys.exit(f"MISSED: each callback must check every time, and add at most {MOST:.0%}.")

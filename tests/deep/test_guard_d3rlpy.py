@@ -17,7 +17,7 @@ from d3rlpy.dataset import MDPDataset, MixedReplayBuffer, create_fifo_replay_buf
 from d3rlpy.models import IQNQFunctionFactory, QRQFunctionFactory, VectorEncoderFactory
 
 from stablerep import Diverging, InputError
-from stablerep.integrations.d3rlpy import GuardCallback, HealthEvaluator
+from stablerep.integrations.d3rlpy import GuardCallback
 from tests.deep.tasks import SMALL, Chain, dataset
 
 pytestmark = pytest.mark.filterwarnings("error:stablerep could not judge")
@@ -227,11 +227,8 @@ def test_fine_tuning_online_is_not_judged_by_the_new_buffer(tmp_path):
 @pytest.mark.parametrize("bad", [math.nan, -math.inf])
 def test_a_reward_that_is_not_finite_is_named(bad):
     data = chain(True, rewards=np.where(np.arange(200) == 5, bad, 0))
-    fit(algo := make("DQN"), data, evaluators={"risk": (evaluator := HealthEvaluator())})
-    assert "diverged (risk inf" in str(found := evaluator.history[-1][1])
-    assert f"reward is {bad}" in str(found)
     with pytest.raises(Diverging, match=f"reward is {bad}"):
-        guarded(algo, data, on_divergence="stop")
+        guarded(make("DQN"), data, on_divergence="stop")
 
 
 def test_such_a_reward_in_the_dataset_is_named_before_it_crashes_the_library():

@@ -20,14 +20,13 @@ from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import VecNormalize
 
 from stablerep import InputError
-from stablerep.integrations.sb3 import GuardCallback, HealthCallback
+from stablerep.integrations.sb3 import GuardCallback
 from stablerep.integrations.torch import LayerNormReLU
 from tests.deep.tasks import Chain
 
 pytestmark = pytest.mark.filterwarnings("error:stablerep could not judge")
 
 KINDS = [DQN, QRDQN, DDPG, TD3, SAC, TQC, CrossQ]
-BOTH = pytest.mark.parametrize("watcher", [GuardCallback, HealthCallback])
 
 
 def make(kind=DQN, env=None, policy=None, **options):
@@ -43,8 +42,7 @@ def guarded(model, steps=200, **options):
 
 
 def statuses(callback):
-    history = callback.history if isinstance(callback, HealthCallback) else callback.guard.history
-    return [found.status for _, found in history]
+    return [found.status for _, found in callback.guard.history]
 
 
 def last_linear(model, twin=-1):
@@ -245,12 +243,11 @@ def test_an_untrained_critic_on_large_inputs_raises_no_alarm():
     assert seen.status != "diverging"
 
 
-@BOTH
 @pytest.mark.parametrize("bad", [math.nan, -math.inf])
-def test_a_reward_that_is_not_finite_is_named(watcher, bad, caplog):
+def test_a_reward_that_is_not_finite_is_named(bad, caplog):
     model = make(DQN, Chain(lambda count: bad if count == 150 else 1.0))
-    model.learn(200, callback=(callback := watcher(every=10)))
-    assert statuses(callback)[-1].startswith("diverg")
+    model.learn(200, callback=(callback := GuardCallback(every=10)))
+    assert statuses(callback)[-1] == "diverging"
     assert f"reward is {bad}" in caplog.text
     assert "LayerNorm" not in caplog.text
 
@@ -270,35 +267,23 @@ def test_training_goes_on_unless_such_a_reward_is_still_in_the_buffer(bad_at, st
     assert model.learn(200, callback=callback).num_timesteps == steps
 
 
-@BOTH
-def test_a_resumed_model_is_not_judged_by_its_empty_buffer(watcher, tmp_path):
+def test_a_resumed_model_is_not_judged_by_its_empty_buffer(tmp_path):
     model = make(DQN, Chain(lambda count: 100.0 * (count % 10 == 0)), learning_rate=0.1)
     model.target_update_interval = 20
     assert guarded(model, 1_000).q_max > 50
     model.save(tmp_path / "model")
     model = DQN.load(tmp_path / "model", Chain(lambda _: 0.0), learning_rate=1e-4)
-    model.learn(400, callback=[callback := watcher(every=20), Spoil(370)])
-    history = getattr(callback, "guard", callback).history
-    assert all(found.status.startswith("diverg") == (step >= 370) for step, found in history)
+    model.learn(400, callback=[callback := GuardCallback(every=20), Spoil(370)])
+    history = callback.guard.history
+    assert all((found.status == "diverging") == (step >= 370) for step, found in history)
     assert history[0][0] < 370 < history[-1][0]
 
 
-@BOTH
-def test_a_second_model_starts_afresh(watcher, caplog):
-    make(DQN, Chain(lambda _: 1e6)).learn(400, callback=(callback := watcher(every=50)))
+def test_a_second_model_starts_afresh(caplog):
+    make(DQN, Chain(lambda _: 1e6)).learn(400, callback=(callback := GuardCallback(every=50)))
     make(DQN, Chain()).learn(200, callback=[Spoil(101), callback])
-    assert {status[:6] for status in statuses(callback)} == {"diverg"}
+    assert set(statuses(callback)) == {"diverging"}
     assert len(caplog.records) == 1
-
-
-def test_health_warns_only_of_divergence(caplog):
-    model = make(TD3, policy={"activation_fn": LayerNormReLU})
-    torch.nn.init.constant_(last_linear(model).bias, 5_000)
-    model.learn(200, callback=(callback := HealthCallback()))
-    assert statuses(callback) == ["at-risk"]
-    assert "learning_rate=0.001" in str(found := callback.history[-1][1])
-    assert "LayerNorm" not in str(found)
-    assert not caplog.records
 
 
 def test_a_parent_callback_does_not_silence_it():

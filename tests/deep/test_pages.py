@@ -29,9 +29,9 @@ def test_the_minari_recipe_prints_what_its_comment_says(tmp_path, monkeypatch, c
     "code",
     [
         code
-        for page in ("README.md", "docs/guide/guard.md", "docs/reference/keys.md")
+        for page in ("README.md", "docs/guide/guard.md")
         for code in blocks(page, "python")
-        if ("Callback(" in code or "Evaluator(" in code) and "minari" not in code
+        if "Callback(" in code and "minari" not in code
     ],
 )
 def test_the_callback_examples_watch_a_short_run(code, tmp_path, monkeypatch):

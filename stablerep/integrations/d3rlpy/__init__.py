@@ -1,17 +1,14 @@
-"""A callback and an evaluator for the Q-learning algorithms of d3rlpy."""
+"""A callback for the Q-learning algorithms of d3rlpy."""
 
 import math
 from typing import Any
 
-from d3rlpy.models import MeanQFunctionFactory
-
 from stablerep.exceptions import Diverging, InputError
 from stablerep.guard.guard import Guard
-from stablerep.guard.health import ROWS, Health
-from stablerep.integrations.d3rlpy.learner import NEXT_ACTIONS, D3rlpyLearner
-from stablerep.integrations.watch import EVERY, GUARD_ROWS, Action, GuardWatch, HealthWatch, Sample
+from stablerep.integrations.d3rlpy.learner import D3rlpyLearner
+from stablerep.integrations.watch import EVERY, ROWS, Action, GuardWatch
 
-__all__ = ["GuardCallback", "HealthEvaluator"]
+__all__ = ["GuardCallback"]
 
 
 class GuardCallback:
@@ -30,7 +27,7 @@ class GuardCallback:
         on_divergence: Action = "warn",
         *,
         every: int = EVERY,
-        rows: int = GUARD_ROWS,
+        rows: int = ROWS,
         value_range: tuple[float, float] | None = None,
     ) -> None:
         if not hasattr(dataset, "sample_transition_batch"):
@@ -73,52 +70,3 @@ class GuardCallback:
             raise InputError("the guard's buffer is empty. Pass that same buffer to fit_online.")
         if (seen := watch.look(step, updates)) and watch.stopped:
             raise Diverging(f"{watch.stopped}: {seen}")
-
-
-class HealthEvaluator:
-    """Judge the last layer on `rows` transitions after each epoch, and return its `risk`.
-
-    `history` holds (gradient step, Health). Of twin critics the worse is reported. `value_bound`
-    replaces the largest |Q| that the rewards allow. An algorithm that is not supported raises
-    `InputError`: at once if it is given here, or else when d3rlpy first calls its evaluators.
-    """
-
-    def __init__(
-        self, algo: Any = None, *, rows: int = ROWS, value_bound: float | None = None
-    ) -> None:
-        self._watch = HealthWatch(rows, value_bound)
-        self._learner: D3rlpyLearner | None = None
-        if algo is not None:
-            self._require_support(algo)
-
-    @property
-    def history(self) -> list[tuple[int, Health]]:
-        return self._watch.history
-
-    def __call__(self, algo: Any, dataset: Any) -> float:
-        self._require_support(algo)
-        found = self._watch.look(algo.grad_step, self._follow(algo, dataset))
-        return found.risk if found else math.nan
-
-    def sample(self, algo: Any, dataset: Any) -> Sample:
-        """Return sampled transitions as each critic's last layer sees them."""
-        return self._watch.sample(self._follow(algo, dataset))
-
-    def _follow(self, algo: Any, dataset: Any) -> D3rlpyLearner:
-        if self._learner is None or self._learner.parts is not algo.impl.modules:
-            self._learner = D3rlpyLearner(algo, dataset, self._watch.value_range)
-            self._learner.start = None  # an evaluator first sees the critic after a whole epoch
-            self._watch.start()
-        self._learner.dataset = dataset
-        return self._learner
-
-    def _require_support(self, algo: Any) -> None:
-        other = "GuardCallback watches every Q function."
-        if not isinstance(algo, tuple(NEXT_ACTIONS)):
-            known, name = ", ".join(kind.__name__ for kind in NEXT_ACTIONS), type(algo).__name__
-            raise InputError(f"HealthEvaluator watches {known}, but not {name}. {other}")
-        config = getattr(algo, "config")  # noqa: B009
-        if not isinstance(config.q_func_factory, MeanQFunctionFactory):
-            name = type(config.q_func_factory).__name__
-            raise InputError(f"HealthEvaluator needs MeanQFunctionFactory, not {name}. {other}")
-        self._watch.require_bound(config.gamma)

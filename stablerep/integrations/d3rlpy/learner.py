@@ -8,30 +8,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from d3rlpy.algos import (
-    AWAC,
-    BEAR,
-    CQL,
-    DQN,
-    SAC,
-    DiscreteCQL,
-    DiscreteSAC,
-    DoubleDQN,
-    ReBRAC,
-    TD3PlusBC,
-)
+from d3rlpy.algos import AWAC, BEAR, CQL, SAC, DiscreteCQL, DiscreteSAC, ReBRAC
 from d3rlpy.constants import ActionSpace
 from d3rlpy.dataset import MixedReplayBuffer
 from d3rlpy.models.torch import build_squashed_gaussian_distribution, get_parameter
-from d3rlpy.ope import FQE, DiscreteFQE
 from d3rlpy.torch_utility import TorchMiniBatch
 from torch import Tensor
 
 from stablerep.exceptions import InputError
 from stablerep.guard.advice import Knob, RunSettings
 from stablerep.guard.values import flat
-from stablerep.integrations.learner import Learner, Replayed, Twin, smoothed
-from stablerep.integrations.torch import read_layer, undisturbed
+from stablerep.integrations.learner import Learner, Replayed
 from stablerep.linalg.arrays import Array, Vector
 
 
@@ -48,7 +35,8 @@ class D3rlpyLearner(Learner):
         # A loaded model counts its updates from 0, but its optimiser remembers them.
         trained = getattr(self.parts, f"{self._prefix}optim").optim.state
         resumed = bool(trained) and dataset.transition_count <= 1
-        super().__init__(self.parts.q_funcs, _modules(algo), algo.gamma, value_range, resumed)
+        nets = self.parts.get_torch_modules().values()
+        super().__init__(self.parts.q_funcs, nets, algo.gamma, value_range, resumed)
         self._newest: dict[int, Any] = {}  # by buffer, the last episode that was read
         self._first_temperature = self._temperature()
 
@@ -130,19 +118,6 @@ class D3rlpyLearner(Learner):
         soft = soft or getattr(self.algo.config, "soft_q_backup", False)
         return _exp(self.parts.log_temp) if soft and self.parts.log_temp is not None else 0.0
 
-    def twins(self, batch: Any) -> list[Twin]:
-        def read(critic: Any, seen: Any, actions: Tensor) -> tuple[Array, Array]:
-            if self.discrete:
-                return read_layer(critic, lambda: critic(seen), actions)
-            return read_layer(critic, lambda: critic(seen, actions))
-
-        choose = next(rule for kind, rule in NEXT_ACTIONS.items() if isinstance(self.algo, kind))
-        following, twins = choose(self.algo, batch.next_observations), []
-        for critic in self.parts.q_funcs:
-            phi, weights = read(critic, batch.observations, batch.actions)
-            twins.append(Twin(phi, read(critic, batch.next_observations, following)[0], weights))
-        return twins
-
     def settings(self) -> RunSettings:
         config, target, lag = vars(self.algo.config), None, math.inf
         if "tau" in config and config.get("target_update_type") != "hard":
@@ -173,38 +148,5 @@ class D3rlpyLearner(Learner):
         return restore
 
 
-def _modules(algo: Any) -> Any:
-    return algo.impl.modules.get_torch_modules().values()
-
-
 def _exp(logarithm: Any) -> float:
     return float(get_parameter(logarithm).detach().exp())
-
-
-def _own_choice(algo: Any, observations: Any) -> Any:
-    return algo.impl.inner_predict_best_action(observations)
-
-
-def _target_choice(algo: Any, observations: Any) -> Any:
-    values = [q(observations).q_value for q in algo.impl.modules.targ_q_funcs]
-    return torch.stack(values).mean(dim=0).argmax(dim=1)
-
-
-def _evaluated_choice(algo: Any, observations: Any) -> Any:
-    with undisturbed(*_modules(algo.algo)):
-        return _own_choice(algo.algo, observations)
-
-
-def _smoothed_choice(algo: Any, observations: Any) -> Any:
-    actions, config = algo.impl.modules.targ_policy(observations).squashed_mu, algo.config
-    return smoothed(actions, config.target_smoothing_sigma, config.target_smoothing_clip)
-
-
-# The action that each algorithm bootstraps from. A batch's `next_actions` are only the logged ones.
-NEXT_ACTIONS: dict[type, Callable[[Any, Any], Tensor]] = {
-    DoubleDQN: _own_choice,  # before its parent
-    DQN: _target_choice,
-    FQE: _evaluated_choice,
-    DiscreteFQE: _evaluated_choice,
-    TD3PlusBC: _smoothed_choice,
-}

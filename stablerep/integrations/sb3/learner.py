@@ -7,15 +7,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from stable_baselines3 import DQN, SAC
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from torch import Tensor
 
 from stablerep.exceptions import InputError
 from stablerep.guard.advice import SLOW_TARGET, Knob, RunSettings
 from stablerep.guard.values import flat
-from stablerep.integrations.learner import Learner, Replayed, Twin, smoothed
-from stablerep.integrations.torch import read_layer
+from stablerep.integrations.learner import Learner, Replayed
 from stablerep.linalg.arrays import Array, Vector
 
 CRITICS = ("q_net", "quantile_net", "critic")  # by attribute, so that sb3-contrib is not needed
@@ -95,27 +93,6 @@ class SB3Learner(Learner):
         if (logarithm := getattr(self.model, "log_ent_coef", None)) is None:
             return float(getattr(self.model, "ent_coef_tensor", 0.0))
         return float(logarithm.detach().exp())
-
-    def twins(self, batch: Any) -> list[Twin]:
-        model, critic, after = self.model, self.critic, batch.next_observations
-        if isinstance(model, DQN):
-            following = model.q_net_target(after).argmax(dim=1)
-        elif isinstance(model, SAC):
-            following = model.actor.action_log_prob(after)[0]
-        else:
-            noise = model.target_policy_noise, model.target_noise_clip
-            following = smoothed(model.actor_target(after), *noise)
-
-        def read(twin: int, seen: Any, actions: Tensor) -> tuple[Array, Array]:
-            if isinstance(model, DQN):
-                return read_layer(critic, lambda: critic(seen), actions)
-            return read_layer(model.critic.q_networks[twin], lambda: critic(seen, actions)[twin])
-
-        twins = []
-        for twin in range(1 if isinstance(model, DQN) else len(model.critic.q_networks)):
-            phi, weights = read(twin, batch.observations, batch.actions)
-            twins.append(Twin(phi, read(twin, after, following)[0], weights))
-        return twins
 
     def settings(self) -> RunSettings:
         model, (count, unit) = self.model, self.model.train_freq

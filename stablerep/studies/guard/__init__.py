@@ -23,7 +23,7 @@ from stablerep.studies.guard.scores import summarise
 from stablerep.studies.guard.setups import RETURNS, SETUPS, SOUND, UNSOUND, Setup
 
 RUN, TEXT = "setup remedy seed", "setup remedy settings mode status subset measure"
-OUTCOME = "settings mode steps final_return progress excess diverging_at forecasts at_risk_at"
+OUTCOME = "settings mode steps final_return progress excess diverging_at"
 TABLES = {
     "guard": Columns(f"{RUN} {OUTCOME}", RUN, TEXT),
     "guard.checks": Columns(f"{RUN} step status excess low high q_min q_max", f"{RUN} step", TEXT),
@@ -105,7 +105,7 @@ def run(_: None, spec: GuardSpec, runner: Runner) -> Result:
 def _train(plan: dict[tuple[str, str, int], Setup], runner: Runner) -> dict[Any, Any]:
     from stablerep.studies.guard.training import train
 
-    works = [Work(train, (s, remedy == "none"), [seed]) for (_, remedy, seed), s in plan.items()]
+    works = [Work(train, (setup,), [seed]) for (_, _, seed), setup in plan.items()]
     return {key: found for key, (found,) in zip(plan, runner.run(works), strict=True)}
 
 
@@ -124,8 +124,6 @@ def _outcome(setup: Setup, found: Any, sound: bool) -> Row:
         "progress": _progress(setup, found),
         "excess": max((seen.excess for _, seen in found.checks), default=None),
         "diverging_at": next((k for k, seen in found.checks if seen.status == "diverging"), None),
-        "forecasts": len(found.forecasts),
-        "at_risk_at": next((k for k, seen in found.forecasts if seen.status != "clear"), None),
     }
 
 

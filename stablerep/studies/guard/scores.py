@@ -10,22 +10,16 @@ def summarise(runs: DataFrame) -> list[Row]:
     """Return each share and median, with its 95% interval over runs."""
     runs = runs.assign(succeeded=runs.progress >= 1)
     plain, scores = where(runs, remedy="none"), []
-    healthy = where(plain, settings="sound", succeeded=True)
-    failed = where(plain, settings="unsound", succeeded=False)
     subsets = {
-        "healthy": healthy,
-        "healthy, with health": healthy[healthy.forecasts > 0],
-        "failed": failed,
-        "failed, with health": failed[failed.forecasts > 0],
+        "healthy": where(plain, settings="sound", succeeded=True),
+        "failed": where(plain, settings="unsound", succeeded=False),
         "sound, fell short": where(plain, settings="sound", succeeded=False),
         "unsound, succeeded": where(plain, settings="unsound", succeeded=True),
     }
     for name, rows in subsets.items():
-        alarms = {"diverging": rows.diverging_at}
-        alarms |= {"at-risk": rows.at_risk_at} if name.endswith("with health") else {}
-        for alarm, step in alarms.items():
-            scores += _share(name, alarm, step.notna())
-            scores += _median(name, f"first {alarm}, in the run", (step / rows.steps).dropna())
+        first = (rows.diverging_at / rows.steps).dropna()
+        scores += _share(name, "diverging", rows.diverging_at.notna())
+        scores += _median(name, "first diverging, in the run", first)
 
     # Remedies are compared on the failed runs that were advised all of them.
     tried = runs[runs.remedy != "none"]

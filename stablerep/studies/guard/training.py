@@ -1,8 +1,7 @@
-"""Train one run under the guard and `health`, in its own library, and measure its return."""
+"""Train one run under the guard, in its own library, and measure its return."""
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,10 +14,8 @@ import structlog
 import torch
 from stable_baselines3.common.noise import NormalActionNoise
 
-from stablerep.exceptions import InputError
 from stablerep.guard.advice import RunSettings
 from stablerep.guard.guard import LOG, Seen
-from stablerep.guard.health import Health
 from stablerep.integrations import d3rlpy as offline
 from stablerep.integrations import sb3 as online
 from stablerep.integrations.d3rlpy.learner import D3rlpyLearner
@@ -30,7 +27,6 @@ from stablerep.studies.deep.tasks import BEHAVIOURS, TASKS
 from stablerep.studies.guard.setups import Setup
 
 WIDTHS = [64, 64]
-FORECASTS = 20  # checks by `health` in a run
 LOG_ROWS = 10_000
 EPISODES = 5  # over which the final return is averaged
 
@@ -38,23 +34,22 @@ EPISODES = 5  # over which the final return is averaged
 @dataclass(frozen=True)
 class GuardedRun:
     checks: list[tuple[int, Seen]]
-    forecasts: list[tuple[int, Health]]  # none if `health` does not support the algorithm
     settings: RunSettings
     final_return: float
 
 
-def train(setup: Setup, forecast: bool, seed: int) -> GuardedRun:
+def train(setup: Setup, seed: int) -> GuardedRun:
     torch.set_num_threads(1)
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))
     level = LOG.level
     LOG.setLevel(logging.ERROR)
     try:
-        return (_offline if setup.log else _online)(setup, forecast, seed)
+        return (_offline if setup.log else _online)(setup, seed)
     finally:
         LOG.setLevel(level)
 
 
-def _online(setup: Setup, forecast: bool, seed: int) -> GuardedRun:
+def _online(setup: Setup, seed: int) -> GuardedRun:
     policy: dict[str, Any] = {"net_arch": WIDTHS, "optimizer_kwargs": {"fused": True}}
     policy |= {"activation_fn": LayerNormReLU} if setup.layer_norm else {}
     options = setup.options | {"buffer_size": setup.steps, "policy_kwargs": policy, "seed": seed}
@@ -62,15 +57,13 @@ def _online(setup: Setup, forecast: bool, seed: int) -> GuardedRun:
         options["action_noise"] = NormalActionNoise(np.zeros(1), np.full(1, 0.1))
     library = sb3_contrib if setup.algorithm == "TQC" else stable_baselines3
     model = getattr(library, setup.algorithm)("MlpPolicy", setup.task, **options)
-    guard, health = online.GuardCallback(), online.HealthCallback(setup.steps // FORECASTS)
-    forecast = forecast and library is stable_baselines3
-    model.learn(setup.steps, callback=[guard, health] if forecast else guard)
+    model.learn(setup.steps, callback=(guard := online.GuardCallback()))
     final = _mean_return(setup.task, lambda seen: model.predict(seen, deterministic=True)[0])
     settings = SB3Learner(model, None).settings()
-    return GuardedRun(guard.guard.history, health.history, settings, final)
+    return GuardedRun(guard.guard.history, settings, final)
 
 
-def _offline(setup: Setup, forecast: bool, seed: int) -> GuardedRun:
+def _offline(setup: Setup, seed: int) -> GuardedRun:
     d3rlpy.seed(seed)
     data, task = _log(setup, seed), TASKS[setup.task]
     plain = d3rlpy.models.VectorEncoderFactory(WIDTHS)
@@ -85,22 +78,13 @@ def _offline(setup: Setup, forecast: bool, seed: int) -> GuardedRun:
         options |= {"actor_encoder_factory": plain, "critic_encoder_factory": critic}
         options |= {"value_encoder_factory": plain} if setup.algorithm == "IQL" else {}
     algo = getattr(d3rlpy.algos, f"{setup.algorithm}Config")(**options).create()
-    guard, evaluators = offline.GuardCallback(data), {}
-    with suppress(InputError):
-        evaluators = {"risk": offline.HealthEvaluator(algo)} if forecast else {}
+    guard, silent = offline.GuardCallback(data), d3rlpy.logging.NoopAdapterFactory()
     algo.fit(
-        data,
-        setup.steps,
-        setup.steps // FORECASTS,
-        callback=guard,
-        evaluators=evaluators,
-        logger_adapter=d3rlpy.logging.NoopAdapterFactory(),
-        show_progress=False,
+        data, setup.steps, setup.steps, callback=guard, logger_adapter=silent, show_progress=False
     )
     final = _mean_return(setup.task, lambda seen: algo.predict(seen[None])[0])
-    forecasts = evaluators["risk"].history if evaluators else []
     settings = D3rlpyLearner(algo, data, None).settings()
-    return GuardedRun(guard.guard.history, forecasts, settings, final)
+    return GuardedRun(guard.guard.history, settings, final)
 
 
 def _log(setup: Setup, seed: int) -> Any:
