@@ -57,7 +57,7 @@ def require_width(width: int) -> None:
 
 
 def _blocks(source: Source) -> Blocks:
-    if not isinstance(source, DataSource) or not (batch := source.batch):
+    if not (batch := source.batch):
         raise InputError("`bootstrap` resamples transitions. With a problem there are none.")
     empty = Blocks(batch.width, batch.episode is not None, batch.sparse)
     return reduce(Blocks.with_rows, batch.chunks(), empty)

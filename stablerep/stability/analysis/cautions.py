@@ -6,7 +6,6 @@ import numpy as np
 
 from stablerep.problems.tiles import index_notes
 from stablerep.stability.analysis.drivers import Survey
-from stablerep.stability.projection.data import DataSource
 from stablerep.stability.projection.project import System
 from stablerep.stability.projection.projection import Projection
 
@@ -24,11 +23,14 @@ OF_STATES = "phi has one row per state, so this is TD with importance ratios, an
 def cautions(system: System, survey: Survey | None) -> Iterator[str]:
     yield from index_notes(system.source.sample)
     yield from system.measure(lambda own: _impossible_values(own, survey)) or ()
-    if not isinstance(source := system.source, DataSource):
-        if source.behaviour.of_states and not source.obstacle:
-            yield OF_STATES
-        return
-    rows, enough = source.totals.rows, ROWS_PER_RANK * system.rank
+    if (source := system.source).model is None:
+        yield from _thin_data(source.totals.rows, system.rank, survey)
+    elif source.model.behaviour.of_states and not source.obstacle:
+        yield OF_STATES
+
+
+def _thin_data(rows: int, rank: int, survey: Survey | None) -> Iterator[str]:
+    enough = ROWS_PER_RANK * rank
     few = {"row": max(FEW_ROWS, min(enough, CONCENTRATED * rows)), "episode": FEW_EPISODES}
     for noun, shares in survey.leverage.items() if survey else ():
         if shares.effective_count < few[noun]:
@@ -39,7 +41,7 @@ def cautions(system: System, survey: Survey | None) -> Iterator[str]:
             )
     if rows < enough:
         yield (
-            f"too few rows: {rows:,} for rank {system.rank}. The verdict is for replaying "
+            f"too few rows: {rows:,} for rank {rank}. The verdict is for replaying "
             f"these rows; below about {ROWS_PER_RANK} rows per rank it says little about fresh "
             "data."
         )
@@ -50,7 +52,7 @@ def _impossible_values(projection: Projection, survey: Survey | None) -> Iterato
     source, operator = projection.source, projection.operator
     if (theta := operator.fixed_point) is None or projection.discount == 1:
         return
-    if isinstance(source, DataSource):
+    if source.model is None:
         # Without the rows, the root mean square of the values stands in for their peak.
         typical = np.linalg.norm(operator.triangle.T @ (operator.row_space.T @ theta))
         peak, reward = survey.value_peak if survey else typical, source.totals.reward_peak

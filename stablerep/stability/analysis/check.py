@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, is_dataclass
-from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,21 +13,7 @@ from stablerep.stability.analysis.coverage import Cause
 from stablerep.stability.analysis.remedies import Remedy
 from stablerep.stability.runs.run import Run
 
-C = TypeVar("C", bound=type)
 
-NOT_JUDGED = Finding("td", Verdict.UNDECIDED, "this record was not made by `check`.")
-
-
-def _computed_when_read(record: C) -> C:
-    """Let each field that an instance lacks be computed by its function in `_later`, once."""
-    for name in (entry.name for entry in fields(record)):
-        read = cached_property(partial(lambda name, self: self._later[name](), name))
-        read.__set_name__(record, name)
-        setattr(record, name, read)
-    return record
-
-
-@_computed_when_read
 @dataclass(frozen=True, eq=False)
 class Check:
     """What `check` finds, for fixed features.
@@ -54,13 +39,13 @@ class Check:
     transform: Matrix | None = field(repr=False)  # (d, rank): Φ·transform is whitened
     eigenvalues: Complex = field(repr=False)  # of A_Φ, on the row space
     whitened_eigenvalues: Complex = field(repr=False)
-    stable_share: float | None = None  # of bootstrap resamples
-    relative_td_error: float | None = None  # ‖Q − Φθ*‖_Ξ / ‖Q‖_Ξ; needs a model
-    diverging_pairs: tuple[str, ...] = ()  # the pairs or rows that feed the divergence most
-    notes: tuple[str, ...] = ()
-    remedies: tuple[Remedy, ...] = ()  # if TD(0) is unstable; the most useful first
-    finding: Finding = NOT_JUDGED  # for the algorithm that was asked about
-    run: Run | None = None  # of that algorithm on minibatches, if a batch size was given
+    stable_share: float | None  # of bootstrap resamples
+    relative_td_error: float | None  # ‖Q − Φθ*‖_Ξ / ‖Q‖_Ξ; needs a model
+    diverging_pairs: tuple[str, ...]  # the pairs or rows that feed the divergence most
+    notes: tuple[str, ...]
+    remedies: tuple[Remedy, ...]  # if TD(0) is unstable; the most useful first
+    finding: Finding  # for the algorithm that was asked about
+    run: Run | None  # of that algorithm on minibatches, if a batch size was given
 
     @classmethod
     def lazy(cls, later: Mapping[str, Callable[[], object]], **known: object) -> "Check":
@@ -68,6 +53,17 @@ class Check:
         check = cls.__new__(cls)
         vars(check).update(known, _later=later)
         return check
+
+    if not TYPE_CHECKING:  # or a type checker would accept any attribute
+
+        def __getattr__(self, name: str) -> Any:
+            """Compute a field at its first reading. Python calls this only for a missing name."""
+            if name not in vars(self).get("_later", ()):
+                raise AttributeError(f"'Check' object has no attribute {name!r}")
+            return vars(self).setdefault(name, self._later[name]())
+
+    def __dir__(self) -> set[str]:
+        return {*super().__dir__(), *(entry.name for entry in fields(self))}
 
     def __reduce__(self) -> tuple[type["Check"], tuple[Any, ...]]:
         return Check, tuple(getattr(self, entry.name) for entry in fields(self))

@@ -16,10 +16,8 @@ from stablerep.stability.analysis.coverage import cause, unlogged_choices
 from stablerep.stability.analysis.discount import critical_discount
 from stablerep.stability.analysis.drivers import driving_pairs, survey_rows
 from stablerep.stability.analysis.remedies import remedies
-from stablerep.stability.projection.data import DataSource
-from stablerep.stability.projection.model import ModelSource
 from stablerep.stability.projection.operator import contracts, given, whitened
-from stablerep.stability.projection.project import System
+from stablerep.stability.projection.project import System, detached
 from stablerep.stability.projection.projection import Projection
 from stablerep.stability.runs.request import Minibatch, why_no_run
 
@@ -34,28 +32,26 @@ def diagnose(
     remarks: Sequence[str] = (),
 ) -> Check:
     """Judge projected features. Whatever needs the rows of a batch is done at once."""
-    source, survey, verdict = system.source, None, system.verdict(given)
-    batch = source.batch if isinstance(source, DataSource) else None
+    batch, model, verdict = system.source.batch, system.source.model, system.verdict(given)
     if batch and not algorithm.per_action:
         batch.require_one_next_action()
     share, caveats = resampling.stable_share(system) if resampling else (None, [])
-    if algorithm.per_action and isinstance(source, ModelSource):
-        caveats += unlogged_choices(source.problem)
-    finding = cache(lambda: algorithm.judge(system))
-    if not algorithm.can_wait:
-        finding()
+    if model and algorithm.per_action:
+        caveats += unlogged_choices(model.problem)
+    judged, survey = None if algorithm.can_wait else algorithm.judge(system), None
     if batch and (direction := system.deciding_direction) is not None:
-        survey = survey_rows(batch, source.discount, direction, system.measure(_weights))
+        survey = survey_rows(batch, system.source.discount, direction, system.measure(_weights))
     if batch and batch.per_action:
         caveats.append(PER_ACTION)
     if minibatch and (reason := why_no_run(system, algorithm)):
         caveats.append(f"there is no `run`: {reason}")
     batch_size = minibatch.batch_size if minibatch else None
-    source.release(keep_transitions=bool(minibatch) and not why_no_run(system, TD()))
+    system = detached(system, keep_transitions=bool(minibatch) and not why_no_run(system, TD()))
+    finding = cache(lambda: judged or algorithm.judge(system))
 
     def drivers() -> tuple[str, ...]:
-        if isinstance(source, ModelSource) and (direction := system.deciding_direction) is not None:
-            return driving_pairs(source, direction)
+        if (model := system.source.model) and (direction := system.deciding_direction) is not None:
+            return driving_pairs(model, direction)
         return survey.drivers if survey else ()
 
     operator, nothing = system.operator, np.empty(0, dtype=np.complex128)
@@ -83,8 +79,8 @@ def diagnose(
         "finding": finding,
         "run": lambda: minibatch and minibatch.run(system, algorithm, finding().verdict),
     }
-    sizes = {"dimension": system.dimension, "rank": system.rank}
-    return Check.lazy(later, verdict=verdict, discount=source.discount, stable_share=share, **sizes)
+    known = {"dimension": system.dimension, "rank": system.rank, "discount": system.source.discount}
+    return Check.lazy(later, verdict=verdict, stable_share=share, **known)
 
 
 def _weights(projection: Projection) -> Vector | None:

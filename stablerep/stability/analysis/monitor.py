@@ -27,8 +27,6 @@ class Monitor:
     `bootstrap` or episodes, up to 64 blocks of rows are kept apart, at 64 times the memory.
     """
 
-    _sample: Array | None = None  # the first rows, for the note on features that look like indices
-
     def __init__(
         self, discount: float, *, rank_tol: float | None = None, bootstrap: int = 0, seed: int = 0
     ) -> None:
@@ -36,6 +34,7 @@ class Monitor:
         self.bootstrap, self.seed = Resampling(bootstrap, seed).resamples if bootstrap else 0, seed
         # Batches cannot be read again if sums turn out too coarse, so dense rows are kept as QR.
         self._blocks: Blocks | None = None
+        self._sample: Array | None = None  # the first rows, for notes on what the features hold
 
     def update(
         self,

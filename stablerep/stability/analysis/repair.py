@@ -15,7 +15,6 @@ from stablerep.linalg.tolerances import BREAKDOWN, rounding
 from stablerep.problems.problem import Problem
 from stablerep.stability.algorithms.td import nested_stability
 from stablerep.stability.analysis.coverage import cause
-from stablerep.stability.projection.data import DataSource
 from stablerep.stability.projection.model import iteration_matrix
 from stablerep.stability.projection.operator import ProjectedOperator, given, whitened
 from stablerep.stability.projection.project import narrow, project, reproject
@@ -40,9 +39,9 @@ class Transform:
 
 def stabilising_transform(projection: Projection, reduce: bool) -> Transform:
     """Whiten or, if that is not enough and `reduce` allows it, also drop the unstable modes."""
-    operator, source = projection.operator, projection.source
-    if isinstance(source, DataSource) and source.batch:
-        source.batch.require_one_next_action()
+    operator = projection.operator
+    if batch := projection.source.batch:
+        batch.require_one_next_action()
     _require_verdict(projection)
     if projection.verdict(given) is Verdict.STABLE:
         return Transform("unchanged", np.eye(projection.dimension), operator.given)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import TypeAlias
 
@@ -10,6 +10,7 @@ from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Array
 from stablerep.problems.batch import Batch, checked_discount
 from stablerep.problems.chunks import RowTotals
+from stablerep.stability.projection.choices import Choices, batch_choices
 from stablerep.stability.projection.moments import GramSums, RunningQR
 from stablerep.stability.projection.sparse import SparseSums
 from stablerep.stability.projection.svd import FeatureSVD
@@ -18,7 +19,7 @@ from stablerep.stability.projection.transitions import Transitions, batch_transi
 Moments: TypeAlias = GramSums | SparseSums | RunningQR
 
 
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False)
 class DataSource:
     moments: Moments
     discount: float
@@ -26,11 +27,12 @@ class DataSource:
     batch: Batch | None = None
     sample: Array | None = None  # the first rows of phi, in the caller's dtype
     transition_entries: int | None = None  # how many numbers phi holds, if there are rows
-    kept: list[Transitions] = field(default_factory=list)  # a copy of the rows, if a run needs one
+    kept: tuple[Transitions, ...] = ()  # a copy of the rows, if a run needs one
 
+    # What only a `ModelSource` knows.
+    model = next_sizes = unvisited_share = None
     obstacle = ""
-    closed = False
-    next_sizes = None
+    closed = small = False
 
     @classmethod
     def of(cls, batch: Batch, discount: float) -> "DataSource":
@@ -60,14 +62,22 @@ class DataSource:
         """Decompose the rows in full precision, or return None if they cannot be read again."""
         return self.reread().svd() if self.reread else None
 
-    def transitions(self) -> list[Transitions]:
+    def transitions(self) -> tuple[Transitions, ...]:
         return self.kept
 
-    def release(self, keep_transitions: bool = False) -> None:
-        """Drop the references to the caller's rows, which may then be changed or closed."""
-        if keep_transitions and self.batch:
-            self.kept = list(batch_transitions(self.batch, self.totals.mass))
-        self.batch = self.reread = None
+    def choices(self) -> Choices:
+        if not (self.batch and self.batch.per_action):
+            raise InputError(
+                "Q-learning from data needs next features for each action: give next_phi "
+                "the shape (N, A, d)." + ("" if self.batch else " A Monitor keeps no rows.")
+            )
+        return batch_choices(self.batch, self.discount)
+
+    def detached(self, keep_transitions: bool) -> "DataSource":
+        """Return this source without the caller's rows, which may then be changed or closed."""
+        batch = self.batch if keep_transitions else None
+        kept = tuple(batch_transitions(batch, self.totals.mass)) if batch else ()
+        return replace(self, batch=None, reread=None, kept=kept)
 
 
 def require_ending(totals: RowTotals, discount: float) -> None:

@@ -29,11 +29,14 @@ from stablerep.problems.chunks import RowTotals
 from stablerep.problems.problem import Problem
 from stablerep.stability.projection.backup import Backup
 from stablerep.stability.projection.behaviour import Behaviour
+from stablerep.stability.projection.choices import Choices, model_choices
 from stablerep.stability.projection.moments import GramSums
 from stablerep.stability.projection.replay import prioritised
 from stablerep.stability.projection.sparse import SparseSums
 from stablerep.stability.projection.svd import FeatureSVD, svd_of_rows
 from stablerep.stability.projection.transitions import Transitions, model_transitions
+
+SUMMED_COLUMNS = 256  # up to here a model's rows get an SVD, which adds little to the total cost
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,8 @@ class ModelSource:
     backup: Backup
     features: Features  # (n, d) or (S, d): a copy, in the caller's dtype
     asked: Problem  # the original problem, whose Q and ξ measure errors even under priorities
+
+    batch = None  # only a `DataSource` has rows
 
     @classmethod
     def of(
@@ -65,6 +70,10 @@ class ModelSource:
         features = dense(self.features, "a trace") if trace else self.features
         backup = Backup(self.behaviour, trace, emphatic, truncated)
         return replace(self, backup=backup, features=features)
+
+    @property
+    def model(self) -> "ModelSource":
+        return self
 
     @property
     def behaviour(self) -> Behaviour:
@@ -102,8 +111,9 @@ class ModelSource:
         terms = self._root @ self.backup.terms(*self._sides)
         return np.asarray(np.sqrt((terms * terms).sum(axis=0)))
 
-    def is_dense_within(self, columns: int) -> bool:
-        return not scipy.sparse.issparse(self.features) and self.features.shape[1] <= columns
+    @property
+    def small(self) -> bool:
+        return not scipy.sparse.issparse(self.features) and self.features.shape[1] <= SUMMED_COLUMNS
 
     def sums(self) -> GramSums | SparseSums:
         phi, next_phi, reward = (self._root @ part for part in (*self._sides, self.backup.reward))
@@ -128,9 +138,14 @@ class ModelSource:
     def transitions(self) -> Iterator[Transitions]:
         return model_transitions(self.behaviour, self.features)
 
-    def release(self, keep_transitions: bool = False) -> None:
-        """Free the two n × d arrays that only `project` needs."""
-        vars(self).pop("_sides", None)
+    def choices(self) -> Choices:
+        if self.behaviour.of_states:
+            raise InputError("Q-learning needs one row of features per pair, not per state.")
+        return model_choices(self.problem, self.features)
+
+    def detached(self, keep_transitions: bool) -> "ModelSource":
+        """Return this source without the cached n × d arrays, which only `project` needs."""
+        return replace(self)
 
     def relative_error(self, estimate: Vector) -> float | None:
         """Return ‖Q − estimate‖_Ξ / ‖Q‖_Ξ, unless Q = 0."""

@@ -1,61 +1,24 @@
 """Choose how to reduce a source to the system from which its verdicts are read."""
 
-from collections.abc import Callable
+import copy
 from dataclasses import replace
-from typing import Protocol, TypeVar
+from typing import TypeAlias
 
 from numpy.typing import ArrayLike
 
 from stablerep import limits
 from stablerep.exceptions import InputError
-from stablerep.linalg.arrays import Complex, Features, Vector
-from stablerep.linalg.inertia import Verdict
+from stablerep.linalg.arrays import Features
 from stablerep.problems.problem import Problem
 from stablerep.stability.projection.model import ModelSource
-from stablerep.stability.projection.operator import ProjectedOperator, Test
 from stablerep.stability.projection.projection import Projection, Source, checked_rank_tol
 from stablerep.stability.projection.sparse import SparseSums
 from stablerep.stability.projection.svd import FeatureSVD
 from stablerep.stability.projection.wide import WideSystem
 
-T = TypeVar("T")
-
-SUMMED_COLUMNS = 256  # up to here a model's rows get an SVD, which adds little to the total cost
-
-
-class System(Protocol):
-    """The TD(0) system of some features: a `Projection` or, if they are too many, a `WideSystem`.
-
-    A number that cannot be computed reliably is None.
-    """
-
-    @property
-    def source(self) -> Source: ...
-    @property
-    def dimension(self) -> int: ...
-    @property
-    def rank(self) -> int: ...
-    @property
-    def operator(self) -> ProjectedOperator | None: ...
-    @property
-    def margin(self) -> float | None: ...
-    @property
-    def evidence(self) -> str: ...
-    @property
-    def witness(self) -> Vector | None: ...
-    @property
-    def deciding_direction(self) -> Complex | None: ...
-    @property
-    def definite(self) -> bool | None: ...
-    @property
-    def uncovered_share(self) -> float: ...
-    @property
-    def notes(self) -> list[str]: ...
-
-    def verdict(self, test: Test) -> Verdict: ...
-
-    def measure(self, number: Callable[[Projection], T]) -> T | None:
-        """Return `number(projection)`, or None if there is no reliable decomposition."""
+# The TD(0) system of some features. In both kinds, a number that cannot be computed reliably is
+# None, and `measure(number)` is `number(projection)` only if there is a reliable decomposition.
+System: TypeAlias = Projection | WideSystem
 
 
 def project(source: Source, rank_tol: float | None = None) -> System:
@@ -70,8 +33,7 @@ def project(source: Source, rank_tol: float | None = None) -> System:
         sizes = None if source.next_sizes is None else source.next_sizes[svd.live] / svd.scales
         return Projection(source, replace(svd, closed=source.closed, next_sizes=sizes), rank_tol)
 
-    small = isinstance(source, ModelSource) and source.is_dense_within(SUMMED_COLUMNS)
-    if small and (svd := source.svd()):
+    if source.small and (svd := source.svd()):
         return projection(svd)
     if isinstance(sums := source.sums(), SparseSums) and len(sums.reward) > limits.COLUMNS:
         return WideSystem(source, sums)
@@ -79,6 +41,13 @@ def project(source: Source, rank_tol: float | None = None) -> System:
     if not quick.sums_suffice() and (svd := source.svd()):
         return projection(svd)
     return quick
+
+
+def detached(system: System, keep_transitions: bool) -> System:
+    """Return a copy that shares all that has been computed, but holds none of the caller's rows."""
+    twin = copy.copy(system)
+    vars(twin)["source"] = system.source.detached(keep_transitions)
+    return twin
 
 
 def narrow(system: System) -> Projection:

@@ -60,7 +60,7 @@ class Projection:
 
     @property
     def model(self) -> ModelSource | None:
-        return self.source if isinstance(self.source, ModelSource) else None
+        return self.source.model
 
     @property
     def modelled(self) -> ModelSource:
@@ -133,8 +133,8 @@ class Projection:
     @property
     def uncovered_share(self) -> float:
         """The chance of an unvisited next pair or, from data, the share of ‖Φ′‖² outside V."""
-        if self.model:
-            return self.model.unvisited_share
+        if (share := self.source.unvisited_share) is not None:
+            return share
         next_gram, row_space = self.svd.next_gram, self.operator.row_space
         if self.rank == self.dimension or not next_gram.trace():
             return 0.0
@@ -233,10 +233,9 @@ class Projection:
 
     def _widened_from(self, smallest: float) -> tuple[str, float] | None:
         """Return a 16-bit format that the features fit, and its cut, if that may lower the rank."""
-        phi = self.source.features if isinstance(self.source, ModelSource) else self.source.sample
-        if phi is None or phi.dtype.itemsize <= 2 or smallest > NEARBY_CUT * rank_cut(BFLOAT16):
+        if smallest > NEARBY_CUT * rank_cut(BFLOAT16) or (phi := self.source.sample) is None:
             return None
-        half = half_precision(dense(phi[:SAMPLE_ROWS], "phi"))
+        half = half_precision(phi[:SAMPLE_ROWS]) if phi.dtype.itemsize > 2 else None
         return half if half and smallest <= NEARBY_CUT * rank_cut(half[1]) else None
 
 

@@ -5,13 +5,14 @@ docs/internals/numerics.md explains the error bounds.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 from numpy.linalg import norm
 
 from stablerep.exceptions import InputError
-from stablerep.linalg.arrays import Mask, Matrix, Vector
+from stablerep.linalg.arrays import Indices, Mask, Matrix, Vector
 from stablerep.linalg.geometry import inner, pivoted_qr
 from stablerep.linalg.tolerances import EPS, EXACT_NULL, rank_cut, rounding
 from stablerep.stability.projection.operator import ProjectedOperator
@@ -21,6 +22,18 @@ from stablerep.stability.projection.operator import ProjectedOperator
 SAME_NOISE = 32
 # Error bounds on H are capped here, where they decide nothing but their squares are still finite.
 HOPELESS = 1e120
+
+
+class _Leading(NamedTuple):
+    """The k leading directions, factored as DWS = VT with the columns in the order `pivots`."""
+
+    row_space: Matrix  # V
+    null_space: Matrix  # the rest of an orthonormal basis
+    triangle: Matrix  # T (k, k)
+    pivots: Indices
+    tail: float  # the largest singular value that is left out
+    strays: bool  # Φ′ leaves the row space by more than noise
+    whitening: Matrix  # DM, which whitens the unit-norm columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,65 +78,90 @@ class FeatureSVD:
 
     def project(self, rank: int, discount: float) -> ProjectedOperator:
         """Return the operator on the leading `rank` directions, with bounds on its rounding."""
-        singular, directions = self.singular[:rank], self.directions[:, :rank]
-        scales, tail = self.scales[:, None], float(self.singular[rank:].max(initial=0.0))
-        loadings = scales * directions * singular  # Ξ^½Φ ≈ U·loadingsᵀ
-        q, triangle, pivots = pivoted_qr(loadings, float(scales.max() / scales.min()))
-        row_space, null_space = np.hsplit(q, [rank])
-        triangle, cross, singular = triangle[:rank], self.cross[pivots], singular[pivots]
-
-        # If Φ′ leaves the row space, it matters which right inverse whitens. TD uses V T⁻ᵀ.
-        strays = null_space.size > 0 and not self.closed
-        if strays and tail > self.resolution:
-            outside = cross - cross @ directions @ directions.T
-            strays = norm(outside, axis=1).max() > SAME_NOISE * tail
-        scaled = directions[:, pivots] / singular
-        if strays:
-            scaled = scales * scipy.linalg.solve_triangular(triangle, row_space.T).T
-        induced = cross @ scaled
-
-        # An error of `unit` in the scaled sums is magnified once by each side of the whitening.
-        next_gram = self.next_gram[np.ix_(self.live, self.live)] / scales / scales.T
-        terms = np.sqrt(next_gram.diagonal()) if self.next_sizes is None else self.next_sizes
-        growth, reach = 1 + float(terms.max()), norm(scaled, axis=0)
-        if self.squared:
-            left, right = np.array([reach]), np.array([growth * reach])
-        else:
-            gain = np.sqrt(np.abs((scaled * (next_gram @ scaled)).sum(axis=0)))
-            left, right = np.array([reach, np.ones(rank)]), np.array([1 + gain, growth * reach])
-        sizes = np.abs(triangle)
-        whitened_error = self.unit * left.T @ right
-        given_error = self.unit * (sizes @ left.T) @ (right @ sizes.T)
-
-        if null_space.size:
-            # An error in the large columns tilts the unscaled row space towards the small ones, by
-            # far more than `unit`. That changes H in proportion to the part of Φ′ outside it.
-            tilt = max(self.unit, tail if self.verified else min(tail, self.precision))
-            spread = min(float(norm(scales * null_space)), float(scales.max()))
-            stray = tilt * (1 + norm(induced, axis=1)) * spread**2
-            inverse = scipy.linalg.lapack.dtrtri(triangle)[0]
-            if strays:
-                # U is tilted too, by unit/S, towards the part of Φ′ that Φ does not share.
-                lost = growth**2
-                if not self.squared:
-                    shared = np.sum(directions * (next_gram @ directions))
-                    lost = abs((1 + self.unit) * next_gram.trace() - shared)
-                stray += self.unit * (growth + np.sqrt(lost) / singular) * spread**2
-                stray += norm(cross @ (scales * null_space) @ (scales * null_space).T, axis=1)
-                with np.errstate(over="ignore"):
-                    whitened_error += np.outer(stray, tilt * _column_norms(inverse @ inverse.T))
-            given_error += np.outer(sizes @ stray, tilt * norm(inverse, axis=0))
-
+        leading = self._leading(rank)
+        induced = self.cross[leading.pivots] @ leading.whitening
+        live, scales = np.ix_(self.live, self.live), self.scales[:, None]
+        next_gram = self.next_gram[live] / scales / scales.T
+        whitened_error, given_error = self._whitening_errors(leading, next_gram)
+        if leading.null_space.size:
+            of_whitened, of_given = self._tilt_errors(leading, next_gram, induced)
+            whitened_error, given_error = whitened_error + of_whitened, given_error + of_given
         return ProjectedOperator(
             induced,
-            None if self.projected_reward is None else self.projected_reward[pivots],
+            None if self.projected_reward is None else self.projected_reward[leading.pivots],
             discount,
-            self._padded(scaled / scales),
-            self._padded(row_space),
-            triangle,
+            self._padded(leading.whitening / scales),
+            self._padded(leading.row_space),
+            leading.triangle,
             np.minimum(whitened_error, HOPELESS),
             given_error,
         )
+
+    def _leading(self, rank: int) -> _Leading:
+        singular, directions = self.singular[:rank], self.directions[:, :rank]
+        scales, tail = self.scales[:, None], float(self.singular[rank:].max(initial=0.0))
+        condition = float(scales.max() / scales.min())
+        q, r, pivots = pivoted_qr(scales * directions * singular, condition)
+        row_space, null_space, triangle = q[:, :rank], q[:, rank:], r[:rank]
+
+        strays = null_space.size > 0 and not self.closed
+        if strays and tail > self.resolution:
+            outside = self.cross[pivots] - self.cross[pivots] @ directions @ directions.T
+            strays = norm(outside, axis=1).max() > SAME_NOISE * tail
+        if strays:  # then it matters which right inverse whitens, and TD uses M = V T⁻ᵀ
+            whitening = scales * scipy.linalg.solve_triangular(triangle, row_space.T).T
+        else:
+            whitening = directions[:, pivots] / singular[pivots]
+        return _Leading(row_space, null_space, triangle, pivots, tail, strays, whitening)
+
+    def _growth(self, next_gram: Matrix) -> float:
+        """Bound the size of a column of Φ and of Φ′ together, for unit-norm columns of Φ."""
+        sizes = np.sqrt(next_gram.diagonal()) if self.next_sizes is None else self.next_sizes
+        return 1 + float(sizes.max())
+
+    def _whitening_errors(self, leading: _Leading, next_gram: Matrix) -> tuple[Matrix, Matrix]:
+        """Bound what an error of `unit` in the unit-norm columns does to H, and to T H Tᵀ.
+
+        Whitening magnifies it by `reach`. In sums that happens on both sides of H at once. In an
+        SVD of the rows, an error in Φ and one in Φ′ are each magnified on one side only.
+        """
+        whitening, sizes = leading.whitening, np.abs(leading.triangle)
+        reach, growth = norm(whitening, axis=0), self._growth(next_gram)
+        if self.squared:
+            left, right = np.array([reach]), np.array([growth * reach])
+        else:
+            gain = np.sqrt(np.abs((whitening * (next_gram @ whitening)).sum(axis=0)))  # ‖Φ′Meⱼ‖
+            left = np.array([reach, np.ones_like(reach)])
+            right = np.array([1 + gain, growth * reach])
+        return self.unit * left.T @ right, self.unit * (sizes @ left.T) @ (right @ sizes.T)
+
+    def _tilt_errors(
+        self, leading: _Leading, next_gram: Matrix, induced: Matrix
+    ) -> tuple[Matrix | float, Matrix]:
+        """Bound what dependent columns add to those two errors.
+
+        An error in the large columns tilts V towards the small ones, by far more than `unit`. That
+        changes each row of H in proportion to `stray`, the part of that row of Φ′ outside V.
+        """
+        tail, scaled_null = leading.tail, self.scales[:, None] * leading.null_space
+        tilt = max(self.unit, tail if self.verified else min(tail, self.precision))
+        spread = min(float(norm(scaled_null)), float(self.scales.max()))
+        stray = tilt * (1 + norm(induced, axis=1)) * spread**2
+        inverse = scipy.linalg.lapack.dtrtri(leading.triangle)[0]
+        of_whitened: Matrix | float = 0.0
+        if leading.strays:
+            # U is tilted too, by unit/S, towards the part of Φ′ that Φ does not share.
+            growth, directions = self._growth(next_gram), self.directions[:, : len(induced)]
+            lost = growth**2
+            if not self.squared:
+                shared = np.sum(directions * (next_gram @ directions))
+                lost = abs((1 + self.unit) * next_gram.trace() - shared)
+            singular = self.singular[leading.pivots]
+            stray += self.unit * (growth + np.sqrt(lost) / singular) * spread**2
+            stray += norm(self.cross[leading.pivots] @ scaled_null @ scaled_null.T, axis=1)
+            with np.errstate(over="ignore"):
+                of_whitened = np.outer(stray, tilt * _column_norms(inverse @ inverse.T))
+        return of_whitened, np.outer(np.abs(leading.triangle) @ stray, tilt * norm(inverse, axis=0))
 
     def _padded(self, rows: Matrix) -> Matrix:
         full = np.zeros((len(self.live), rows.shape[1]))

@@ -21,7 +21,6 @@ from stablerep.linalg.inertia import Verdict
 from stablerep.linalg.leftmost import Mode, growing_mode
 from stablerep.linalg.seeds import generator
 from stablerep.linalg.tolerances import rounding
-from stablerep.stability.projection.model import ModelSource
 from stablerep.stability.projection.operator import Test, given, whitened
 from stablerep.stability.projection.projection import EVIDENCE, Projection, Source
 from stablerep.stability.projection.sparse import SparseSums
@@ -194,8 +193,8 @@ class WideSystem:
     @property
     def uncovered_share(self) -> float:
         """The chance of an unvisited next pair or, from data, the share of ‖Φ′‖² outside V."""
-        if isinstance(self.source, ModelSource):
-            return self.source.unvisited_share
+        if (share := self.source.unvisited_share) is not None:
+            return share
         energies, null = self.sums.moments[2].diagonal(), self.scales[:, None] * self.null_space
         outside = np.delete(energies, self.live).sum() + np.sum(null * (self.scaled[2] @ null))
         return float(np.clip(outside / (energies.sum() or 1.0), 0, 1))

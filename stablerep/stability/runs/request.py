@@ -12,7 +12,6 @@ from stablerep.exceptions import InputError
 from stablerep.linalg.inertia import Verdict
 from stablerep.stability.algorithms.base import Algorithm
 from stablerep.stability.algorithms.one_step import OneStep
-from stablerep.stability.projection.model import ModelSource
 from stablerep.stability.projection.project import System, narrow
 from stablerep.stability.runs.run import Run, plan
 
@@ -44,9 +43,9 @@ class Minibatch:
     @classmethod
     def unasked(cls, system: System, algorithm: Algorithm) -> "Minibatch | None":
         """Return the usual batch, if there is a model and its run costs little."""
-        if not isinstance(source := system.source, ModelSource) or why_no_run(system, algorithm):
+        if not (model := system.source.model) or why_no_run(system, algorithm):
             return None
-        few = system.dimension <= FEW_COLUMNS and source.transition_entries <= FEW_ENTRIES
+        few = system.dimension <= FEW_COLUMNS and model.transition_entries <= FEW_ENTRIES
         return cls(USUAL_BATCH) if few else None
 
     def run(self, system: System, algorithm: Algorithm, expected: Verdict) -> Run | None:
@@ -55,8 +54,7 @@ class Minibatch:
             return None
         if expected is not Verdict.STABLE:
             return Run(self.batch_size, expected, step_size=self.step_size)
-        update = algorithm.one_step(narrow(system).operator)
-        return self.plan(system, update)
+        return self.plan(system, algorithm.one_step(narrow(system).operator))
 
     def plan(self, system: System, update: OneStep) -> Run:
         """Return the run of an update whose mean is stable.
@@ -64,11 +62,11 @@ class Minibatch:
         Errors are reported under the problem's own ξ. Priorities can move nearly all the weight
         away from it, so values that have arrived where the replay is may still be far off there.
         """
-        source, asked = system.source, None
-        if isinstance(source, ModelSource) and (source.asked.xi != source.problem.xi).any():
-            rows = np.sqrt(source.asked.xi)[:, None] * (source.features @ update.operator.row_space)
+        model, asked = system.source.model, None
+        if model and (model.asked.xi != model.problem.xi).any():
+            rows = np.sqrt(model.asked.xi)[:, None] * (model.features @ update.operator.row_space)
             asked = np.asarray(np.linalg.qr(rows, mode="r"))
-        return plan(update, source.transitions(), self.batch_size, self.step_size, asked)
+        return plan(update, system.source.transitions(), self.batch_size, self.step_size, asked)
 
 
 def why_no_run(system: System, algorithm: Algorithm) -> str:

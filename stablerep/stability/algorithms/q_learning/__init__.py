@@ -5,17 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Vector
 from stablerep.linalg.inertia import Verdict
 from stablerep.stability.algorithms.base import Algorithm, Finding, Observed
 from stablerep.stability.algorithms.q_learning import updates
 from stablerep.stability.algorithms.q_learning.proofs import prove
 from stablerep.stability.algorithms.q_learning.witness import search
-from stablerep.stability.projection.choices import Choices, batch_choices, model_choices
-from stablerep.stability.projection.data import DataSource
 from stablerep.stability.projection.project import System, narrow
-from stablerep.stability.projection.projection import Source
 from stablerep.stability.simulation.trial import Schedule, Trajectory, Trial, watch
 
 
@@ -29,7 +25,7 @@ class QLearning(Algorithm):
     def judge(self, system: System) -> Finding:
         """The margin is −c, for a witness θ with F(θ) = cθ. The target policy plays no part."""
         projection = narrow(system)
-        if proof := prove(choices := _choices(projection.source), projection):
+        if proof := prove(choices := projection.source.choices(), projection):
             return Finding(self.name, Verdict.STABLE, f"for every greedy policy, {proof}.")
         ray, growth, tried = search(choices, projection.operator)
         if ray is None:
@@ -64,16 +60,3 @@ class QLearning(Algorithm):
         """Start from the witness, if there is one."""
         start = start if trial.witness is None else trial.witness
         return watch(trial, start, 0 * start, self.iterates(trial, start, schedule, rng), schedule)
-
-
-def _choices(source: Source) -> Choices:
-    if not isinstance(source, DataSource):
-        if source.behaviour.of_states:
-            raise InputError("Q-learning needs one row of features per pair, not per state.")
-        return model_choices(source.problem, source.features)
-    if not (source.batch and source.batch.per_action):
-        raise InputError(
-            "Q-learning from data needs next features for each action: give next_phi "
-            "the shape (N, A, d)." + ("" if source.batch else " A Monitor keeps no rows.")
-        )
-    return batch_choices(source.batch, source.discount)
