@@ -39,11 +39,11 @@ from stablerep.stability.analysis.invariance import invariance_bounds as invaria
 from stablerep.stability.analysis.monitor import Monitor as Monitor
 from stablerep.stability.analysis.remedies import Remedy as Remedy
 from stablerep.stability.analysis.repair import repair_model, stabilising_transform
+from stablerep.stability.projection.backup import priorities as priorities
 from stablerep.stability.projection.data import DataSource
 from stablerep.stability.projection.model import ModelSource
 from stablerep.stability.projection.project import narrow, project, project_model
 from stablerep.stability.projection.projection import Source
-from stablerep.stability.projection.replay import priorities as priorities
 from stablerep.stability.runs.request import Minibatch
 from stablerep.stability.runs.run import Run as Run
 

@@ -7,9 +7,8 @@ from stablerep.linalg.geometry import weighted_qr
 from stablerep.pipeline.text import aligned, number, share
 from stablerep.stability.algorithms.base import Algorithm
 from stablerep.stability.analysis.accuracy import span_errors
-from stablerep.stability.analysis.changes import three_digits
 from stablerep.stability.analysis.check import Check
-from stablerep.stability.analysis.remedies import Remedy
+from stablerep.stability.analysis.remedies import Remedy, three_digits
 from stablerep.stability.analysis.repair import Action, Transform
 from stablerep.stability.projection.operator import given
 from stablerep.stability.projection.projection import Projection

@@ -1,10 +1,14 @@
-"""Stationary distributions that are accurate even in their smallest entries."""
+"""The leading eigenvalue of a non-negative matrix, and the stationary distribution of a chain."""
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from stablerep.linalg.arrays import Matrix, Vector
+from stablerep.linalg.arrays import Matrix, Sparse, Vector
+from stablerep.linalg.tolerances import RESIDUAL
+
+DENSE_SIZE = 300
+STEPS, WORK = (300, 20_000), 10**9  # the least and most steps, and the entries read between them
 
 
 def log_stationary(chain: Matrix) -> Vector:
@@ -25,7 +29,10 @@ def log_stationary(chain: Matrix) -> Vector:
 
 
 def _gth(chain: Matrix) -> Vector:
-    """Solve μᵀP = μᵀ by Grassmann–Taksar–Heyman elimination, which never subtracts."""
+    """Solve μᵀP = μᵀ by Grassmann–Taksar–Heyman elimination, which never subtracts.
+
+    So μ is accurate even in its smallest entries.
+    """
     size = len(chain)
     for k in range(size - 1, 0, -1):
         row, column = chain[k, :k], chain[:k, k]
@@ -36,3 +43,20 @@ def _gth(chain: Matrix) -> Vector:
     for k in range(1, size):
         law[k] = law[:k] @ chain[:k, k]
     return law
+
+
+def perron_root(matrix: Sparse) -> float:
+    """Return ρ(M), to rounding for a small matrix, and otherwise as estimated by power iteration.
+
+    The iteration is on M + I, which has one eigenvalue of largest modulus even if M is periodic.
+    """
+    if matrix.shape[0] <= DENSE_SIZE:
+        return float(np.abs(np.linalg.eigvals(matrix.toarray())).max())
+    vector, root = np.full(matrix.shape[0], 1 / matrix.shape[0]), np.inf
+    for _ in range(int(np.clip(WORK // (matrix.nnz + len(vector)), *STEPS))):
+        image = matrix @ vector
+        before, root = root, float(image.sum())
+        if abs(root - before) <= RESIDUAL * root:
+            break
+        vector = (vector + image) / (1 + root)
+    return root

@@ -11,11 +11,10 @@ import torch
 from torch import nn
 
 from stablerep.studies.deep import losses, signals
-from stablerep.studies.deep.network import Network
+from stablerep.studies.deep.network import Network, encode, head_count
 from stablerep.studies.deep.runs import ARCHITECTURES, Critic, Member, Regimen
 from stablerep.studies.deep.tasks import TASKS, collect, returns
 from stablerep.studies.deep.training import Ensemble, train
-from stablerep.studies.deep.transitions import encode, head_count
 
 TINY = Path(__file__).with_name("tiny.yaml")
 ROWS = 64

@@ -6,7 +6,7 @@ from typing import Any
 from stablerep.exceptions import Diverging, InputError
 from stablerep.guard.guard import Guard
 from stablerep.integrations.d3rlpy.learner import D3rlpyLearner
-from stablerep.integrations.watch import EVERY, ROWS, Action, GuardWatch
+from stablerep.integrations.learner import EVERY, ROWS, Action, GuardWatch
 
 __all__ = ["GuardCallback"]
 

@@ -5,8 +5,8 @@ import math
 from stable_baselines3.common.callbacks import BaseCallback
 
 from stablerep.guard.guard import LOG, Guard
+from stablerep.integrations.learner import EVERY, ROWS, Action, GuardWatch
 from stablerep.integrations.sb3.learner import SB3Learner
-from stablerep.integrations.watch import EVERY, ROWS, Action, GuardWatch
 
 __all__ = ["GuardCallback"]
 

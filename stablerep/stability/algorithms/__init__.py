@@ -1,15 +1,13 @@
-"""One file for each algorithm, and the table of their names."""
+"""The table of algorithms, by name."""
 
 from dataclasses import fields
 from typing import Any
 
 from stablerep.exceptions import InputError, suggest
 from stablerep.stability.algorithms.base import Algorithm
-from stablerep.stability.algorithms.emphatic import Emphatic
 from stablerep.stability.algorithms.fqe import FittedQ
 from stablerep.stability.algorithms.q_learning import QLearning
-from stablerep.stability.algorithms.retrace import Retrace
-from stablerep.stability.algorithms.td import TD
+from stablerep.stability.algorithms.td import TD, Emphatic, Retrace
 from stablerep.stability.algorithms.tdc import TDC
 
 ALGORITHMS: dict[str, type[Algorithm]] = {

@@ -1,4 +1,4 @@
-"""TD(λ): stable for some step size exactly when Spec(A) ⊂ ℂ₊ (Proposition 3.1)."""
+"""TD(λ) and its variants: stable for some step exactly when Spec(A) ⊂ ℂ₊ (Proposition 3.1)."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -11,8 +11,7 @@ from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Matrix, Vector
 from stablerep.linalg.inertia import Stability, Verdict, judge
 from stablerep.problems.problem import Problem
-from stablerep.stability.algorithms.base import Algorithm, Finding, parameter
-from stablerep.stability.algorithms.one_step import OneStep
+from stablerep.stability.algorithms.base import Algorithm, Finding, OneStep, parameter
 from stablerep.stability.projection.model import ModelSource, iteration_error, iteration_matrix
 from stablerep.stability.projection.operator import ProjectedOperator, given
 from stablerep.stability.projection.project import System, narrow, project, project_model
@@ -128,6 +127,34 @@ class TD(Algorithm):
 
     def _verdict(self, traced: Projection) -> tuple[Verdict, str]:
         return traced.verdict(given), traced.evidence
+
+
+@dataclass(frozen=True)
+class Emphatic(TD):
+    """Emphatic TD(λ), which reweights the updates (Sutton, Mahmood and White, 2016).
+
+    If traces are never cut, M(I − γλP)⁻¹(I − γP) has no positive entry off its diagonal, its rows
+    have non-negative sums, and its columns sum to ξ. So it is positive definite on the visited
+    pairs, and any features are stable. Episodes that are cut short break the sums of the columns.
+    """
+
+    name = "emphatic"
+    label = "Emphatic TD({trace:g})"
+    emphatic = True
+
+    def _verdict(self, traced: Projection) -> tuple[Verdict, str]:
+        if traced.modelled.behaviour.steps:
+            return super()._verdict(traced)
+        return Verdict.STABLE, "emphasis makes A positive definite for any features."
+
+
+@dataclass(frozen=True)
+class Retrace(TD):
+    """Retrace(λ) (Munos et al., 2016), whose shorter traces are bounded and need no coverage."""
+
+    name = "retrace"
+    label = "Retrace({trace:g})"
+    truncated = True
 
 
 def nested_stability(

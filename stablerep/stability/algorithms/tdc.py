@@ -17,8 +17,7 @@ from stablerep.linalg.arrays import Features, Matrix, Vector
 from stablerep.linalg.geometry import inner
 from stablerep.linalg.inertia import Stability, Verdict, dominates, judge
 from stablerep.linalg.tolerances import rounding
-from stablerep.stability.algorithms.base import Algorithm, Finding, parameter
-from stablerep.stability.algorithms.one_step import OneStep
+from stablerep.stability.algorithms.base import Algorithm, Finding, OneStep, parameter
 from stablerep.stability.projection.operator import ProjectedOperator
 from stablerep.stability.projection.project import System, narrow
 from stablerep.stability.projection.projection import EVIDENCE

@@ -10,11 +10,10 @@ from stablerep.linalg.inertia import Verdict
 from stablerep.stability.algorithms.base import Algorithm
 from stablerep.stability.algorithms.td import TD
 from stablerep.stability.analysis.bootstrap import Resampling
-from stablerep.stability.analysis.cautions import cautions
+from stablerep.stability.analysis.cautions import cautions, driving_pairs, survey_rows
 from stablerep.stability.analysis.check import Check
 from stablerep.stability.analysis.coverage import cause, unlogged_choices
 from stablerep.stability.analysis.discount import critical_discount
-from stablerep.stability.analysis.drivers import driving_pairs, survey_rows
 from stablerep.stability.analysis.remedies import remedies
 from stablerep.stability.projection.operator import contracts, given, whitened
 from stablerep.stability.projection.project import System, detached

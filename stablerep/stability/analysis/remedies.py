@@ -1,20 +1,44 @@
-"""What would make an unstable TD(0) stable, at what price, and how a real run then goes."""
+"""What would make an unstable TD(0) stable, at what price, and how a real run then goes.
+
+Each remedy has a search, whose result gets a verdict of its own that allows for rounding.
+"""
 
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import dropwhile, takewhile
+from typing import TypeAlias
+
+import numpy as np
+import scipy.linalg
 
 from stablerep.exceptions import InputError, NoRepairError
-from stablerep.linalg.inertia import Verdict
-from stablerep.stability.analysis.changes import SEARCHES, Change
-from stablerep.stability.projection.operator import given
+from stablerep.linalg.arrays import Vector, densifiable
+from stablerep.linalg.geometry import inner
+from stablerep.linalg.inertia import Verdict, judge
+from stablerep.stability.algorithms.base import Algorithm, OneStep
+from stablerep.stability.algorithms.td import TD, Emphatic
+from stablerep.stability.algorithms.tdc import TDC
+from stablerep.stability.analysis.repair import reduced, repair_model, reweighted
+from stablerep.stability.projection.operator import ProjectedOperator, given, whitened
+from stablerep.stability.projection.project import reproject
 from stablerep.stability.projection.projection import Projection
 from stablerep.stability.runs.request import Minibatch, why_no_run
 from stablerep.stability.runs.run import Run
 
 MOST_UPDATES = 10**9
 SAME_ERROR = 6  # errors that agree to so many digits keep the order of `SEARCHES`
+
+# Downwards from 1. Near 1 a hundredth changes the horizon 1/(1 − γλ) most, so steps are finer.
+TRACES = (1.0, 0.9999, 0.999, 0.998, 0.995, *(k / 100 for k in range(99, 0, -1)))
+# How far past the boundary a value is put: the first of these shares that is judged stable.
+CLEARANCES = (0.0005, 0.01, 0.1, 0.5)
+# Away from a pole, twice the decay or half the horizon shrinks the values about twofold at most.
+INFLATED = 4
+TD_0 = TD()
+
+Critical: TypeAlias = Callable[[], float | None]  # finds the critical discount
 
 
 @dataclass(frozen=True)
@@ -27,6 +51,20 @@ class Remedy:
     relative_td_error: float | None
     run: Run | None = None  # after the change, at the advised step; needs a batch size
     caveat: str = ""  # why a sampled run should not rely on it
+
+
+@dataclass(frozen=True)
+class Change:
+    """A remedy's value and error, and what it changes in the run. Other fields keep defaults."""
+
+    value: float | None
+    error: float | None
+    algorithm: Algorithm = TD_0
+    after: Projection | None = None  # of other features or other data
+    operator: Callable[[], ProjectedOperator] | None = None  # in other weights, or at another γ
+    decay: float = 0.0
+    caveat: str = ""
+    stiffness: float = 0.0  # the fastest rate over the slowest, if the remedy makes that worse
 
 
 def remedies(
@@ -62,3 +100,156 @@ def _remedy(name: str, change: Change, before: Projection, batch_size: int | Non
 def _preference(remedy: Remedy) -> tuple[bool, float]:
     error = math.inf if remedy.relative_td_error is None else remedy.relative_td_error
     return bool(remedy.caveat), float(f"{error:.{SAME_ERROR}g}")
+
+
+def _whiten(before: Projection, _: Critical) -> Change | None:
+    if not _whitening_helps(before):
+        return None
+    operator = before.operator
+    return Change(
+        None, before.relative_error, operator=lambda: operator.within(np.eye(before.rank))
+    )
+
+
+def _reweight(before: Projection, _: Critical) -> Change | None:
+    after = reweighted(before)
+    return Change(None, after.relative_error, after=after)
+
+
+def _tdc(before: Projection, _: Critical) -> Change | None:
+    """Take the usual ratio of 1, or else one just large enough to make A + κC definite."""
+    operator, matrix = before.operator, before.operator.whitened_matrix
+    least = -float(scipy.linalg.eigvalsh(matrix + matrix.T, subset_by_index=(0, 0))[0]) / 2
+    tdc = TDC(three_digits(max(1.0, (1 + CLEARANCES[2]) * least), math.ceil))
+    if before.leaves_row_space or not all(map(tdc.surely_stable, (operator, *before.neighbours))):
+        return None
+    # With h at rest θ follows −AᵀC⁻¹A, which has the squares of these singular values as rates.
+    slowest = scipy.linalg.svdvals(matrix @ operator.triangle.T)[-1]
+    stiffness = tdc.step_ratio * (np.linalg.norm(operator.triangle, axis=1).max() / slowest) ** 2
+    return Change(tdc.step_ratio, before.relative_error, tdc, stiffness=float(stiffness))
+
+
+def _emphatic(before: Projection, _: Critical) -> Change | None:
+    return _judged(None, Emphatic(), before)
+
+
+def _trace(before: Projection, _: Critical) -> Change | None:
+    """Come down from the highest stable λ until stability is lost. The margin is not monotone."""
+    model, operator = before.modelled, before.operator
+    if model.traced(1.0, emphatic=False, truncated=False).obstacle:
+        return None
+    basis = model.features @ operator.transform
+
+    def seems_stable(trace: float) -> bool:  # with the rounding bounds of λ = 0
+        induced = inner(model.problem.xi, basis, replace(model.backup, trace=trace).step(basis))
+        return replace(operator, induced=induced).given.verdict is Verdict.STABLE
+
+    passed = list(takewhile(seems_stable, dropwhile(lambda t: not seems_stable(t), TRACES)))
+    return next(filter(None, (_judged(trace, TD(trace), before) for trace in passed[::-1])), None)
+
+
+def _extend(before: Projection, _: Critical) -> Change | None:
+    if not before.svd.closed or _whitening_helps(before):
+        return None
+    action, after = repair_model(before)
+    return Change(after.rank, after.relative_error, after=after) if action == "extended" else None
+
+
+def _reduce(before: Projection, _: Critical) -> Change | None:
+    if _whitening_helps(before):
+        return None
+    transform, kept = reduced(before.operator)
+    if not (model := before.model) or not densifiable(model.features):
+        return Change(kept.shape[1], None, operator=lambda: before.operator.within(kept))
+    after = reproject(before, model.features @ transform.matrix)
+    return Change(after.rank, after.relative_error, after=after) if _is_stable(after) else None
+
+
+def _discount(before: Projection, critical: Critical) -> Change | None:
+    limit = min(critical() or 1.0, before.discount)
+    for clearance in CLEARANCES:
+        discount = three_digits(limit * (1 - clearance), math.floor)
+        own, *others = (
+            replace(o, discount=discount) for o in (before.operator, *before.neighbours)
+        )
+        if all(given(operator) is Verdict.STABLE for operator in (own, *others)):
+            error, lower = _error(before, own.fixed_point), round(max(2 * discount - 1, 0.0), 3)
+            stronger = TD_0.one_step(replace(own, discount=lower))
+            caveat = _inflated(TD_0.one_step(own), stronger, lower, error)
+            return Change(discount, error, operator=lambda: own, caveat=caveat)  # noqa: B023
+    return None
+
+
+def _weight_decay(before: Projection, _: Critical) -> Change | None:
+    """A + wI is stable once w passes −margin."""
+    for clearance in CLEARANCES[1:]:
+        decay = three_digits(-before.operator.given.margin * (1 + clearance), math.ceil)
+
+        def decayed(operator: ProjectedOperator, decay: float = decay) -> Verdict:
+            plain = operator.given  # whose discs only move to the right
+            if plain.radii is not None and (plain.eigenvalues.real + decay > plain.radii).all():
+                return Verdict.STABLE
+            return judge(plain.matrix + decay * np.eye(operator.rank), operator.given_error).verdict
+
+        if before.verdict(decayed) is Verdict.STABLE:
+            operator, plain = before.operator, TD_0.one_step(before.operator)
+            own = plain.decayed(decay)
+            error = _error(before, operator.row_space @ own.fixed_point) if before.model else None
+            caveat = _inflated(own, plain.decayed(2 * decay), 2 * decay, error)
+            return Change(decay, error, decay=decay, caveat=caveat)
+    return None
+
+
+def _inflated(own: OneStep, stronger: OneStep, value: float, error: float | None) -> str:
+    """Return a caveat if the values are far larger than after a stronger change, to `value`.
+
+    At the boundary of stability A is often singular, so that A⁻¹b is huge just past it. Values that
+    are known to be nearer to Q than 0 is need no caveat.
+    """
+    if error is not None and error < 1:
+        return ""
+    size, plain = (scipy.linalg.norm(u.fixed_point @ u.operator.triangle) for u in (own, stronger))
+    if size <= INFLATED * plain:
+        return ""
+    return (
+        f"it is only just stable, which inflates its values {size / plain:,.0f}-fold; try {value:g}"
+    )
+
+
+# Among remedies that are as accurate as each other, the earlier is listed first.
+SEARCHES: dict[str, Callable[[Projection, Critical], Change | None]] = {
+    "whiten": _whiten,
+    "reweight": _reweight,
+    "tdc": _tdc,
+    "emphatic": _emphatic,
+    "trace": _trace,
+    "extend": _extend,
+    "reduce": _reduce,
+    "discount": _discount,
+    "weight-decay": _weight_decay,
+}
+
+
+def _judged(value: float | None, algorithm: Algorithm, before: Projection) -> Change | None:
+    if (finding := algorithm.judge(before)).verdict is not Verdict.STABLE:
+        return None
+    return Change(value, finding.relative_td_error, algorithm, caveat=finding.caveat)
+
+
+def _is_stable(projection: Projection) -> bool:
+    return projection.verdict(given) is Verdict.STABLE
+
+
+def _whitening_helps(projection: Projection) -> bool:
+    return projection.verdict(whitened) is Verdict.STABLE
+
+
+def _error(projection: Projection, theta: Vector | None) -> float | None:
+    model = projection.model
+    return model.relative_error(model.features @ theta) if model and theta is not None else None
+
+
+def three_digits(value: float, direction: Callable[[float], int]) -> float:
+    """Round to three significant digits."""
+    exponent = math.floor(math.log10(abs(value))) - 2
+    return float(f"{direction(value / 10.0**exponent)}e{exponent}")

@@ -15,11 +15,11 @@ from stablerep.linalg.tolerances import BREAKDOWN, rounding
 from stablerep.problems.problem import Problem
 from stablerep.stability.algorithms.td import nested_stability
 from stablerep.stability.analysis.coverage import cause
+from stablerep.stability.projection.backup import priorities
 from stablerep.stability.projection.model import iteration_matrix
 from stablerep.stability.projection.operator import ProjectedOperator, given, whitened
 from stablerep.stability.projection.project import narrow, project, reproject
 from stablerep.stability.projection.projection import Projection
-from stablerep.stability.projection.replay import priorities
 
 Action = Literal["unchanged", "whitened", "extended", "reduced", "reweighted"]
 

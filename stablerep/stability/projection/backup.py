@@ -8,14 +8,151 @@ the ratios are truncated, and wₖ is the share of the pair's updates whose epis
 to go. If the episodes are not known, we assume that traces are never cut, so every wₖ is 1.
 """
 
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from stablerep.linalg.arrays import Array, Matrix, Vector
+from stablerep import limits
+from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Array, Mask, Matrix, Vector, numbers
+from stablerep.linalg.stationary import perron_root
+from stablerep.linalg.tolerances import EPS, TIE
+from stablerep.problems.planning import choice_matrix
 from stablerep.problems.problem import Problem
-from stablerep.stability.projection.behaviour import Behaviour, lacking, reach, unreached
+
+PAIRS_NAMED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Behaviour:
+    """The policy μ that collects the data, and its episodes if they are known."""
+
+    pairs: Problem
+    of_states: bool = False  # the features have a row for each state, and predict V
+    _growths: dict[bool, float] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def problem(self) -> Problem:
+        """The problem on the rows of the features: `pairs`, or its chain of states under π."""
+        return self._under(self.pairs.policy, self.pairs.discount) if self.of_states else self.pairs
+
+    def carrier(self, truncated: bool) -> Problem:
+        """Return that problem with P replaced by C, the moves along which a trace is carried."""
+        return self._under(self._carried(truncated), 0.0) if truncated else self.problem
+
+    def variance_growth(self, truncated: bool) -> float:
+        """Return g, the spectral radius of Σₐ c(a|s)²/μ(a|s) · T(s′|s, a).
+
+        In the long run, each step multiplies the second moment of a product of ratios by g.
+        """
+        if truncated not in self._growths:
+            chance, taken = self._carried(truncated), self._taken
+            squares = np.divide(chance**2, taken, out=np.zeros_like(taken), where=taken > 0)
+            self._growths[truncated] = perron_root(choice_matrix(squares) @ self.pairs.transitions)
+        return self._growths[truncated]
+
+    @cached_property
+    def steps(self) -> int | None:
+        """The length of the episodes, or None if it is unknown or they do not produce this ξ."""
+        if self.pairs.horizon is None:
+            return None
+        total = sum(self._masses(), np.zeros(self.pairs.size))
+        same = np.allclose(total / total.sum(), self.pairs.xi, rtol=TIE, atol=EPS**2)
+        return self.pairs.horizon if same else None
+
+    @property
+    def uncut(self) -> bool:
+        """Whether μ can produce ξ without its episodes being cut short: ξ − P_μᵀξ ≥ 0."""
+        return bool((self._following(self.pairs.xi) <= (1 + TIE) * self.pairs.xi).all())
+
+    @cached_property
+    def visits(self) -> Matrix:
+        """Row k is Σₜ ξₜ over all but the last k steps of an episode, where ξₜ is step t's mass."""
+        return self._last_sums(map(self._on_rows, self._masses()))
+
+    @cached_property
+    def follow_ons(self) -> Matrix:
+        """The same sums of the mean follow-on trace, fₜ = ξₜ + γPᵀfₜ₋₁."""
+        problem = self.problem
+
+        def follow(before: Vector, mass: Vector) -> Vector:
+            arriving: Vector = before @ problem.transitions @ problem.choices
+            return mass + problem.discount * arriving
+
+        return self._last_sums(accumulate(map(self._on_rows, self._masses()), follow))
+
+    @property
+    def untaken(self) -> Mask:
+        """The pairs in visited states that π takes and the data do not, which have no ratio."""
+        visits = self.pairs.xi.reshape(self.pairs.policy.shape)
+        untaken = (visits == 0) & (self.pairs.policy > 0) & visits.any(axis=1, keepdims=True)
+        return np.asarray(untaken.ravel())
+
+    def _masses(self) -> Iterator[Vector]:
+        pairs = self.pairs
+        start = np.full(len(pairs.states), 1.0) if pairs.start is None else pairs.start
+        mass = (start[:, None] * self._taken).ravel()
+        for _ in range(pairs.horizon or 0):
+            yield mass
+            mass = self._following(mass)
+
+    def _last_sums(self, masses: Iterator[Vector]) -> Matrix:
+        """Return the running sums, the last first, as far back as a trace can reach."""
+        depth = _reach(self.pairs.discount, self.pairs.horizon or 0)
+        what, remedy = "steps of a trace × rows", "Shorten problem.data.horizon."
+        limits.require(what, depth * self.problem.size, limits.TRACED_ENTRIES, remedy)
+        return np.array(deque(accumulate(masses), depth))[::-1]
+
+    def _following(self, mass: Vector) -> Vector:
+        return np.asarray((mass @ self.pairs.transitions)[:, None] * self.pairs.behaviour).ravel()
+
+    def _on_rows(self, mass: Vector) -> Vector:
+        return np.asarray(mass.reshape(self.problem.size, -1).sum(axis=1))
+
+    @cached_property
+    def _taken(self) -> Matrix:
+        """The policy μ (S, A), set to zero on the pairs that the data never visit."""
+        return self.pairs.behaviour * (self.pairs.xi > 0).reshape(self.pairs.policy.shape)
+
+    def _carried(self, truncated: bool) -> Matrix:
+        """Return c = μ times the ratio: π for importance sampling, and min(π, μ) for Retrace."""
+        return np.minimum(self.pairs.policy, self._taken) if truncated else self.pairs.policy
+
+    def _under(self, policy: Matrix, discount: float) -> Problem:
+        pairs, choices = self.pairs, choice_matrix(policy)
+        if not self.of_states:
+            return replace(pairs, policy=policy, discount=discount)
+        return Problem(
+            choices @ pairs.transitions,
+            np.ones((len(policy), 1)),
+            choices @ pairs.reward,
+            pairs.xi.reshape(policy.shape).sum(axis=1),
+            discount,
+            pairs.states,
+            np.arange(1),
+            pairs.name,
+        )
+
+
+def _reach(decay: float, most: int) -> int:
+    """Return how many terms of Σ decayᵏ matter to rounding, up to `most`."""
+    if not 0 < decay < 1:
+        return most if decay else 1
+    return min(most, 1 + int(np.ceil(np.log(EPS * (1 - decay)) / np.log(decay))))
+
+
+def _lacking(problem: Problem, missing: Mask, needs: str) -> str:
+    """Return a message that names the missing pairs, or "" if there are none."""
+    if not len(pairs := np.flatnonzero(missing)):
+        return ""
+    named = "; ".join(problem.describe(int(pair)) for pair in pairs[:PAIRS_NAMED])
+    more = f"; and {len(pairs) - PAIRS_NAMED:,} more" if len(pairs) > PAIRS_NAMED else ""
+    return f"{needs} whatever the target policy leads to, but the data miss {named}{more}."
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,13 +172,14 @@ class Backup:
         behaviour, what = self.behaviour, "emphasis needs" if self.emphatic else "traces need"
         untaken = behaviour.untaken
         if behaviour.of_states and untaken.any():
-            return lacking(behaviour.pairs, untaken, "importance ratios need the data to take")
+            return _lacking(behaviour.pairs, untaken, "importance ratios need the data to take")
         if self.truncated or not (self.trace or self.emphatic):
             return ""
-        missing = unreached(self.problem)
+        visited = self.problem.xi > 0
+        missing = (visited @ self.problem.transitions @ self.problem.choices > 0) & ~visited
         if behaviour.steps:  # then a trace ends before a state that no episode acts in
             missing &= untaken.reshape(len(missing), -1).any(axis=1)
-        return lacking(self.problem, missing, f"{what} the data to visit")
+        return _lacking(self.problem, missing, f"{what} the data to visit")
 
     @cached_property
     def variance_growth(self) -> float:
@@ -90,7 +228,7 @@ class Backup:
     @cached_property
     def _depth(self) -> int | None:
         steps = self.behaviour.steps
-        return steps and reach(self.problem.discount * self.trace, steps)
+        return steps and _reach(self.problem.discount * self.trace, steps)
 
     @cached_property
     def _carrier(self) -> Problem:
@@ -116,3 +254,44 @@ class Backup:
             return visits
         follow_on: Vector = self.behaviour.follow_ons[steps_left]
         return self.trace * visits + (1 - self.trace) * follow_on
+
+
+def priorities(problem: Problem, *, of_states: bool = False) -> Vector:
+    """Return a priority for each pair, (n,), under which TD(0) is stable for any features.
+
+    Replay each transition in proportion to its pair's priority m/ξ, for m = (I − γPᵀ)⁻¹ξ, and do
+    not correct for that with importance weights. The fixed point is that of emphatic TD. A pair
+    without data has the priority 0. The matrix diag(m)(I − γP) has no positive entry off its
+    diagonal, its rows have non-negative sums, and its columns sum to ξ, so A is positive definite.
+
+    For features of states, set `of_states`. Then m is over states, all of a state's actions share
+    one priority, and the ratios π/μ stay as they are.
+
+    Raises `InputError` if the target policy leads to a pair that the data never visit.
+    """
+    if not isinstance(problem, Problem):
+        raise InputError("priorities need a model or a tabular log. Give load_problem's result.")
+    backup = Backup(Behaviour(replace(problem, horizon=None), of_states), emphatic=True)
+    if backup.obstacle:
+        raise InputError(f"no priorities: {backup.obstacle} More data is needed there.")
+    xi = backup.problem.xi
+    ratios = np.divide(backup.emphasis, xi, out=np.zeros_like(xi), where=xi > 0)
+    return np.repeat(ratios, problem.size // len(ratios))
+
+
+def prioritised(problem: Problem, priority: ArrayLike) -> Problem:
+    """Return the problem whose ξ is in proportion to the old one times the priorities."""
+    given = numbers(priority, "priority").astype(np.float64)
+    if given.shape not in ((problem.size,), problem.policy.shape):
+        raise InputError(
+            f"priority has shape {given.shape}, but {problem.name} has {problem.size:,} pairs. "
+            "Give one number for each."
+        )
+    if len(bad := np.flatnonzero(~(np.isfinite(given) & (given >= 0)))):
+        raise InputError(
+            f"priority is {given.flat[bad[0]]} at {problem.describe(int(bad[0]))}. It must be "
+            "finite and not negative."
+        )
+    if not (weights := problem.xi * given.ravel()).any():
+        raise InputError("priority is 0 on every visited pair, so nothing would be replayed.")
+    return replace(problem, weights=weights / weights.sum(), horizon=None)

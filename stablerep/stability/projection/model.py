@@ -27,11 +27,9 @@ from stablerep.linalg.tolerances import rounding
 from stablerep.problems.batch import SAMPLE_ROWS
 from stablerep.problems.chunks import RowTotals
 from stablerep.problems.problem import Problem
-from stablerep.stability.projection.backup import Backup
-from stablerep.stability.projection.behaviour import Behaviour
+from stablerep.stability.projection.backup import Backup, Behaviour, prioritised
 from stablerep.stability.projection.choices import Choices, model_choices
 from stablerep.stability.projection.moments import GramSums
-from stablerep.stability.projection.replay import prioritised
 from stablerep.stability.projection.sparse import SparseSums
 from stablerep.stability.projection.svd import FeatureSVD, svd_of_rows
 from stablerep.stability.projection.transitions import Transitions, model_transitions

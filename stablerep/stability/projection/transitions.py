@@ -11,7 +11,7 @@ from stablerep.problems.batch import Batch
 from stablerep.problems.model import Log
 from stablerep.problems.problem import Problem
 from stablerep.problems.sampling import outcomes
-from stablerep.stability.projection.behaviour import Behaviour
+from stablerep.stability.projection.backup import Behaviour
 
 BLOCK_ROWS = 2_048  # of a model's transitions: few enough to stay in cache
 

@@ -22,7 +22,7 @@ from stablerep.linalg.arrays import Features, Matrix, Vector
 from stablerep.linalg.inertia import Verdict, dominates, positive_definite
 from stablerep.linalg.lyapunov import triangular_lyapunov
 from stablerep.linalg.tolerances import rounding
-from stablerep.stability.algorithms.one_step import OneStep
+from stablerep.stability.algorithms.base import OneStep
 from stablerep.stability.projection.transitions import Transitions
 
 SPARSE_ENTRIES = 1 << 18  # of the dense product of some sparse rows with X, which stay in cache

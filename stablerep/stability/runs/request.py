@@ -10,8 +10,7 @@ import numpy as np
 from stablerep import limits
 from stablerep.exceptions import InputError
 from stablerep.linalg.inertia import Verdict
-from stablerep.stability.algorithms.base import Algorithm
-from stablerep.stability.algorithms.one_step import OneStep
+from stablerep.stability.algorithms.base import Algorithm, OneStep
 from stablerep.stability.projection.project import System, narrow
 from stablerep.stability.runs.run import Run, plan
 

@@ -6,7 +6,6 @@ updates are read from. One Krylov space of NL⁻¹ approximates it for every η 
 """
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -27,7 +26,7 @@ WITNESS, NUMBER = 0.8, 0.01
 
 
 class Forms:
-    """X(η) for one whitened right side, by Arnoldi's method."""
+    """X(η) for one whitened right side, by Arnoldi's method. The right side I judges steps."""
 
     def __init__(self, moment: SecondMoment, side: Matrix) -> None:
         self.moment, self.scale = moment, float(np.linalg.norm(side))
@@ -89,21 +88,16 @@ class Forms:
         parts = zip(self.coefficients(step_size), self.forms, strict=True)
         return sum((share * form for share, form in parts), np.zeros_like(self.forms[0]))
 
-
-@dataclass(frozen=True, eq=False)
-class Steps:
-    forms: Forms  # for the right side I
-
     @cached_property
     def bracket(self) -> tuple[float, float]:
         """The largest step that is proved safe, or 0, and the least that is proved not, or ∞."""
         while True:
-            pole = self.forms.pole
+            pole = self.pole
             width = max(min(self._widths(pole, side), default=math.inf) for side in (-1, 1))
-            if width <= (WIDTHS[0] if self.forms.cheap else WIDE_ENOUGH) or not self.forms.grow():
+            if width <= (WIDTHS[0] if self.cheap else WIDE_ENOUGH) or not self.grow():
                 break
         safe, unsafe = self._end(pole, -1, Verdict.STABLE), self._end(pole, 1, Verdict.UNSTABLE)
-        limit, room = self.forms.moment.update.decay_limit, math.exp(WIDTHS[0])
+        limit, room = self.moment.update.decay_limit, math.exp(WIDTHS[0])
         return min(safe or 0.0, limit / room), min(unsafe or math.inf, limit * room)
 
     def verdict(self, step_size: float) -> Verdict:
@@ -115,11 +109,11 @@ class Steps:
 
     def _widths(self, pole: float, side: int) -> list[float]:
         """Return the widths at which a proof is in reach."""
-        return [w for w in WIDTHS if self.forms.miss(pole * math.exp(side * w)) < WITNESS]
+        return [w for w in WIDTHS if self.miss(pole * math.exp(side * w)) < WITNESS]
 
     def _end(self, pole: float, side: int, wanted: Verdict) -> float | None:
         steps = (pole * math.exp(side * width) for width in self._widths(pole, side))
         return next((step for step in steps if self._certify(step) is wanted), None)
 
     def _certify(self, step_size: float) -> Verdict:
-        return self.forms.moment.certify(self.forms.at(step_size), step_size)
+        return self.moment.certify(self.at(step_size), step_size)

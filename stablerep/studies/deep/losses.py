@@ -11,8 +11,7 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
-from stablerep.studies.deep.network import Pass
-from stablerep.studies.deep.transitions import Transitions
+from stablerep.studies.deep.network import Pass, Transitions
 
 Ahead: TypeAlias = Callable[[bool], Pass]  # frozen or not -> the pass at the next pairs
 

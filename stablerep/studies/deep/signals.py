@@ -5,9 +5,8 @@ import torch
 from torch import Tensor
 
 from stablerep.guard.health import head_features, health
-from stablerep.studies.deep.network import Network, Pass
+from stablerep.studies.deep.network import Network, Pass, Transitions, next_values, values
 from stablerep.studies.deep.runs import Signals
-from stablerep.studies.deep.transitions import Transitions, next_values, values
 
 SEEM_ROWS = 512  # its eigenproblem has this size, and costs as much as all of the training
 

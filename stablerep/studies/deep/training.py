@@ -10,17 +10,18 @@ from torch import Tensor
 from stablerep.guard.health import DIVERGED
 from stablerep.linalg.seeds import generator
 from stablerep.studies.deep.losses import LOSSES, PREDICTIVE, REFRESH
-from stablerep.studies.deep.network import Network, Pass
-from stablerep.studies.deep.runs import ARCHITECTURES, STRIDE, Critic, Member, Progress, Regimen
-from stablerep.studies.deep.signals import read_signals
-from stablerep.studies.deep.tasks import collect, returns
-from stablerep.studies.deep.transitions import (
+from stablerep.studies.deep.network import (
+    Network,
+    Pass,
     Transitions,
     encode,
     head_count,
     next_values,
     values,
 )
+from stablerep.studies.deep.runs import ARCHITECTURES, STRIDE, Critic, Member, Progress, Regimen
+from stablerep.studies.deep.signals import read_signals
+from stablerep.studies.deep.tasks import collect, returns
 
 BATCH = 32
 ROWS = 1_024  # transitions on which the values and signals are measured

@@ -8,7 +8,7 @@ import pytest
 import scipy.sparse
 
 from stablerep import Problem, check, features, load_problem
-from stablerep.linalg.perron import perron_root
+from stablerep.linalg.stationary import perron_root
 from stablerep.stability.algorithms import find_algorithm
 from stablerep.stability.simulation.trial import Schedule, Trial
 from tests.support import cases
