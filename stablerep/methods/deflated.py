@@ -11,7 +11,7 @@ from stablerep.linalg.inertia import Verdict
 from stablerep.methods.basis import Basis, Request
 from stablerep.methods.invariant import schur
 from stablerep.methods.krylov import reward_space
-from stablerep.problems.episodes import ending_chances
+from stablerep.problems.planning import ending_chances
 from stablerep.problems.problem import Problem
 from stablerep.stability.algorithms.td import nested_stability
 
@@ -26,7 +26,7 @@ def deflated_krylov(problem: Problem, request: Request) -> Basis:
     unsettled = {request.size, *request.smaller}
     for k in range(1, request.size + 1):
         # If no episode ends, P1 = 1. An eigensolver could return a mixture, as 1 may be double.
-        lead = Basis(1.0 * available[:, None]) if k == 1 and endless else schur_basis()
+        lead = Basis(available[:, None].astype(float)) if k == 1 and endless else schur_basis()
         if lead.rank(k) < k:
             continue
         basis = reward_space(problem, request, lead.columns[:, :k])

@@ -77,7 +77,7 @@ def chain(settings: ProblemSettings) -> Model:
     reward = np.zeros(own.states)
     reward[rng.choice(own.states, 2, replace=False)] = 1.0
     chances = np.tile([own.success, 1 - own.success], (2 * own.states, 1))
-    return _model(ends.reshape(-1, 2), chances, reward, np.array(["left", "right"]))
+    return _model(ends.reshape(-1, 2).astype(np.intp), chances, reward, np.array(["left", "right"]))
 
 
 FAMILIES = {"maze": maze, "garnet": garnet, "chain": chain}

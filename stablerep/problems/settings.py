@@ -11,8 +11,9 @@ from stablerep.exceptions import InputError, suggest
 
 DISCOUNT = 0.99
 # The keys that only some kinds of source read.
-OWNERS: dict[str, tuple[str, ...]] = {"layout": (".npz",), "p": ("kolter",), "options": ("gym",)}
-OWNERS |= dict.fromkeys(("goal", "slip"), ("four-rooms", ".txt"))
+OWNERS: dict[str, tuple[str, ...]] = {"layout": (".npz",), "p": ("kolter",)}
+OWNERS |= dict.fromkeys(("goal", "slip"), ("four-rooms", "maze", ".txt"))
+OWNERS |= {"seed": ("maze", "garnet", "chain"), "options": ("maze", "garnet", "chain", "gym")}
 
 
 def _number(value: Any) -> Any:
@@ -65,6 +66,7 @@ class ProblemSettings(Block):
     slip: Chance = 0.0
     layout: Annotated[Literal["sas", "ass", "ssa"], AnyCase] | None = None
     p: Chance = 0.7
+    seed: Annotated[Whole, Field(ge=0, exclude_if=not_)] = 0  # which instance of a family
     options: Annotated[dict[str, Any], OrEmpty] = Field(default={}, exclude_if=not_)
     # Our name for a column or an array, and the file's.
     columns: Annotated[dict[str, Heading], OrEmpty] = Field(default={}, exclude_if=not_)

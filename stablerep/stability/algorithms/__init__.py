@@ -1,4 +1,4 @@
-"""The algorithms, and the table of their names."""
+"""The table of algorithms, by name."""
 
 from dataclasses import fields
 from typing import Any

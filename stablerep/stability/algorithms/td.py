@@ -1,4 +1,4 @@
-"""TD(λ): stable for some step size exactly when Spec(A) ⊂ ℂ₊ (Proposition 3.1)."""
+"""TD(λ) and its variants: stable for some step exactly when Spec(A) ⊂ ℂ₊ (Proposition 3.1)."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -11,8 +11,7 @@ from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Matrix, Vector
 from stablerep.linalg.inertia import Stability, Verdict, judge
 from stablerep.problems.problem import Problem
-from stablerep.stability.algorithms.base import Algorithm, Finding, parameter
-from stablerep.stability.algorithms.one_step import OneStep
+from stablerep.stability.algorithms.base import Algorithm, Finding, OneStep, parameter
 from stablerep.stability.projection.model import ModelSource, iteration_error, iteration_matrix
 from stablerep.stability.projection.operator import ProjectedOperator, given
 from stablerep.stability.projection.project import System, narrow, project, project_model
@@ -151,7 +150,7 @@ class Emphatic(TD):
 
 @dataclass(frozen=True)
 class Retrace(TD):
-    """Retrace(λ) (Munos et al., 2016), whose shorter traces have a bounded variance."""
+    """Retrace(λ) (Munos et al., 2016), whose shorter traces are bounded and need no coverage."""
 
     name = "retrace"
     label = "Retrace({trace:g})"

@@ -64,8 +64,8 @@ def rows(spec: SurveySpec, runner: Runner) -> list[Row]:
                 arguments = *instance, "method", method, spec.d, spec.solver
                 works.append(Work(judge, arguments, items, together=len(items)))
             for learner in learners if number < (learning.instances or number + 1) else ():
-                arguments = *instance, "learner", learner, learning.d or spec.d, learning.steps
-                works.append(Work(judge, arguments, [*product(spec.logs, seeds)], together=1))
+                shared = *instance, "learner", learner, learning.d or spec.d, learning.steps
+                works.append(Work(judge, shared, [*product(spec.logs, seeds)], together=1))
     runs = len(spec.d) * sum(len(work.items) for work in works)
     limits.require("runs of the survey", runs, MOST_RUNS, "Lower instances or seeds.")
     return [row for work in runner.run(works) for unit in work for row in unit]
@@ -88,7 +88,7 @@ def judge(
     for transitions, seed in items:
         unit = {"problem": name, "instance": number, "kind": kind, "method": str(method)}
         unit |= {"transitions": transitions, "seed": seed, "rank": 0, "verdict": "undecided"}
-        found = {}
+        found: dict[int, Row] = {}
         for group in groups:
             # The generator does not depend on the method, so all of them get the same data.
             rng = generator(seed, "survey", number, transitions or 0)

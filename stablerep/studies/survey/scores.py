@@ -49,7 +49,7 @@ def summarise(runs: DataFrame, tolerance: float) -> Iterator[Row]:
 
 def entrant(row: Any) -> str:
     """Name a row's method, so that a learner differs from the exact method of the same name."""
-    return str(row["method"]) + " (learned)" * (row["kind"] == "learner")
+    return f"{row['method']} (learned)" if row["kind"] == "learner" else str(row["method"])
 
 
 def amount(transitions: float) -> str:
