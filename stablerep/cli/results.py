@@ -20,6 +20,7 @@ READINGS = [
     "exact sensitivity",
     "exact full-sensitivity",
     "sgd biases",
+    "sgd penalty",
     "td td",
     "td baird",
     "td td-sensitivity",
@@ -85,7 +86,7 @@ def report(out: o.Out = o.OUTPUTS, quiet: o.Quiet = False) -> None:
     from stablerep.paper.report import write_report
 
     typer.echo(write_report(out, o.teller(quiet)))
-    o.echo_written([out / "report.md"])
+    o.echo_written([out / "report.md", out / "report.csv"])
 
 
 def all_stages() -> dict[str, "Stage"]:

@@ -1,5 +1,6 @@
 """A claim of the paper, and how it is judged from saved artifacts."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple, TypeAlias
 
@@ -32,6 +33,7 @@ Judge: TypeAlias = Callable[[Runs], Judgement]
 
 
 class Claim(NamedTuple):
+    topic: str  # a few words that name it in a sentence
     text: str  # in our words, with the paper's qualifiers
     section: str
     criterion: str
@@ -48,16 +50,14 @@ class Claim(NamedTuple):
 
 
 def overall(statuses: Collection[str]) -> str:
-    """Return a claim's status, from its status under each reading."""
-    found = set(statuses)
-    if found >= {"holds", "fails"}:
-        return "holds under some"
-    if len(found) == 1:
-        (status,) = found
-        return {"holds": "holds under all", "fails": "holds under none"}.get(status, status)
-    if "not run" in found:
-        return "incomplete"
-    return "holds under some, else inconclusive" if "holds" in found else "inconclusive"
+    """Return a claim's status, which counts its readings."""
+    counts, total = Counter(statuses), len(statuses)
+    if counts["not run"]:
+        return "not run" if counts["not run"] == total else "incomplete"
+    if counts["inconclusive"] == total:
+        return f"inconclusive under {total} of {total} readings"
+    unsettled = f", inconclusive under {counts['inconclusive']}" if counts["inconclusive"] else ""
+    return f"holds under {counts['holds']} of {total} readings{unsettled}"
 
 
 def require_values(*values: float) -> None:

@@ -227,6 +227,7 @@ def _span(low: float, high: float, style: str) -> str:
 
 
 CLAIM = Claim(
+    "the data that Schur needs",
     "From samples, Schur needs an order of magnitude more data than the SVD and spectral bases",
     "5, Figure 3",
     "to reach a given median subspace error at d = 10, Schur needs at least ten times as many "

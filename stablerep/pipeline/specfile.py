@@ -119,7 +119,8 @@ def _read(path: Path, schema: type[Block]) -> dict[str, Any]:
     values = _parse(read_text(path, limits.SPEC_BYTES), str(path))
     if not isinstance(values, dict | None):
         raise InputError(f"{path} is not a spec. It must hold `key: value` lines.")
-    values = _without_empty_blocks(values or {}, schema().model_dump())
+    # Among a survey's problems, a name with no keys stands for that source.
+    values = _without_empty_blocks(values or {}, schema().model_dump(exclude={"problems"}))
     sweep = values.get("sweep")
     methods = *map(values.get, OWN_CODE), isinstance(sweep, dict) and sweep.get("methods")
     if issubclass(schema, OwnCode) and ":" in str(methods):

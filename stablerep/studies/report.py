@@ -7,6 +7,7 @@ from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.stage import Stage
 from stablerep.pipeline.store import save
 from stablerep.studies import algorithms, control
+from stablerep.studies.survey import findings
 
 INTRODUCTION = """\
 # Beyond the paper
@@ -21,11 +22,13 @@ Each recipe has the paper's budget. Ours need only a log of one-step transitions
 """
 # By the name of the stage whose runs it reads.
 SECTIONS: dict[str, Callable[[Runs], str]] = {
+    "survey": findings.section,
     "sgd": lambda runs: RECIPES if runs.having({}) else "",
     "control": control.section,
     "td": algorithms.section,
 }
 CAPTIONS = {
+    "survey": "The survey's errors against d, and what it solves with each amount of data.",
     "recipes": "The paper's recipes beside ours.",
     "ablation": "Our recipes with one ingredient changed at a time, and on smaller logs.",
     "control": "Policy iteration, with features built once or for each policy.",

@@ -58,6 +58,6 @@ RECIPES = {
     ),
 }
 RECIPES["deflated-krylov"] = RECIPES["orthogonal-schur"].model_copy(
-    update={"objective": "deflated-krylov", "schedule": "cosine"}
+    update={"objective": "deflated-krylov"}
 )
 PAPER_RECIPES = ("schur", "krylov")

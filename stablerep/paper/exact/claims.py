@@ -151,6 +151,7 @@ def each_reading(judge: Callable[[Reading], Judgement], more: str = "") -> dict[
 SECTION = "5, Figure 2"
 CLAIMS = (
     Claim(
+        "the stability of the Schur and safe Laplacian bases",
         "The Schur and safe Laplacian bases are consistently stable",
         SECTION,
         "both are stable at every d up to n. Under readings other than ours, only every 16th d is "
@@ -158,6 +159,7 @@ CLAIMS = (
         each_reading(_always_stable),
     ),
     Claim(
+        "the accuracy of the Schur basis",
         "The Schur basis has low error, and with enough features is fully expressive",
         SECTION,
         "the policy error is at most 0.25 for 5 ≤ d ≤ 40, and the TD error is below 1e-6 of ‖Q‖ "
@@ -165,12 +167,14 @@ CLAIMS = (
         each_reading(_schur_is_accurate),
     ),
     Claim(
+        "the inaccuracy of the safe Laplacian",
         "The safe Laplacian loses accuracy that no more features recover",
         SECTION,
         "with all of its features, the TD error is above 10% of ‖Q‖",
         each_reading(_safe_laplacian_never_recovers),
     ),
     Claim(
+        "the successor SVD",
         "The successor SVD has low error, but is unstable for most small d",
         SECTION,
         "the policy error is at most 0.05 for d ≤ 40, and the basis is unstable for over half of "
@@ -179,11 +183,12 @@ CLAIMS = (
             name: judge
             for d in SMALL_D
             for name, judge in each_reading(
-                partial(_successor_is_accurate_but_unstable, d), f"/d ≤ {d}"
+                partial(_successor_is_accurate_but_unstable, d), f" with d ≤ {d}"
             ).items()
         },
     ),
     Claim(
+        "the two Krylov bases",
         "The Krylov basis and its orthogonalisation have equal errors, but differ in stability",
         SECTION,
         "the orthogonal basis is stable, and the raw one unstable, each for at least 90% of "

@@ -19,10 +19,11 @@ READINGS: dict[str, tuple[dict[str, Any], str]] = {
     "no biases": ({}, "figure4"),
     "biases": ({"biases": True}, "biases"),
 }
+# Section 5 asks for uncorrelated features, and Appendix C.4 gives the Krylov loss no such term.
+KRYLOV_READINGS = READINGS | {"orthogonality penalty": ({"orthogonality": "penalty"}, "penalty")}
 
 
-def _learns(method: str, reading: str, runs: Runs) -> Judgement:
-    changes, spec = READINGS[reading]
+def _learns(method: str, changes: dict[str, Any], spec: str, runs: Runs) -> Judgement:
     budget = compute.SgdSpec().model_dump(include={"d", "batch", "steps"})
     for saved in runs.having(budget | {f"recipes.{method}": dict(RECIPES[method]) | changes}):
         final = where(saved.table, method=method, step=saved.spec.steps)
@@ -63,14 +64,18 @@ def _learns(method: str, reading: str, runs: Runs) -> Judgement:
 
 CLAIMS = [
     Claim(
+        f"the {method.capitalize()} network",
         f"A network that predicts {aim} learns approximately invariant, stable features",
         "5, Figure 4",
         "the whitened features are stable for at least 90% of seeds, and the median invariance "
         "error closes at least half of the gap between random features and the exact basis. The "
         "first part is inconclusive unless fewer seeds were stable before training",
-        {reading: partial(_learns, method, reading) for reading in READINGS},
+        {name: partial(_learns, method, *reading) for name, reading in readings.items()},
     )
-    for method, aim in (("schur", "its next features (Schur)"), ("krylov", "rewards (Krylov)"))
+    for method, aim, readings in (
+        ("schur", "its next features (Schur)", READINGS),
+        ("krylov", "rewards (Krylov)", KRYLOV_READINGS),
+    )
 ]
 PLOTS = {
     "figure4": Plot(figures.figure4),

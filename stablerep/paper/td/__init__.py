@@ -99,6 +99,7 @@ PLOTS = {
     "baird": Plot(figures.runs, "baird"),
 }
 CLAIM = Claim(
+    "the match of theory and practice",
     "The theoretical conditions match stability in practice",
     "5",
     "on each basis with d ≤ 40, expected TD(0) does what the verdict says. Under our reading, so "

@@ -15,8 +15,9 @@ CELL = "problem kind method d transitions"
 MEASURES = " ".join(f"{m} {m}_low {m}_high" for m in ("stable", "solved", "median_error"))
 COLUMNS = Columns(f"{CELL} runs {MEASURES}", keys=CELL, text="problem kind method")
 KEY = (
-    "Each cell is the percentage of runs that are solved, with its 95% interval, and then the "
-    "percentage that are stable. Solved means stable, with a relative TD error of at most {:g}."
+    "Each cell is the percentage of runs that are solved, with a 95% interval if there are "
+    "several, and then the percentage that are stable. Solved means stable, with a relative TD "
+    "error of at most {:g}."
 )
 
 
@@ -43,7 +44,9 @@ def summarise(runs: DataFrame, tolerance: float) -> Iterator[Row]:
         for share in ("stable", "solved"):
             found[share] = cell[share].mean(), *share_interval(cell[share].sum(), len(cell))
         for name, values in found.items():
-            row |= dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
+            # One unit has no spread to measure, and with the true model it may have none at all.
+            known = values if len(cell) > 1 else values[:1]
+            row |= dict(zip((name, f"{name}_low", f"{name}_high"), known, strict=False))
         yield row
 
 
@@ -65,8 +68,9 @@ def boards(summary: DataFrame) -> Iterator[tuple[str, list[list[str]]]]:
     for (d, transitions), cells in ordered.groupby(["d", "transitions"], sort=False, dropna=False):
         table: dict[str, list[str]] = {}
         for _, row in cells.sort_values("kind", ascending=False, kind="stable").iterrows():
-            interval = f"[{100 * row['solved_low']:.0f}, {100 * row['solved_high']:.0f}]"
-            cell = f"{100 * row['solved']:.0f} {interval} / {100 * row['stable']:.0f}"
+            solved, low, high, stable = 100 * row[["solved", "solved_low", "solved_high", "stable"]]
+            interval = "" if math.isnan(low) else f" [{low:.0f}, {high:.0f}]"
+            cell = f"{solved:.0f}{interval} / {stable:.0f}"
             line = table.setdefault(entrant(row), ["-"] * len(problems))
             line[problems.index(row["problem"])] = cell
         lines = [[name, *line] for name, line in table.items()]

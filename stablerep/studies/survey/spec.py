@@ -33,7 +33,7 @@ class Entry(ProblemSettings):
 
     def instance(self, number: int) -> ProblemSettings:
         keys = {key: getattr(self, key) for key in ProblemSettings.model_fields}
-        return ProblemSettings(**keys | {"seed": self.seed + number})
+        return ProblemSettings.model_validate(keys | {"seed": self.seed + number})
 
 
 class Learning(Block):
