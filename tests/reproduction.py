@@ -13,14 +13,14 @@ from scipy.stats import fisher_exact, ks_2samp
 
 from stablerep.paper.claims import SEEDS
 
-NOT_REGENERATED = ("ablation", "transfer", "wider", "deep", "guard")  # by `make figures`
+NOT_REGENERATED = ("ablation", "transfer", "wider", "deep", "guard")  # by CI
+STUDIES = ("studies", "survey", "control", "q-learning", "recipes")
 RELATIVE, ABSOLUTE = 1e-3, 1e-6
 FAINT_MARGIN = 1e-12
 POLICY_ERROR = 0.02  # one greedy action that flips at a near-tie moves it by 0.01
 CALM_STEPS = 2_000  # two BLAS kernels part by under 1e-8 here, and by 4e-3 at twice this
 FALSE_ALARMS = 1e-3  # per table, at most, if the seeds of the two runs were independent
 ERRORS = ["policy_error", "projection_error", "td_error", "invariance_error"]
-SOME_ELSE_OPEN = "holds under some, else inconclusive"
 OUTCOMES = ["converged", "diverged", "inconclusive", "over-budget", "no-step"]
 
 
@@ -121,6 +121,18 @@ def q_verdicts(new, old):
         yield f"{changed.sum()} verdicts differ, first {changed.idxmax()}"
 
 
+def survey(new, old):
+    """An estimated model has ties, and training is chaotic, so rounding may change such a run."""
+    new, old = (
+        rows.eval("solved = verdict == 'stable' and relative_td_error <= 0.1")
+        for rows in (new, old)
+    )
+    true = old.index.get_level_values("transitions") == 0
+    yield from close(new[true], old[true], ["solved"])
+    if (changed := (new.verdict != old.verdict) | (new.solved != old.solved)).mean() > 0.05:
+        yield f"{changed.sum()} runs differ, first {changed.idxmax()}"
+
+
 # For each table, the columns that name a row, and how it is compared.
 RULES = {
     "exact.csv": ("method d", exact),
@@ -130,6 +142,7 @@ RULES = {
     "sgd.reference.csv": ("method basis seed", lambda new, old: close(new, old, ERRORS)),
     "td.csv": ("method d update", td),
     "td.costs.csv": ("method d", costs),
+    "survey.csv": ("problem instance kind method d transitions seed", survey),
     "control.csv": ("method d features iteration", control),
     "control.verdicts.csv": ("method d", q_verdicts),
 }
@@ -137,13 +150,19 @@ RULES = {
 
 def table_faults(new, old):
     keys, rule = RULES[old.name]
-    new, old = (pd.read_csv(path, index_col=keys.split()).sort_index() for path in (new, old))
+    new, old = (
+        pd.read_csv(path).fillna({"transitions": 0} if rule is survey else {})
+        for path in (new, old)
+    )
+    new, old = (rows.set_index(keys.split()).sort_index() for rows in (new, old))
+    if rule is survey and new.index.isin(old.index).all():  # CI regenerates a part of it
+        old = old.loc[new.index]
     return list(rule(new, old)) if new.index.equals(old.index) else ["the rows differ"]
 
 
 def algorithm_faults(new):
     for folder in ("algorithms", "traces"):
-        rows = pd.concat(map(pd.read_csv, (new / folder).glob("td-*/td.csv")))
+        rows = pd.concat(map(pd.read_csv, (new / "studies" / folder).glob("td-*/td.csv")))
         rows = rows.query("update == 'expected' and verdict != 'undecided'")
         ended = rows.query("outcome != 'inconclusive'")
         if ((ended.verdict == "stable") != (ended.outcome == "converged")).any():
@@ -163,22 +182,28 @@ def statuses(folder):
 
 
 def faults(new, old):
+    """Compare the paper's outputs and, if any of them were regenerated, the studies'."""
+    studies = any(new.glob("studies*"))
     for path in sorted([*old.rglob("*.csv"), *old.rglob("*.png")]):
         name = path.relative_to(old)
-        if name.parts[0].startswith(NOT_REGENERATED) or name.name.startswith(NOT_REGENERATED):
+        skipped = NOT_REGENERATED if studies else NOT_REGENERATED + STUDIES
+        if any(part.startswith(skipped) for part in name.parts):
             continue
         if not (new / name).exists():
             yield f"{name}: it is missing"
-        elif name.suffix == ".csv":
+        elif name.name in RULES:
             yield from (f"{name}: {fault}" for fault in table_faults(new / name, path))
-    yield from algorithm_faults(new)
-    before, after = statuses(old), statuses(new)
-    for claim in before | after:
+    if studies:
+        yield from algorithm_faults(new)
+    before, after = (
+        pd.read_csv(folder / "report.csv", index_col=["claim", "reading"]).status.to_dict()
+        for folder in (old, new)
+    )
+    for reading in before | after:
         # An interval that ends near its threshold may cross it; the tables' tests judge that.
-        was, now = before.get(claim, "absent"), after.get(claim, "absent")
-        near = "inconclusive" in was + now and {was, now} != {SOME_ELSE_OPEN, "holds under none"}
-        if was != now and (not near or "absent" in (was, now)):
-            yield f"report.md: '{claim}' was {was}, and is now {now}"
+        was, now = before.get(reading, "not run"), after.get(reading, "not run")
+        if was != now and ("inconclusive" not in (was, now) or "not run" in (was, now)):
+            yield f"report.csv: {reading} was '{was}', and is now '{now}'"
 
 
 if __name__ == "__main__":

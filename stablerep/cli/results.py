@@ -61,7 +61,7 @@ def studies(
     from stablerep.studies.report import write_studies
 
     _run_all(STUDIES + (SHORT_SURVEY if part else LONG_STUDIES), out, jobs, scheduler, force, quiet)
-    o.echo_written([write_studies(all_stages(), out)])
+    o.echo_written(write_studies(all_stages(), out))
 
 
 def plot(
@@ -82,11 +82,12 @@ def plot(
 
 
 def report(out: o.Out = o.OUTPUTS, quiet: o.Quiet = False) -> None:
-    """Judge the paper's claims from the saved results."""
+    """Judge the paper's claims from the saved results, and sum up any studies."""
     from stablerep.paper.report import write_report
+    from stablerep.studies.report import write_studies
 
     typer.echo(write_report(out, o.teller(quiet)))
-    o.echo_written([out / "report.md", out / "report.csv"])
+    o.echo_written([out / "report.md", out / "report.csv", *write_studies(all_stages(), out)])
 
 
 def all_stages() -> dict[str, "Stage"]:

@@ -59,20 +59,20 @@ intervals. Exact results have no interval.
 # What to conclude of a claim, by the first test that its statuses pass.
 CONCLUSIONS: list[tuple[Callable[[list[str]], bool], str]] = [
     (lambda found: "not run" in found, "The artifacts do not yet suffice to judge {}."),
-    (lambda found: {*found} == {"holds"}, "However the paper is read, it is right about {}."),
+    (lambda found: {*found} == {"holds"}, "Under every reading, the paper is right about {}."),
     (
         lambda found: {*found} == {"holds", "inconclusive"},
-        "No reading contradicts it about {}, though some cannot tell.",
+        "No reading contradicts the paper on {}, though some cannot tell.",
     ),
     (
         lambda found: "holds" in found,
-        "Its claims about {} hold only if it is read in certain ways.",
+        "What the paper says of {} holds only under some readings.",
     ),
     (
         lambda found: "fails" in found,
-        "We could not reproduce its claims about {} under any reading.",
+        "We could not reproduce what the paper says of {} under any reading.",
     ),
-    (lambda found: True, "Our test can neither confirm nor refute it about {}."),
+    (lambda found: True, "Our test can neither confirm nor refute what the paper says of {}."),
 ]
 
 

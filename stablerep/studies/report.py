@@ -6,24 +6,19 @@ from pathlib import Path
 from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.stage import Stage
 from stablerep.pipeline.store import save
-from stablerep.studies import algorithms, control
+from stablerep.studies import algorithms, control, recipes
 from stablerep.studies.survey import findings
 
 INTRODUCTION = """\
 # Beyond the paper
 
-`stablerep studies` wrote this page from the artifacts beside it. Nothing here tests a claim of
-Ghosh and Bellemare (ICML 2020): `report.md` does that.
-"""
-RECIPES = """\
-## Learning features from a log
-
-Each recipe has the paper's budget. Ours need only a log of one-step transitions.
+This page is written from the artifacts that `stablerep studies` saves. It judges no claim of
+Ghosh and Bellemare (ICML 2020): [report.md](report.md) does that.
 """
 # By the name of the stage whose runs it reads.
 SECTIONS: dict[str, Callable[[Runs], str]] = {
     "survey": findings.section,
-    "sgd": lambda runs: RECIPES if runs.having({}) else "",
+    "sgd": recipes.section,
     "control": control.section,
     "td": algorithms.section,
 }
@@ -36,10 +31,11 @@ CAPTIONS = {
 }
 
 
-def write_studies(stages: Mapping[str, Stage], out: Path) -> Path:
-    parts = [INTRODUCTION]
+def write_studies(stages: Mapping[str, Stage], out: Path) -> list[Path]:
+    """Write the page, if any study has been run, and return what was written."""
+    parts: list[str] = []
     for name, section in SECTIONS.items():
         runs = Runs.of(stages[name], out)
-        parts += [section(runs), *runs.figures(CAPTIONS)]
-    save({out / "studies.md": "\n".join(filter(None, parts))})
-    return out / "studies.md"
+        parts += filter(None, [section(runs), *runs.figures(CAPTIONS)])
+    save(page := {out / "studies.md": "\n".join([INTRODUCTION, *parts])} if parts else {})
+    return [*page]

@@ -16,6 +16,7 @@ from importlib import import_module
 ROWS = {
     "schur": 1,
     "exact": 1,
+    "deflated": 1,
     "solves": 1,
     "sgd": 1,
     "wide": 1,

@@ -24,6 +24,22 @@ def test_help_loads_neither_scipy_nor_matplotlib():
     assert [name for name in ("numpy", "scipy", "matplotlib") if name in done.stderr] == []
 
 
+def test_help_leads_with_the_paper(cli):
+    said = cli("--help").out
+    places = [said.index(f"│ {name} ") for name in ("reproduce", "check", "survey")]
+    assert places == sorted(places)
+
+
+def test_reproduce_runs_its_list_from_the_shipped_specs_and_resumes(cli, monkeypatch):
+    monkeypatch.setattr("stablerep.cli.results.FIGURES", ["exact exact"])
+    monkeypatch.setattr("stablerep.cli.results.READINGS", [])
+    cli("reproduce")
+    assert Path("outputs/figures/figure2.pdf").exists()
+    assert not Path("outputs/report.md").exists()
+    assert "reused 8 of 8" in cli("reproduce", "--report").err
+    assert "figure2.png" in Path("outputs/report.md").read_text()
+
+
 def test_every_public_name_loads():
     assert [getattr(stablerep, name).__name__ for name in stablerep.__all__] == stablerep.__all__
 
@@ -110,7 +126,8 @@ def test_plot_draws_what_it_can_and_names_the_rest(cli):
     assert set(first) == {
         f"{n}.{e}" for n in ("figure1", "figure2", "errors") for e in ("png", "pdf")
     }
-    assert "figure3: run `stablerep samples`" in done.err
+    assert "`stablerep samples`" in done.err
+    assert len(done.err.splitlines()) == 1
     cli("plot")
     assert {path.name: path.read_bytes() for path in Path("outputs/figures").iterdir()} == first
     assert b"CreationDate" not in first["figure1.pdf"]

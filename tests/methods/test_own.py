@@ -71,7 +71,7 @@ def test_the_rounding_of_dependent_columns_does_not_decide_a_verdict(kind):
     for seed in range(20):
         problem, mix = cases.random_problem(seed), np.random.default_rng(seed).normal(size=(2, 4))
         phi = cases.random_features(seed, problem, 2) @ mix
-        basis = own_basis("f", lambda *_, phi=phi: phi.astype(kind), problem, 4)
+        basis = own_basis("f", lambda *_, phi=phi: phi.astype(kind), problem, 4, 0)
         (row,) = score(problem, "f", basis, [4])
         assert (row["rank"], row["verdict"]) == (2, check(phi, problem=problem).verdict)
 
@@ -187,10 +187,44 @@ def test_the_cache_notices_an_edit(cli, name):
     command = "exact", *ROOM, "--method", name, "--method", "svd", "--d-max", 1
     cli(*command)
     before = np.load("outputs/exact.npz")[f"{name}.1"]
-    assert "reused 2 of 2" in cli(*command).err
+    assert "reused 1 of 2" in cli(*command).err  # the built-in method alone
     file.write_text(file.read_text().replace("+ 2", "+ 3"))
     assert "reused 1 of 2" in cli(*command).err
     assert np.load("outputs/exact.npz")[f"{name}.1"] == pytest.approx(before + 1)
+
+
+def test_an_edit_to_anything_that_a_method_reads_is_noticed(cli):
+    Path("reads.py").write_text(
+        "import numpy as np\nf = lambda p, d: np.full(p.size, float(open('size.txt').read()))"
+    )
+    for size in (1, 2):
+        Path("size.txt").write_text(str(size))
+        cli("exact", *ROOM, "--method", "reads.py:f", "--d-max", 1)
+        assert (np.load("outputs/exact.npz")["reads.py:f.1"] == size).all()
+
+
+@pytest.mark.parametrize(("edited", "reused"), [(False, True), (True, False)])
+def test_an_interrupted_run_resumes_unless_a_helper_has_changed(cli, edited, reused):
+    Path("shift.py").write_text("BY = 1")
+    stop = "def stop(p, d):\n    open('go')\n    return Basis(p, d)\n"
+    stop = stop.replace("open('go')", "os.path.exists('go') or os.kill(os.getpid(), 9)")
+    Path("Mine.py").write_text(f"import os, shift\n{MINE}\n{stop}")
+    words = "exact", *ROOM, "--method", OWN, "--method", "Mine.py:stop", "--jobs", "1", "--d-max=1"
+    run = partial(subprocess.run, [sys.executable, "-m", "stablerep", *words], capture_output=True)
+    assert run().returncode == -9
+    Path("go").touch()
+    Path("shift.py").write_text("BY = 12" if edited else "BY = 1")
+    assert (b"reused 1 of 2" in run(check=True).stderr) == reused
+    assert b"reused" not in run(check=True).stderr
+
+
+def test_a_parameter_named_rng_gets_the_seed(cli, rooms):
+    Path("drawn.py").write_text("def f(p, d, rng): return rng.normal(size=(p.size, d))")
+    cli("exact", "--method", "drawn.py:f", "--d-max", 2, "--set", "seed=5")
+    found = [features(rooms, "drawn.py:f", 2, seed=seed) for seed in (5, 5, 6)]
+    assert np.array_equal(np.load("outputs/exact.npz")["drawn.py:f.2"], found[0])
+    assert np.array_equal(found[0], found[1])
+    assert not np.array_equal(found[0], found[2])
 
 
 def test_a_path_follows_its_spec_and_a_flag_the_working_folder(cli):
@@ -215,14 +249,14 @@ def test_any_name_is_drawn_and_reported_as_text_without_its_file(cli):
     file.unlink()
     for stage in (all_stages()[key] for key in QUICK):
         for key, plot in stage.plots.items():
-            if not (plot.folder or plot.swept or key == "figure1"):
+            if not (plot.spec or plot.swept or key == "figure1"):
                 with style.house_style():
                     figure = plot.draw(stage.load(Path("outputs")))
                     figure.draw_without_rendering()
                 texts = figure.findobj(matplotlib.text.Text)
                 assert any(name in text.get_text() for text in texts), key
     cli("report")
-    assert r'\_a,"b" \$x^\$ \<i\>\|.py:Basis' in Path("outputs/report.md").read_text()
+    assert r'\_a,"b" \$x^\$ \<i\>\|.py:Basis' in Path("outputs/studies.md").read_text()
 
 
 @pytest.mark.parametrize("name", ["m{}.py:f", "recipe{}", "{}/" + "folder/" * 9 + "m.py:f"])
@@ -243,7 +277,7 @@ def test_own_methods_keep_their_looks_from_one_figure_to_the_next(cli, monkeypat
         cli(stage, *ROOM, *(f"--method={name}" for name in order), *QUICK[stage])
     figures = {}
 
-    def writer(figure, path, dpi):
+    def writer(figure, path, *_):
         lines = (line for axes in figure.axes for line in axes.lines if line.get_label() in names)
         figures[path.stem] = {line.get_label(): line.get_color() for line in lines}
         return ""
@@ -274,10 +308,6 @@ def test_samples_says_why_a_method_that_reads_the_map_fails(cli):
     command = "samples", *ROOM, "--method", "rows.py:f", *QUICK["samples"]
     assert "set known_policy to true" in cli(*command, code=2).err
     cli(*command, "--set", "known_policy=true")
-
-
-def test_sgd_says_that_it_takes_no_function(cli):
-    assert "Use `stablerep exact`" in cli("sgd", "--method", OWN, code=2).err
 
 
 def test_a_dask_worker_needs_no_file_and_says_what_it_cannot_load(cli, tmp_path, monkeypatch):

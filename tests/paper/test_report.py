@@ -1,6 +1,7 @@
 """The report and the reproduction check follow the artifacts, whatever those say."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -8,13 +9,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stablerep.cli.results import FIGURES, READINGS, all_stages
 from stablerep.methods.learned import training
 from stablerep.paper.claims import overall
 from stablerep.paper.samples import transitions_needed
+from stablerep.pipeline.specfile import read_spec
 from tests.reproduction import CALM_STEPS, claims, faults, sgd, statuses, table_faults
 
-ALL, SOME, NONE = (f"holds under {word}" for word in ("all", "some", "none"))
-OPEN = f"{SOME}, else inconclusive"
 COMMITTED = Path(__file__).parents[2] / "outputs"
 
 
@@ -33,14 +34,22 @@ def change(path, where, **values):
     rows.to_csv(path, index=False)
 
 
+def readings(outputs):
+    return pd.read_csv(outputs / "report.csv", index_col=["claim", "reading"]).status
+
+
 def changes(outputs):
-    return dict(statuses(outputs).items() - statuses(COMMITTED).items())
+    """Return, for each claim that changed under some readings, their new statuses."""
+    now = readings(outputs)
+    return now[now != readings(COMMITTED)].groupby("claim", sort=False).agg(set).to_dict()
 
 
 def test_the_committed_report_is_the_one_that_its_artifacts_give(cli, tmp_path):
     copy = shutil.copytree(COMMITTED, tmp_path / "outputs", ignore=shutil.ignore_patterns(".cache"))
     cli("report")
-    assert (copy / "report.md").read_text() == (COMMITTED / "report.md").read_text()
+    for name in ("report.md", "report.csv", "studies.md"):
+        assert (copy / name).read_text() == (COMMITTED / name).read_text()
+    assert len((copy / "report.md").read_text().split()) <= 3_000
     assert len(statuses(copy)) == 9
     assert not {"not run", "incomplete"} & set(statuses(copy).values())
     assert list(faults(copy, COMMITTED)) == []
@@ -63,15 +72,27 @@ SCHUR, SVD = "method == 'schur'", "method == 'successor-svd'"
 @pytest.mark.parametrize(
     ("file", "where", "values", "claim", "status"),
     [
-        ("full/exact.csv", "d == 300", {"verdict": "unstable"}, "consistently", SOME),
-        ("exact.csv", f"{SCHUR} and d == 7", {"verdict": "undecided"}, "consistently", OPEN),
-        ("sensitivity/exact-8/exact.csv", SCHUR, {"verdict": "unstable"}, "consistently", SOME),
-        ("full*/**/exact.csv", SCHUR, {"relative_td_error": 0.5}, "expressive", NONE),
-        ("full*/**/exact.csv", f"not {SCHUR}", {"relative_td_error": 0.05}, "loses", NONE),
-        ("exact.csv", SVD, {"policy_error": 0.1}, "successor", NONE),
-        ("exact.csv", f"{SVD} and d > 30", {"verdict": "stable"}, "successor", NONE),
-        ("**/exact.raw.csv", "d == 20", {"td_error": 1e3}, "equal errors", NONE),
-        ("samples.csv", SCHUR, {"subspace_error": 0.01}, "From samples", NONE),
+        ("paper/full/exact.csv", "d == 300", {"verdict": "unstable"}, "consistently", "fails"),
+        (
+            "exact.csv",
+            f"{SCHUR} and d == 7",
+            {"verdict": "undecided"},
+            "consistently",
+            "inconclusive",
+        ),
+        (
+            "paper/sensitivity/exact-8/exact.csv",
+            SCHUR,
+            {"verdict": "unstable"},
+            "consistently",
+            "fails",
+        ),
+        ("paper/full*/**/exact.csv", SCHUR, {"relative_td_error": 0.5}, "expressive", "fails"),
+        ("paper/full*/**/exact.csv", f"not {SCHUR}", {"relative_td_error": 0.05}, "loses", "fails"),
+        ("exact.csv", SVD, {"policy_error": 0.1}, "successor", "fails"),
+        ("exact.csv", f"{SVD} and d > 30", {"verdict": "stable"}, "successor", "fails"),
+        ("**/exact.raw.csv", "d == 20", {"td_error": 1e3}, "equal errors", "fails"),
+        ("samples.csv", SCHUR, {"subspace_error": 0.01}, "From samples", "fails"),
         (
             "samples.csv",
             f"{SCHUR} and seed % 3 == 0",
@@ -79,13 +100,13 @@ SCHUR, SVD = "method == 'schur'", "method == 'successor-svd'"
             "From",
             "inconclusive",
         ),
-        ("sgd.csv", f"{SCHUR} and step == 0", UNSTABLE, "(Schur)", OPEN),
-        ("**/sgd.csv", f"{SCHUR} and step == 0", UNSTABLE, "(Schur)", ALL),
-        ("**/sgd.csv", f"{SCHUR} and seed < 12", UNSTABLE, "(Schur)", NONE),
-        ("**/sgd.csv", SCHUR, {"invariance_error": 1.2}, "(Schur)", NONE),
-        ("**/sgd.csv", f"{SCHUR} and seed < 30", {"invariance_error": None}, "(Schur)", NONE),
-        ("td.csv", "method == 'svd' and d == 3", {"outcome": "diverged"}, "theoretical", SOME),
-        ("td.csv", "update == 'sampled'", {"outcome": "diverged"}, "theoretical", SOME),
+        ("sgd.csv", f"{SCHUR} and step == 0", UNSTABLE, "(Schur)", "holds"),
+        ("**/sgd.csv", f"{SCHUR} and step == 0", UNSTABLE, "(Schur)", "holds"),
+        ("**/sgd.csv", f"{SCHUR} and seed < 12", UNSTABLE, "(Schur)", "fails"),
+        ("**/sgd.csv", SCHUR, {"invariance_error": 1.2}, "(Schur)", "fails"),
+        ("**/sgd.csv", f"{SCHUR} and seed < 30", {"invariance_error": None}, "(Schur)", "fails"),
+        ("td.csv", "method == 'svd' and d == 3", {"outcome": "diverged"}, "theoretical", "fails"),
+        ("td.csv", "update == 'sampled'", {"outcome": "diverged"}, "theoretical", "fails"),
     ],
 )
 def test_a_changed_artifact_changes_its_claim_alone(
@@ -95,7 +116,9 @@ def test_a_changed_artifact_changes_its_claim_alone(
         if len(pd.read_csv(path)):
             change(path, where, **values)
     cli("report")
-    assert [(claim in text, found) for text, found in changes(outputs).items()] == [(True, status)]
+    assert [(claim in text, found) for text, found in changes(outputs).items()] == [
+        (True, {status})
+    ]
 
 
 @pytest.mark.parametrize(("unstable", "holds"), [(20, False), (21, True)])
@@ -103,7 +126,7 @@ def test_most_means_more_than_half(cli, outputs, unstable, holds):
     change(outputs / "exact.csv", SVD, verdict="stable")
     change(outputs / "exact.csv", f"{SVD} and d > {40 - unstable}", verdict="unstable")
     cli("report")
-    assert list(changes(outputs).values()) == ([] if holds else [NONE])
+    assert list(changes(outputs).values()) == ([] if holds else [{"fails"}])
 
 
 def test_a_sampled_run_that_disagrees_is_explained_and_counted(cli, outputs):
@@ -119,13 +142,13 @@ def test_a_sampled_run_that_disagrees_is_explained_and_counted(cli, outputs):
 @pytest.mark.parametrize(
     ("file", "kept", "found"),
     [
-        ("samples.csv", "transitions >= 1e9", ["inconclusive"]),
-        ("samples.csv", "seed < 39", ["not run"]),
-        ("td.csv", "d < 40", ["incomplete"]),
-        ("sgd.csv", "step < 90000", ["incomplete", "incomplete"]),
-        ("biases/sgd.csv", "seed < 39", ["incomplete", "incomplete"]),
-        ("full/exact.csv", "d != 200 or method == 'schur'", ["incomplete", "incomplete"]),
-        ("full/exact.csv", "d > 0", []),
+        ("samples.csv", "transitions >= 1e9", [{"inconclusive"}]),
+        ("samples.csv", "seed < 39", [{"not run"}]),
+        ("td.csv", "d < 40", [{"not run"}]),
+        ("sgd.csv", "step < 90000", [{"not run"}] * 2),
+        ("paper/biases/sgd.csv", "seed < 39", [{"not run"}] * 2),
+        ("paper/full/exact.csv", "d != 200 or method == 'schur'", [{"not run"}] * 2),
+        ("paper/full/exact.csv", "d > 0", []),
     ],
 )
 def test_part_of_a_table_settles_nothing_and_its_order_is_free(cli, outputs, file, kept, found):
@@ -134,31 +157,51 @@ def test_part_of_a_table_settles_nothing_and_its_order_is_free(cli, outputs, fil
     assert list(changes(outputs).values()) == found
 
 
-def test_missing_short_or_foreign_artifacts_are_not_run(cli, outputs):
+def test_missing_or_foreign_artifacts_are_not_run(cli, outputs):
     (outputs / "samples.csv").unlink()
-    shutil.copy(outputs / "sgd.json", outputs / "biases")
-    cli("exact", "--d-max", 5)
+    shutil.copy(outputs / "sgd.json", outputs / "paper/biases")
     cli("td", "--problem", "kolter", "--set", "example.updates=10")
-    said = cli("report").err
-    assert "td.csv is left out" in said
-    assert "biases/sgd.csv is left out: it was run with recipes.schur.biases = False" in said
+    assert "problem.source = kolter" in cli("report").err
     assert "figures/td.png" not in (outputs / "report.md").read_text()
-    ours = [row[1].startswith("needs") for row in claims(outputs / "report.md")]
-    assert ours == [True, True, False, True, True, True, False, False, True]
+    missing = readings(outputs)[lambda status: status == "not run"].index.unique("reading")
+    assert {*missing} == {"error 0.1", "error 0.3", "error 1", "biases", "continue/uniform"}
+
+
+def test_a_reading_is_found_by_its_record_in_any_folder(cli, outputs):
+    for k, folder in enumerate(sorted((outputs / "paper").iterdir())):
+        folder.rename(outputs / f"run{k}")
+    cli("report")
+    assert changes(outputs) == {}
+
+
+def test_every_hint_of_an_empty_report_names_a_spec_that_ships(cli):
+    hints = set(re.findall(r"`stablerep (\w+) ?([\w-]*)`", cli("report").err))
+    assert {f"{stage} {spec or stage}" for stage, spec in hints} == {*FIGURES, *READINGS} - {
+        "td baird"
+    }
+    for stage, spec in hints:
+        read_spec(all_stages()[stage].spec, Path(spec or stage), [], {})
+
+
+def test_the_report_shows_no_figure_of_another_run(cli):
+    Path("map.txt").write_text("S.G")
+    quick, small = ("--d-max", 2, "--method", "svd"), ("--set", "dpi=30", "--set", "formats=png")
+    cli("exact", "--problem", "map.txt", *quick)
+    cli("plot", *small)
+    cli("exact", *quick)
+    cli("report")
+    assert "figure2.png" not in Path("outputs/report.md").read_text()
+    cli("plot", *small)
+    cli("report")
+    assert "figure2.png" in Path("outputs/report.md").read_text()
 
 
 @pytest.mark.parametrize(
-    ("found", "status"),
-    [
-        ("holds holds", ALL),
-        ("holds fails inconclusive", SOME),
-        ("fails fails", NONE),
-        ("holds inconclusive", OPEN),
-        ("fails inconclusive", "inconclusive"),
-    ],
+    ("found", "counts"),
+    [("holds holds", "2 2"), ("holds fails inconclusive", "1 3 1"), ("fails fails", "0 2")],
 )
-def test_readings_are_summed_up(found, status):
-    assert overall(found.split()) == status
+def test_a_status_counts_its_readings(found, counts):
+    assert re.findall(r"\d+", overall(found.split())) == counts.split()
 
 
 @pytest.mark.parametrize(
@@ -170,7 +213,7 @@ def test_readings_are_summed_up(found, status):
         ("samples.csv", "method == 'svd' and transitions == 1e9", {"subspace_error": 0.1}),
         ("sgd.csv", "method == 'krylov' and step > 2000", {"invariance_error": 1.2}),
         ("sgd.csv", "method == 'krylov'", UNSTABLE),
-        ("recipes/sgd.csv", "method == 'bootstrapped-krylov'", UNSTABLE),
+        ("studies/recipes/sgd.csv", "method == 'bootstrapped-krylov'", UNSTABLE),
         ("td.csv", "update == 'sampled' and d > 20", {"outcome": "inconclusive"}),
         ("control.csv", "iteration == 2", {"relative_return": 0.5}),
     ],
@@ -185,8 +228,8 @@ def test_the_reproduction_check_can_fail(outputs, file, where, values):
     [
         ("exact.csv", ("krylov", "orthogonal-krylov")),
         ("samples.csv", ("svd", "successor-svd")),
-        ("biases/sgd.csv", ("schur", "krylov")),
-        ("recipes/sgd.csv", ("schur", "orthogonal-schur")),
+        ("paper/biases/sgd.csv", ("schur", "krylov")),
+        ("studies/recipes/sgd.csv", ("schur", "orthogonal-schur")),
     ],
 )
 def test_the_reproduction_check_sees_a_swapped_method(outputs, file, pair):

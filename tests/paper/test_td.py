@@ -86,6 +86,19 @@ def test_sampled_runs_follow_the_advice_or_count_as_over_the_budget(cli, rooms):
     assert "What the stable bases cost" in Path("outputs/report.md").read_text()
 
 
+@pytest.mark.parametrize(("method", "d"), [("schur", 16), ("laplacian", 4)])
+def test_one_step_gives_one_result_however_it_was_chosen(cli, method, d):
+    def sampled(*flags):
+        bases = f"bases=[{{method: {method}, d: {d}}}]"
+        cli("td", "--method", method, "--d-max", d, "--set", bases, "--set", "cost_batch=", *flags)
+        return pd.read_csv("outputs/td.csv").query("update == 'sampled'").iloc[0]
+
+    chosen = sampled()
+    typed = sampled("--set", f"sampled.step_size={chosen.step_size}")
+    assert (typed.outcome, typed.updates) == (chosen.outcome, chosen.updates)
+    assert typed.distance == pytest.approx(chosen.distance, rel=1e-6)
+
+
 def test_bases_are_drawn_by_seed_and_method_alone():
     drawn = TdSpec().sampled_sizes("svd", 40)
     assert len(set(drawn)) == 8

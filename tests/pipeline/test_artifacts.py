@@ -58,6 +58,14 @@ def test_a_sweep_that_has_lost_a_run_is_refused(cli):
     assert "exact-2 is missing" in cli("plot", code=2).err
 
 
+def test_a_sweep_with_a_run_of_another_is_refused(cli):
+    sweep = "--set", "sweep={problem.discount: [0.5, 0.6]}"
+    cli("exact", *SMALL, *sweep)
+    cli("exact", *SMALL, *sweep, "--problem", "kolter", "--out", "other")
+    shutil.copytree("other/exact-2", "outputs/exact-2", dirs_exist_ok=True)
+    assert "exact-2" in cli("plot", code=2).err
+
+
 def test_a_second_run_into_a_folder_is_refused_until_the_first_ends(cli):
     long = "sgd", "--problem", "baird", "--set", "steps=1e8", "--jobs", "1", "--out", "a/b"
     short = "sgd", "--problem", "baird", "--set", "steps=1", "--set", "folder=b", "--out", "a"

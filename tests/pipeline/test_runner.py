@@ -92,6 +92,19 @@ def test_a_two_worker_dask_cluster_gives_the_same_bytes(cli):
     assert artifacts("cluster") == artifacts("local")
 
 
+def process_id(_):
+    return os.getpid()
+
+
+def test_a_cluster_of_one_thread_does_the_work():
+    from distributed import LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=1, **options) as cluster:
+        (found,) = Runner(scheduler=cluster.scheduler_address).run([Work(process_id, (), [1, 2])])
+    assert len({*found, os.getpid()}) == 2
+
+
 class CoinSpec(StageSpec):
     seeds: int = 2
 

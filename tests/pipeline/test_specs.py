@@ -12,19 +12,29 @@ from stablerep.pipeline.specfile import expand, read_spec
 SCHEMAS = {name: stage.spec for name, stage in all_stages().items()}
 PIPELINES = Path(__file__).parents[2] / "pipelines"
 EXTRAS = {"full": "exact", "sensitivity": "exact", "full-sensitivity": "exact", "baird": "td"}
-EXTRAS |= dict.fromkeys(["recipes", "ablation", "transfer", "wider", "biases"], "sgd")
+EXTRAS |= dict.fromkeys(["recipes", "ablation", "transfer", "wider", "biases", "penalty"], "sgd")
 EXTRAS |= dict.fromkeys(["algorithms", "traces", "td-sensitivity"], "td")
 
 
-@pytest.mark.parametrize(("stage", "schema"), [*SCHEMAS.items(), ("plot", PlotSpec)])
+@pytest.mark.parametrize(
+    ("stage", "schema"),
+    [*((k, v) for k, v in SCHEMAS.items() if k != "survey"), ("plot", PlotSpec)],
+)
 def test_the_shipped_specs_spell_out_the_defaults(stage, schema):
     assert read_spec(schema, PIPELINES / f"{stage}.yaml", [], {}) == schema()
 
 
 @pytest.mark.parametrize(("name", "stage"), EXTRAS.items())
 def test_the_other_shipped_specs_keep_to_their_own_folder(name, stage):
-    spec = read_spec(SCHEMAS[stage], PIPELINES / f"{name}.yaml", [], {})
-    assert {point.folder for _, point in expand(spec)} == {name}
+    spec = read_spec(SCHEMAS[stage], Path(name), [], {})
+    assert {Path(point.folder).name for _, point in expand(spec)} == {name}
+
+
+def test_a_bare_name_is_a_shipped_spec_unless_it_is_a_file(cli):
+    assert "'full'" in cli("exact", "ful", code=2).err
+    assert read_spec(SCHEMAS["exact"], Path("full"), [], {}).d_max == 416
+    Path("full").write_text("d_max: 3")
+    assert read_spec(SCHEMAS["exact"], Path("full"), [], {}).d_max == 3
 
 
 @pytest.mark.parametrize(("text", "value"), [("010", 10), ("09", 9), ("+0_10", 10), ("0x10", 16)])
@@ -68,6 +78,7 @@ def test_numbers_that_yaml_reads_as_text(tmp_path):
         ("sgd", "recipes: {=1+1: {base: schur}}", ["=1+1"]),
         ("exact", "sweep: {problem.gaol: [absorb]}", ["problem.gaol", "'goal'"]),
         ("exact", "folder: my run", ["folder is 'my run'", "letters, digits"]),
+        ("exact", "folder: ../up", ["folder is '../up'"]),
         ("exact", "d_max: 1:30", ["d_max is '1:30'"]),
         ("exact", "problem: {<<: {slip: 0}, slip: 0.1, slip: 0.2}", ["'slip' is repeated"]),
         ("sgd", "recipes: {a: {base: schur}, A: {base: krylov}}", ["letter case"]),

@@ -32,7 +32,14 @@ def within(old, new):
     """Tell whether a record still holds all that it held."""
     if isinstance(old, dict):
         return all(within(old[key], new[key]) for key in old.keys() - {"versions"})
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(within, old, new))
     return new == (pytest.approx(old) if isinstance(old, float) else old)
+
+
+def unsampled(rows):
+    """Sampled runs of `td` are not promised to make the same draws in every release."""
+    return rows[rows["update"] != "sampled"] if "update" in rows else rows
 
 
 def test_released_specs_give_the_released_artifacts(cli):
@@ -44,12 +51,16 @@ def test_released_specs_give_the_released_artifacts(cli):
         new = "outputs" / old.relative_to("saved")
         if old.suffix == ".csv":
             rows = pd.read_csv(old)
-            pd.testing.assert_frame_equal(pd.read_csv(new)[rows.columns], rows, check_dtype=False)
+            pd.testing.assert_frame_equal(
+                unsampled(pd.read_csv(new))[rows.columns], unsampled(rows), check_dtype=False
+            )
         elif old.suffix == ".json":
             assert within(json.loads(old.read_text()), json.loads(new.read_text())), old
         else:
             with np.load(old) as before, np.load(new) as after:
                 for name, array in before.items():
+                    if name.startswith("sampled."):
+                        continue
                     if array.dtype.kind == "f":  # a basis is fixed only up to signs
                         assert np.abs(after[name]) == pytest.approx(np.abs(array), abs=1e-8), name
                     else:
@@ -68,7 +79,9 @@ def test_the_specs_of_other_algorithms_and_control_give_the_released_rows(cli):
         traced = old.as_posix() in ("saved/td.csv", "saved/algorithms/td-2/td.csv")
         kept = ["method", "update"] if traced else rows.columns
         assert set(rows) <= set(new)
-        pd.testing.assert_frame_equal(new[kept], rows[kept], check_dtype=False)
+        pd.testing.assert_frame_equal(
+            unsampled(new)[kept], unsampled(rows)[kept], check_dtype=False
+        )
 
 
 @pytest.mark.parametrize(

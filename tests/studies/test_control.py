@@ -120,7 +120,7 @@ def test_the_command_writes_both_tables_and_both_figures(cli):
     assert (row.td_margin, row.q_margin) == pytest.approx((found.margin, found.finding.margin))
     assert "Wrote control, q-learning" in cli("plot", "--set", "dpi=35", "--set", "formats=png").out
     cli("report")
-    assert "first policy in 4 of 4 runs" in Path("outputs/report.md").read_text()
+    assert "first policy in 4 of 4 runs" in Path("outputs/studies.md").read_text()
 
 
 def test_a_run_that_cannot_go_on_keeps_its_rows(cli):
@@ -178,6 +178,6 @@ def test_the_report_and_verify_follow_the_artifacts(cli, file, where, values, wo
     rows.loc[rows.eval(where), list(values)] = list(values.values())
     rows.to_csv(f"outputs/{file}", index=False)
     cli("report")
-    before = (COMMITTED / "report.md").read_text()
-    assert Path("outputs/report.md").read_text().count(words) > before.count(words)
+    before = (COMMITTED / "studies.md").read_text()
+    assert Path("outputs/studies.md").read_text().count(words) > before.count(words)
     assert table_faults(Path("outputs", file), COMMITTED / file)

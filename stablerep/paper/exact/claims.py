@@ -151,7 +151,7 @@ def each_reading(judge: Callable[[Reading], Judgement], more: str = "") -> dict[
 SECTION = "5, Figure 2"
 CLAIMS = (
     Claim(
-        "the stability of the Schur and safe Laplacian bases",
+        "which bases are always stable",
         "The Schur and safe Laplacian bases are consistently stable",
         SECTION,
         "both are stable at every d up to n. Under readings other than ours, only every 16th d is "
@@ -167,7 +167,7 @@ CLAIMS = (
         each_reading(_schur_is_accurate),
     ),
     Claim(
-        "the inaccuracy of the safe Laplacian",
+        "what the safe Laplacian loses",
         "The safe Laplacian loses accuracy that no more features recover",
         SECTION,
         "with all of its features, the TD error is above 10% of ‖Q‖",

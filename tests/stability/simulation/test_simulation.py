@@ -185,10 +185,12 @@ def test_what_cannot_be_run_is_refused(cli, flags, words):
 
 def test_a_run_that_contradicts_its_verdict_is_reported_and_fails_verify(cli):
     for folder in ("algorithms", "traces"):
-        shutil.copytree(Path(__file__).parents[3] / "outputs" / folder, f"outputs/{folder}")
-    table, record = (Path(f"outputs/traces/td-1/td.{suffix}") for suffix in ("csv", "json"))
+        shutil.copytree(
+            Path(__file__).parents[3] / "outputs/studies" / folder, f"outputs/studies/{folder}"
+        )
+    table, record = (Path(f"outputs/studies/traces/td-1/td.{suffix}") for suffix in ("csv", "json"))
     record.write_text(json.dumps(json.loads(record.read_text()) | {"files": {}}))
     table.write_text(table.read_text().replace("diverged", "converged", 1))
     cli("report")
-    assert "and contradict 1;" in Path("outputs/report.md").read_text()
+    assert "and contradict 1;" in Path("outputs/studies.md").read_text()
     assert list(algorithm_faults(Path("outputs"))) == ["traces: a run contradicts its verdict"]

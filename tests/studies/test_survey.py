@@ -1,0 +1,188 @@
+"""The survey, and the user's own learner in it and in `sgd`."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import binomtest
+
+from stablerep import check, features, load_problem
+from stablerep.methods.learned.own import Data
+from stablerep.problems.sampling import estimated
+from stablerep.studies.survey import compute, scores
+from tests.reproduction import table_faults
+from tests.support import cases
+
+MINE = """\
+import numpy as np
+
+
+def basis(problem, d, rng):
+    return rng.normal(size=(problem.size, d))
+
+
+def picky(problem, d):
+    assert problem.size != 80 or d == 2
+    return np.ones(problem.size)
+
+
+def learn(data, d, rng):
+    phi = np.ones((data.size, 2))
+    for step in (1, 2, 3):
+        batch = data.sample(500)
+        phi[batch.pair, 1] = 1e4 * batch.reward
+        yield 10 * step, phi
+"""
+SMALL = "--instances", 3, "--set", "d=[2, 4]", "--set", "transitions=[null, 1e4]"
+LEARNING = "--set", "learning={d: null, transitions: null, steps: 200}"
+
+
+@pytest.fixture(autouse=True)
+def files(cli, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    Path("mine.py").write_text(MINE)
+
+
+def test_rows_are_the_verdicts_of_check_and_nothing_depends_on_jobs(cli):
+    words = "survey", "--problem", "garnet", "--problem", "maze", *SMALL, *LEARNING, "--seeds", 2
+    words += "--method", "orthogonal-krylov", "--method", "mine.py:basis", "--learner", "krylov"
+    cli(*words)
+    cli(*words, "--jobs", 2, "--out", "two")
+    for name in ("survey.csv", "survey.summary.csv", "survey.tex", "figures/survey.pdf"):
+        assert Path("outputs", name).read_bytes() == Path("two", name).read_bytes()
+    rows = pd.read_csv("outputs/survey.csv")
+    runs = rows.groupby(["method", rows.transitions.isna()]).size() / (2 * 3 * 2)
+    assert runs.to_dict() == {
+        ("krylov", False): 2,
+        ("mine.py:basis", False): 2,
+        ("mine.py:basis", True): 2,
+        ("orthogonal-krylov", False): 2,
+        ("orthogonal-krylov", True): 1,
+    }
+    for row in rows[rows.transitions.isna() & (rows.method == "orthogonal-krylov")].itertuples():
+        problem = load_problem(row.problem, seed=row.instance)
+        found = check(features(problem, row.method, row.d), problem=problem)
+        assert (row.verdict, row.margin) == (found.verdict, pytest.approx(found.margin))
+        assert row.relative_td_error == pytest.approx(found.finding.relative_td_error)
+
+
+def test_a_failure_is_a_note_with_the_users_line_and_loses_nothing_else(cli):
+    words = "--problem", "chain", "--problem", "garnet", "--method", "mine.py:picky"
+    said = cli("survey", *words, "--method", "pvf", *SMALL).out
+    rows = pd.read_csv("outputs/survey.csv").query("method != 'pvf'")
+    failed = (rows.problem == "chain") & (rows.d == 4)
+    assert (rows.verdict == np.where(failed, "undecided", "stable")).all()
+    assert rows.note[failed].str.contains("mine.py, line 9").all()
+    assert "mine.py, line 9" in said
+    cells = pd.read_csv("outputs/survey.summary.csv").query("method == 'pvf'")
+    assert (cells.solved == 0).all()
+    assert "reversible" in cli("survey", *words[:2], "--method", "pvf", *SMALL, code=2).err
+
+
+def test_a_learner_is_whitened_on_its_log_and_never_gets_the_model(cli):
+    cli("survey", "--problem", "garnet", "--learner", "mine.py:learn", *SMALL, *LEARNING)
+    rows = pd.read_csv("outputs/survey.csv")
+    assert (set(rows.kind), set(rows.transitions), set(rows["rank"])) == ({"learner"}, {1e4}, {2})
+    assert rows.margin.abs().max() < 1  # unwhitened, one column is of size 1e4
+    words = "--learner", "schur", "--set", "transitions=[null]", *LEARNING
+    assert "transitions" in cli("survey", *words, code=2).err
+
+
+def test_sgd_scores_each_step_that_a_learner_yields(cli):
+    quick = "--seeds", 2, "--set", "steps=100", "--set", "records=1", "--problem", "garnet"
+    assert (
+        "mine.py:learn" in cli("sgd", "--method", "mine.py:learn", "--method", "schur", *quick).out
+    )
+    rows = pd.read_csv("outputs/sgd.csv").query("method != 'schur'")
+    assert (rows.step.tolist(), set(rows["rank"])) == ([10, 20, 30] * 2, {2})
+    assert np.load("outputs/sgd.npz")["mine.py:learn"].shape == (2, 200, 21)
+    assert "figure4" in cli("plot", "--set", "dpi=30", "--set", "formats=png").out
+
+
+@pytest.mark.parametrize(
+    ("body", "word"),
+    [
+        ("return np.ones((data.size, d))", "yield"),
+        ("yield np.ones((data.size, d))", "yield"),
+        ("yield from [(2, np.ones(data.size))] * 2", "increase"),
+        ("yield 1, np.ones((3, d))", "shape"),
+        ("yield 1, data.P", "line 3"),
+    ],
+)
+def test_a_learners_mistake_is_named(cli, body, word):
+    Path("bad.py").write_text(f"import numpy as np\ndef f(data, d, rng):\n    {body}")
+    assert word in cli("sgd", "--method", "bad.py:f", "--seeds", 1, code=2).err
+
+
+def test_a_learners_samples_follow_xi_and_p():
+    problem = cases.random_problem(1, episodic=True)
+    batch, counts = Data(problem, np.random.default_rng(0)).sample(400_000), np.zeros((12, 12))
+    np.add.at(counts, (batch.pair, batch.next_pair), batch.continuation / 400_000)
+    assert counts == pytest.approx(problem.xi[:, None] * cases.dense(problem), abs=3e-3)
+    assert not batch.continuation.all()
+    assert batch.reward == pytest.approx(problem.reward[batch.pair])
+
+
+def test_an_unseen_pair_stays_put_pays_nothing_and_has_half_a_transition(rooms):
+    known = estimated(rooms, 1_000, np.random.default_rng(0))
+    seen = np.isin(np.arange(rooms.size), known.log.pairs)
+    assert known.xi[~seen] == pytest.approx(0.5 / (1_000 + (~seen).sum() / 2))
+    assert not known.reward[~seen].any()
+    moves = np.where(seen[:, None], rooms.transitions.toarray(), np.eye(104).repeat(4, axis=0))
+    assert known.transitions.toarray() == pytest.approx(moves)
+
+
+def test_intervals_are_over_instances_and_unstable_is_not_solved():
+    rows = [
+        {"problem": "p", "kind": "method", "method": "m", "d": 1, "instance": k, "seed": seed}
+        | {"verdict": "stable" if k < 6 else "unstable", "relative_td_error": k / 30}
+        for k in range(10)
+        for seed in range(50)
+    ]
+    (cell,) = scores.summarise(compute.COLUMNS.frame(rows), 0.1)
+    assert (cell["runs"], cell["stable"], cell["solved"]) == (500, 0.6, 0.4)
+    assert (cell["solved_low"], cell["solved_high"]) == pytest.approx(
+        tuple(binomtest(4, 10).proportion_ci())
+    )
+    errors = [cell[f"median_error{end}"] for end in ("_low", "", "_high")]
+    assert errors == pytest.approx([1 / 30, 4.5 / 30, 8 / 30])
+
+
+def test_names_stay_text_and_paths_follow_the_spec(cli):
+    Path("study").mkdir()
+    Path("study/a_b%.py").write_text(MINE)
+    Path("study/map.txt").write_text("S.G")
+    Path("study/s.yaml").write_text(
+        "problems:\n  map.txt:\n  'x|$y': {source: chain, instances: 2}\n"
+        "methods: [a_b%.py:basis]\nd: 2\ntransitions: [null]\n"
+    )
+    cli("survey", "study/s.yaml")
+    assert set(pd.read_csv("outputs/survey.csv").problem) == {"map.txt", "x|$y"}
+    assert r"a\_b\%.py:basis &" in Path("outputs/survey.tex").read_text()
+    assert r"x\|\$y" in Path("outputs/survey.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "word"),
+    [
+        ("problems: {'=1': {source: maze}}", "formula"),
+        ("problems: {four-rooms: {instances: 2}}", "instances"),
+        ("problems: {maze: {slp: 0.1}}", "'slip'"),
+        ("learners: [svd]", "orthogonal-schur"),
+        ("methods: []", "methods"),
+    ],
+)
+def test_a_bad_spec_is_named(cli, text, word):
+    Path("s.yaml").write_text(text)
+    assert word in cli("survey", "s.yaml", code=2).err
+
+
+def test_verify_compares_a_part_with_the_committed_survey(cli):
+    committed = Path(__file__).parents[2] / "outputs/survey.csv"
+    cli("survey", "--problem", "chain", "--instances", 2, "--method", "deflated-krylov")
+    new = Path("outputs/survey.csv")
+    assert table_faults(new, committed) == []
+    new.write_text(new.read_text().replace(",stable,", ",unstable,", 3))
+    assert table_faults(new, committed)
