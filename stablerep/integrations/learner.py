@@ -1,22 +1,28 @@
-"""What the callbacks need from any library's model: a sample of its values, and their range."""
+"""What the callbacks share: a `Learner` samples one library's Q, and a `GuardWatch` acts on it."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from numbers import Integral
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
+from stablerep.exceptions import InputError, suggest
 from stablerep.guard.advice import RunSettings
-from stablerep.guard.guard import OUT_OF_RANGE, Guard
+from stablerep.guard.guard import OUT_OF_RANGE, Guard, Seen
 from stablerep.guard.values import FRESH_VALUES, flat
 from stablerep.integrations.torch import undisturbed
 from stablerep.linalg.arrays import Array, Matrix, Vector
 
 TERMINAL = np.array([False, False, True, True])  # for each entry of `Learner._rewards`
+
+Action: TypeAlias = Literal["warn", "stop", "restore"]
+EVERY = 100  # updates between a guard's checks
+ROWS = 128  # transitions in each check
 
 
 @dataclass(frozen=True)
@@ -27,15 +33,6 @@ class Replayed:
     reward: Vector
     terminated: Vector  # a time limit does not count
     continuation: Vector  # γⁿ⁻¹ for a row of n steps
-
-
-@dataclass(frozen=True)
-class Twin:
-    """One critic's last layer on a sample."""
-
-    phi: Array
-    next_phi: Array
-    weights: Array
 
 
 class Learner(ABC):
@@ -55,9 +52,7 @@ class Learner(ABC):
         self.critic, self.nets, self.resumed = critic, list(nets), resumed
         self.guard = Guard(discount, value_range=value_range)
         self.guard.advice = lambda: self.settings().advice()
-        self.largest_reward = 0.0  # one-step |r| in all the data, as a sample can miss a rare one
-        self.largest_bonus = 0.0
-        self.start: dict[str, Any] | None = deepcopy(critic.state_dict())
+        self.start = deepcopy(critic.state_dict())
         # The smallest and largest non-terminal reward, then the same for terminal rewards, or NaN
         # if there is none yet. They are kept unscaled, since a scaler can change in training.
         self._rewards = np.full(4, np.nan)
@@ -81,10 +76,6 @@ class Learner(ABC):
         """Return what entropy and penalties may add to the reward of a step."""
 
     @abstractmethod
-    def twins(self, batch: Any) -> list[Twin]:
-        """Return the last layers, at the logged pairs and at those that are bootstrapped from."""
-
-    @abstractmethod
     def settings(self) -> RunSettings: ...
 
     @abstractmethod
@@ -104,8 +95,8 @@ class Learner(ABC):
             self._rewards = np.column_stack([np.fmin.reduce(known, 1), np.fmax.reduce(known, 1)])
             self._rewards = self._rewards.ravel()
 
-    def measure(self, rows: int) -> tuple[Replayed, Vector]:
-        """Return a sample and its values, and bring the guard's range up to date."""
+    def measure(self, rows: int) -> Vector:
+        """Return the values of a sample, and bring the guard's range up to date."""
         self.read_rewards()
         with undisturbed(*self.nets):
             drawn = self.draw(rows)
@@ -121,13 +112,11 @@ class Learner(ABC):
                 continuation=[np.ones(len(extremes)), drawn.continuation],
                 bonus=bonuses,
             )
-            if self.start and self.guard.range.excess(q) > OUT_OF_RANGE:
-                self.guard.allow(self._starting_values(self.start, drawn.batch))
-        self.largest_reward = float(np.abs(extremes).max(initial=self.largest_reward))
-        self.largest_bonus = max([self.largest_bonus, *map(abs, bonuses)])
-        return drawn, q
+            if self.guard.range.excess(q) > OUT_OF_RANGE:
+                self.guard.allow(self._starting_values(drawn.batch))
+        return q
 
-    def _starting_values(self, start: dict[str, Any], batch: Any) -> Vector:
+    def _starting_values(self, batch: Any) -> Vector:
         """Return those of the critic's initial values on these pairs that the range should allow.
 
         Initial values decay slowly, and are no sign of divergence. A resumed critic is allowed all
@@ -135,7 +124,7 @@ class Learner(ABC):
         """
         now = deepcopy(self.critic.state_dict())
         try:
-            self.critic.load_state_dict(start)
+            self.critic.load_state_dict(self.start)
             q = flat(self.values(batch), "q")
         finally:
             self.critic.load_state_dict(now)
@@ -146,6 +135,73 @@ class Learner(ABC):
         return np.extract((np.abs(q) > FRESH_VALUES) & (np.abs(q) <= np.abs(inputs).max()), q)
 
 
-def smoothed(action: Tensor, deviation: float, clip: float) -> Tensor:
-    """Return TD3's next action: the target actor's, with clipped noise."""
-    return (action + (deviation * torch.randn_like(action)).clamp(-clip, clip)).clamp(-1, 1)
+class GuardWatch:
+    """Check a learner every so many updates, and act when its values diverge."""
+
+    learner: Learner
+
+    def __init__(
+        self, on_divergence: Action, every: int, rows: int, value_range: tuple[float, float] | None
+    ) -> None:
+        if on_divergence not in get_args(Action):
+            hint = suggest(str(on_divergence), get_args(Action))
+            raise InputError(f"on_divergence is {on_divergence!r}. {hint}")
+        self.action, self.value_range = on_divergence, value_range
+        self.every, self.rows = _positive("every", every), _positive("rows", rows)
+        self.guard = Guard(0.0, value_range=value_range)  # until there is a learner
+        self.checked_at = 0  # the number of updates at the last check
+        self.stopped: str | None = None  # the message to show, once the run is to stop
+        self._bad_reward_checked = False
+
+    def start(self, learner: Learner, updates: int) -> None:
+        self.learner, self.guard, self.checked_at = learner, learner.guard, updates
+        self._keep("that it started with")
+
+    def resume(self) -> None:
+        """Forget why the last run stopped, at the start of another."""
+        self.stopped, self._bad_reward_checked = None, False
+
+    def is_due(self, updates: int) -> bool:
+        # One update on a reward that is not finite can crash the library, so that cannot wait.
+        if self.guard.bad_reward and not self._bad_reward_checked:
+            return True
+        return updates >= self.checked_at + self.every
+
+    def look(self, step: int, updates: int) -> Seen | None:
+        """Check the values, and restore if asked to. The caller stops if `stopped` is set."""
+        self.checked_at, self.stopped = updates, None
+        try:
+            seen = self.guard.check(self.learner.measure(self.rows), step)
+        except Exception as error:
+            if isinstance(error, InputError) and not self.guard.history:
+                raise  # at the first check little training is lost, and the run would go unguarded
+            # Without the step in it, Python shows a recurring error only once.
+            message = f"stablerep could not judge the critic, and skipped it: {error!r}"
+            warnings.warn(message, stacklevel=2)
+            return None
+        finally:
+            self._bad_reward_checked = bool(self.guard.bad_reward)
+        if seen.status == "in-range":
+            self._keep(f"of step {step}")
+        elif seen.status == "diverging" and self.action != "warn":
+            self.stopped = f"stablerep stopped training at step {step}"
+            self.guard.reset_warnings()
+            if self._kept:
+                self.restore()
+                self.stopped += f", and restored the parameters {self._kept[0]}"
+        return seen
+
+    def restore(self) -> None:
+        if self._kept:
+            self._kept[1]()
+
+    def _keep(self, when: str) -> None:
+        self._kept: tuple[str, Callable[[], None]] | None = (
+            (when, self.learner.checkpoint()) if self.action == "restore" else None
+        )
+
+
+def _positive(name: str, value: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
+        raise InputError(f"{name} is {value!r}. It must be a whole number, at least 1.")
+    return value

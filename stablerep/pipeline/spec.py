@@ -43,6 +43,8 @@ Seeds = Annotated[Whole, Field(ge=1, le=1_000)]
 Steps = Annotated[Whole, Field(ge=1, le=100_000_000)]
 Draws = Annotated[Whole, Field(ge=1, le=10**15)]
 Name = Annotated[str, AfterValidator(_plain_name)]
+# A name, or two with a slash between them.
+Folder = Annotated[str, AfterValidator(lambda path: "/".join(map(_plain_name, path.split("/", 1))))]
 
 
 class ProblemOnly(Block):
@@ -64,7 +66,7 @@ class PlotSpec(ProblemOnly):
 
 
 class StageSpec(Block):
-    folder: Name | None = None  # write to this subfolder of --out
+    folder: Folder | None = None  # write to this subfolder of --out
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
 
 
@@ -72,12 +74,17 @@ class ProblemSpec(StageSpec, ProblemOnly):
     """The spec of a stage that runs on a problem."""
 
 
-class BasesSpec(ProblemSpec):
+class OwnCode(StageSpec):
+    """The spec of a stage that can run the user's own functions."""
+
+    # The folder in which they are looked up, so that their names stay as written.
+    method_folder: str | None = Field(default=None, exclude_if=lambda folder: folder is None)
+
+
+class BasesSpec(ProblemSpec, OwnCode):
     """The spec of a stage that computes bases from the model."""
 
     methods: Several[Method] = list(TABLE_1)
-    # The folder in which the user's own methods are looked up, so that their names stay as written.
-    method_folder: str | None = Field(default=None, exclude_if=lambda folder: folder is None)
     solver: Solver = "auto"
 
     def loaded_methods(self) -> dict[str, AnyMethod]:

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import yaml
 
 from stablerep import limits
-from stablerep.exceptions import InputError
-from stablerep.pipeline.spec import BasesSpec, StageSpec
+from stablerep.exceptions import InputError, suggest
+from stablerep.pipeline.spec import OwnCode, StageSpec
 from stablerep.problems.settings import Block, validate
 from stablerep.readers.load import is_file
 from stablerep.readers.table_files import read_text
@@ -19,6 +19,10 @@ from stablerep.readers.table_files import read_text
 B = TypeVar("B", bound=Block)
 S = TypeVar("S", bound=StageSpec)
 
+# A wheel holds the specs in the package, and a clone beside it.
+_PACKAGE = Path(__file__).parents[1]
+SHIPPED = (_PACKAGE if (_PACKAGE / "pipelines").is_dir() else _PACKAGE.parent) / "pipelines"
+OWN_CODE = "methods", "learners", "sweep.methods"  # the keys that may name the user's functions
 BLANKS = {"\t": "tab", "\xa0": "no-break space"}  # these look like spaces, but not to YAML
 
 
@@ -49,10 +53,10 @@ def read_spec(
     schema: type[B], path: Path | None, assignments: Sequence[str], flags: Mapping[str, Any]
 ) -> B:
     """Return the validated spec. `flags` maps dotted keys to values, with None for "not given"."""
-    values = _read(path, schema) if path else {}
+    values = _read(_locate(path), schema) if path else {}
     overrides = dict(map(assignment, assignments))
     overrides |= {key: value for key, value in flags.items() if value is not None}
-    if overrides.keys() & {"methods", "sweep.methods"}:  # these start at the working folder
+    if ":" in str([overrides.get(key) for key in OWN_CODE]):  # these start at the working folder
         values.pop("method_folder", None)
     for key, value in overrides.items():
         values = _with(values, key, value)
@@ -101,14 +105,25 @@ def _parse(text: str, origin: str) -> Any:
         raise InputError(f"{origin} is not valid YAML: {error}") from None
 
 
+def _locate(path: Path) -> Path:
+    """Return the file that a spec's name stands for. A bare name means a shipped spec."""
+    if path.suffix or len(path.parts) > 1 or path.is_file():
+        return path
+    shipped = {own.stem: own for own in sorted(SHIPPED.glob("*.yaml"))}
+    if (name := path.name.lower()) not in shipped:
+        raise InputError(f"'{path}' is no file and no shipped spec. {suggest(name, shipped)}")
+    return shipped[name]
+
+
 def _read(path: Path, schema: type[Block]) -> dict[str, Any]:
     values = _parse(read_text(path, limits.SPEC_BYTES), str(path))
     if not isinstance(values, dict | None):
         raise InputError(f"{path} is not a spec. It must hold `key: value` lines.")
-    values = _without_empty_blocks(values or {}, schema().model_dump())
+    # Among a survey's problems, a name with no keys stands for that source.
+    values = _without_empty_blocks(values or {}, schema().model_dump(exclude={"problems"}))
     sweep = values.get("sweep")
-    methods = values.get("methods"), isinstance(sweep, dict) and sweep.get("methods")
-    if issubclass(schema, BasesSpec) and ":" in str(methods):
+    methods = *map(values.get, OWN_CODE), isinstance(sweep, dict) and sweep.get("methods")
+    if issubclass(schema, OwnCode) and ":" in str(methods):
         values.setdefault("method_folder", ".")
     return {key: _anchor(str(key), value, path.parent) for key, value in values.items()}
 
@@ -125,6 +140,12 @@ def _anchor(key: str, value: Any, folder: Path) -> Any:
     """Make the paths under a dotted key, swept or not, relative to the spec's folder."""
     if key in ("sweep", "problem", "problem.target", "problem.data") and isinstance(value, dict):
         return {k: _anchor(f"{key}.{k}", v, folder) for k, v in value.items()}
+    if key == "problems" and isinstance(value, dict):  # a name is its entry's default source
+        entries = {name: {"source": name} | v for name, v in value.items() if isinstance(v, dict)}
+        entries |= {name: {"source": name} for name, v in value.items() if v is None}
+        return value | {name: _anchor("problem", v, folder) for name, v in entries.items()}
+    if key == "problems" and isinstance(value, list):
+        return [_anchor("problem.source", source, folder) for source in value]
     if key.startswith("sweep.") and isinstance(value, list):
         return [_anchor(key.removeprefix("sweep."), option, folder) for option in value]
     if isinstance(value, str) and (

@@ -32,6 +32,8 @@ LOOKS = {
     "random": ("#888888", "."),
     "bootstrapped-krylov": ("#117733", "P"),
     "orthogonal-schur": ("#AA4499", "h"),
+    "deflated-krylov": ("#CC3311", "*"),
+    "values": ("#44AA99", "H"),
     "example": ("#D55E00", "X"),
     "example-whitened": ("#0072B2", "d"),
 }
@@ -39,7 +41,7 @@ LOOKS = {
 # Their numbers are coprime, so taking both in turn gives 42 different pairs.
 OWN_COLOURS = "#7A28FF", "#EE3377", "#7F3C00", "#66C000", "#00A0B0", "#C00000", "#004848"
 BOW_TIE = (-1, -0.7), (-1, 0.7), (1, -0.7), (1, 0.7), (-1, -0.7)
-OWN_MARKERS: tuple[Any, ...] = "<", "*", BOW_TIE, (8, 2, 0), (4, 1, 0), (6, 1, 0)
+OWN_MARKERS: tuple[Any, ...] = "<", (3, 1, 0), BOW_TIE, (8, 2, 0), (4, 1, 0), (6, 1, 0)
 OWN_SCALE = 1.6  # at the size of the built-in markers, these stars all look alike
 _own_numbers: dict[str, int] = {}  # in the order of first drawing, since `house_style` was called
 LONGEST_NAME = 36
@@ -64,7 +66,7 @@ SETTINGS: dict[Any, Any] = {
     "svg.hashsalt": "stablerep",
     "text.parse_math": False,  # a user's label such as $x_1 stays text
 }
-NO_DATE = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
+NO_DATE: dict[str, Any] = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
 
 
 def house_style() -> AbstractContextManager[None]:
@@ -82,11 +84,10 @@ def canvas(title: str, width: float, height: float) -> Figure:
     return figure
 
 
-def writer(figure: Figure, path: Path, dpi: int) -> Writer:
+def writer(figure: Figure, path: Path, dpi: int, stamp: bytes = b"") -> Writer:
     suffix = path.suffix.lower()
-    return lambda stream: figure.savefig(
-        stream, format=suffix[1:], dpi=dpi, metadata=NO_DATE.get(suffix)
-    )
+    metadata = NO_DATE.get(suffix, {"Source": stamp.decode()})
+    return lambda stream: figure.savefig(stream, format=suffix[1:], dpi=dpi, metadata=metadata)
 
 
 def look(method: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import scipy.sparse
 from stablerep import limits
 from stablerep.exceptions import InputError, suggest
 from stablerep.problems import examples, grids
+from stablerep.problems.families import FAMILIES
 from stablerep.problems.matrices import array_model
 from stablerep.problems.model import Model
 from stablerep.problems.problem import Problem
@@ -71,6 +72,7 @@ BUILT_IN: dict[str, Callable[[ProblemSettings], Model]] = {
     "baird": lambda _: examples.baird(),
     "tsitsiklis-van-roy": lambda _: examples.tsitsiklis_van_roy(),
     "kolter": lambda s: examples.kolter(DISCOUNT if s.discount is None else s.discount, s.p),
+    **FAMILIES,
 }
 SOURCES = BUILT_IN | {
     ".txt": lambda s: grids.grid_model(read_text(Path(s.source), limits.MAP_BYTES), s),

@@ -55,7 +55,7 @@ def test_expected_td_agrees_with_all_280_four_room_verdicts(cli):
 
 def test_small_batches_are_multinomial():
     batches, rng = Batches.of(cases.random_problem(0), to_states=True), np.random.default_rng(0)
-    draws = np.array([*islice(batches.draws(Schedule(1.0, 20, 1, advised=True), rng), 20_000)])
+    draws = np.array([*islice(batches.draws(Schedule(1.0, 20, 1), rng), 20_000)])
     chance = batches.table.counts
     variance = chance * (1 - chance) / 20
     assert draws.sum(axis=1) == pytest.approx(1)
@@ -84,6 +84,19 @@ def test_sampled_runs_follow_the_advice_or_count_as_over_the_budget(cli, rooms):
     assert "transitions" in cli("plot").out
     cli("report")
     assert "What the stable bases cost" in Path("outputs/report.md").read_text()
+
+
+@pytest.mark.parametrize(("method", "d"), [("schur", 16), ("laplacian", 4)])
+def test_one_step_gives_one_result_however_it_was_chosen(cli, method, d):
+    def sampled(*flags):
+        bases = f"bases=[{{method: {method}, d: {d}}}]"
+        cli("td", "--method", method, "--d-max", d, "--set", bases, "--set", "cost_batch=", *flags)
+        return pd.read_csv("outputs/td.csv").query("update == 'sampled'").iloc[0]
+
+    chosen = sampled()
+    typed = sampled("--set", f"sampled.step_size={chosen.step_size}")
+    assert (typed.outcome, typed.updates) == (chosen.outcome, chosen.updates)
+    assert typed.distance == pytest.approx(chosen.distance, rel=1e-6)
 
 
 def test_bases_are_drawn_by_seed_and_method_alone():
