@@ -14,6 +14,7 @@ from stablerep.linalg.arrays import Array, Indices, Matrix, Vector
 from stablerep.linalg.seeds import generator
 from stablerep.problems.grids import grid_model
 from stablerep.problems.model import Model
+from stablerep.problems.policies import HORIZON
 from stablerep.problems.settings import Block, Chance, ProblemSettings, Whole, validate
 
 Count = Annotated[Whole, Field(ge=1, le=limits.PAIRS)]
@@ -92,4 +93,5 @@ def _model(ends: Indices, chances: Matrix, reward: Vector, actions: Array) -> Mo
     places = np.repeat(np.arange(len(ends)), ends.shape[1]), ends.ravel()
     moves = scipy.sparse.csr_array((chances.ravel(), places), shape=(len(ends), len(reward)))
     moves.eliminate_zeros()
-    return Model(moves, np.repeat(reward, len(actions)), np.arange(len(reward)), actions)
+    states = np.arange(len(reward))
+    return Model(moves, np.repeat(reward, len(actions)), states, actions, horizon=HORIZON)
