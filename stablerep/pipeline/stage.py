@@ -123,6 +123,8 @@ def _record(problem: Problem | None, spec: StageSpec) -> Record:
     if problem is None:
         return Record(spec=resolved, versions=environment())
     resolved["problem"]["discount"] = problem.discount
+    data = resolved["problem"]["data"]
+    data["horizon"] = data["horizon"] or problem.horizon
     facts = ProblemFacts(
         name=problem.name,
         states=len(problem.states),

@@ -211,8 +211,6 @@ def test_coverage_is_judged_under_the_data_distribution():
     assert causes == ["coverage", "span"]
 
 
-def test_a_monitor_notes_features_that_look_like_tile_indices():
-    filled = Monitor(0.9)
-    filled.update([[0, 3], [1, 3], [0, 2]], [[0, 3], [1, 2], [1, 2]])
-    for monitor in (filled, Monitor(0.9).merge(filled)):
-        assert "one_hot" in "".join(monitor.check().notes)
+def test_a_monitor_refuses_tile_indices():
+    with pytest.raises(InputError, match="one_hot"):
+        Monitor(0.9).update([[0, 3], [1, 3], [0, 2]], [[0, 3], [1, 2], [1, 2]])

@@ -68,7 +68,7 @@ def test_smooth_float32_features_are_decided_from_data():
 
 def test_a_direction_too_fine_for_sums_still_counts_in_float64():
     problem = cases.chain(np.eye(3)[[1, 1, 2]], xi=np.ones(3), discount=0.99)
-    phi = np.column_stack([np.ones(3), 1 + 2e-7 * np.array([1, 2, -3])])
+    phi = np.column_stack([np.ones(3), 1 + np.pi / 15e6 * np.array([1, 2, -3])])
     model, data = check(phi, problem=problem), check(**cases.as_rows(problem, phi), discount=0.99)
     assert (data.rank, data.verdict) == (model.rank, model.verdict) == (2, "unstable")
 
