@@ -60,8 +60,9 @@ def refuse_indices(phi: Any) -> None:
         return
     size, width = phi.shape[0], phi.shape[-1]
     rows = phi[:ROWS].reshape(-1, width)
-    distinct = np.diff(np.sort(rows, axis=1)).all(axis=1).mean() >= DISTINCT_ROWS
-    if not (distinct and rows.min() >= 0 and 1 < width <= rows.max()):
+    if rows.min() < 0 or not 1 < width <= rows.max():
+        return
+    if np.diff(np.sort(rows, axis=1)).all(axis=1).mean() < DISTINCT_ROWS:
         return
     varies = np.zeros(width, dtype=bool)
     for first in range(0, size, ROWS):

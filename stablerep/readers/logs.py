@@ -55,8 +55,8 @@ def read_transitions(source: "Path | DataFrame", settings: ProblemSettings) -> M
     path, is_log, ended = table.path, "probability" not in table, steps.continuation == 0
     if not is_log and ("count" in table or (steps.continuation % 1).any()):
         raise InputError(
-            f"{path} has `probability`, which makes it a model, and both that and a `count` or a "
-            "`continuation` between 0 and 1, which only a log can have. Keep one."
+            f"{path} has both `probability`, which makes it a model, and what only a log can have: "
+            "a `count`, or a `continuation` between 0 and 1. Keep one."
         )
     share = "count" if is_log else "probability"
     counts = table.numbers(share, 0.0) if share in table else np.ones(len(ended))
@@ -105,7 +105,7 @@ def _steps(table: Table, schema: Schema, notes: list[str]) -> Steps:
     path, endings = table.path, schema.settings.endings
     order = sort_episodes(table) if "episode" in table and "probability" not in table else None
     continuation = _continuation(table, notes)
-    ended, marked = continuation == 0, any(name in table for name in ("terminated", *MASKS))
+    marked = (ended := continuation == 0).any() or "terminated" in table
     if endings and (marked or "next_state" in table):
         raise InputError(f"{path} has next states or marks its endings. Remove problem.endings.")
     if "next_state" in table:
@@ -115,7 +115,7 @@ def _steps(table: Table, schema: Schema, notes: list[str]) -> Steps:
             episodes = np.roll(~order.same, 1).cumsum() - 1
         rewards = table.numbers("reward", barred="probability" in table)
         return Steps(rewards, arrivals, continuation, episodes)
-    if not order or not (endings or marked or ended.any() or "truncated" in table):
+    if not order or not (endings or marked or "truncated" in table):
         lacking = "nothing says how its episodes end" if order else "cannot link its rows"
         raise InputError(f"{path}: no column next_state, and {lacking}. {STEPWISE}")
     linked, last, ended, rewards = link_steps(table, order, schema, ended)
@@ -193,9 +193,8 @@ def _edge_list_model(
             "termination. If they only end there, remove the rows that lead out of there."
         )
     hint = " If this is a log, and that is the logged action's probability, name it `propensity`."
-    return replace(
-        edge_model(rows, states, actions, f"{path}: probability", hint), notes=tuple(notes)
-    )
+    model = edge_model(rows, states, actions, f"{path}: probability", hint)
+    return replace(model, notes=tuple(notes))
 
 
 def _refuse_lookalikes(path: Path, labels: Array) -> None:

@@ -86,7 +86,7 @@ class Schema:
             found = ", ".join(names)[:300] or "none"
             faults.append(f"no {kind} {', '.join(missing)} (found: {found}).")
         vague = [name for name in self.unknown(names) if name in DONES and name in self.optional]
-        strange = [name for name in self.unknown(names) if name in vague or holds_values(name)]
+        strange = [name for name in self.unknown(names) if name not in vague and holds_values(name)]
         if strange:
             flags = " ".join(f"--ignore {shlex.quote(name)}" for name in strange)
             keyword = f" (in Python or a spec, ignore={strange})" * self.mappable
@@ -102,6 +102,7 @@ class Schema:
         example |= {"terminated": vague[0]} if vague else {}
         mapping = setting("columns", example or {"OURS": (strange or missing)[0]})
         how = f"map it with {mapping}" if self.mappable else "rename it"
+        how += ". A state may be several, as in [x, y]" * ("state" in missing)
         free = [n for n in (*self.required, *self.optional) if n not in (*places, *DONES, *MASKS)]
         faults.append(f"If one is ours ({', '.join(free or places)}) under another name, {how}.")
         raise InputError(f"{path}: " + "\n".join(faults))

@@ -30,13 +30,15 @@ class Order(NamedTuple):
 
 
 def sort_episodes(table: Table) -> Order:
-    labels, times = table.labels("episode", optional="next_state" in table), None
+    """Sort the table. Beside `next_state` nothing rests on the order, so cells may be missing."""
+    free = "next_state" in table
+    labels, times = table.labels("episode", optional=free), None
     if "order" in table and (readings := _dates(table, "order")):
         table.require(np.isfinite(times := readings[0]), "order", "It must be a date.")
         alike = times.argsort(kind="stable") == readings[-1].argsort(kind="stable")
         table.require(alike, "order", "Day and month are in doubt. Write dates as 2024-01-31.")
-    elif "order" in table or "step" in table:
-        times = table.numbers("order" if "order" in table else "step")
+    elif "order" in table or ("step" in table and (not free or table.is_numeric("step"))):
+        times = table.numbers("order" if "order" in table else "step", gaps=free)
     episodes = labels.each({text: k for k, text in enumerate(labels.texts)}.get, np.intp)
     table.keep(places := np.lexsort([episodes] if times is None else [times, episodes]))
     strides = None if times is None else _change(times[places])

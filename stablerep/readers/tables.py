@@ -105,9 +105,7 @@ class Table:
         if not np.array_equal(rows, np.arange(len(self.lines))):
             self.lines = self.lines[rows]
             self.cells = {name: cells.iloc[rows] for name, cells in self.cells.items()}
-            self._spelt = {
-                name: Cells(own[rows], texts) for name, (own, texts) in self._spelt.items()
-            }
+            self._spelt = {name: Cells(c.codes[rows], c.texts) for name, c in self._spelt.items()}
 
     def dtype(self, name: str) -> np.dtype[Any]:
         """Return the type of a column's numbers, which is float64 if they are text or flags."""
@@ -147,10 +145,8 @@ class Table:
     def require(self, good: Mask, name: str, remedy: str) -> None:
         """Refuse the first row that is not `good`, naming its cell."""
         if not good.all():
-            cell, own = (
-                self.text(name).each()[row := int(good.argmin())],
-                self.places.get(name, [name]),
-            )
+            row, own = int(good.argmin()), self.places.get(name, [name])
+            cell = self.text(name).each()[row]
             found = f"{', '.join(own)} is {repr(cell[:60]) if cell else 'empty'}"
             raise InputError(f"{self.path}, {self.place(row)}: {found}. {remedy}")
 
@@ -177,11 +173,10 @@ class Table:
                 self.require(~text.each(commas.__contains__, bool), name, remedy)
             values = text.each(lambda cell: words.get(cell.lower(), as_number(cell)), np.float64)
             empty = ~text.filled
-        good = np.isfinite(values) & (values >= lowest) | gaps & empty
+        good = (np.isfinite(values) & (values >= lowest)) | (gaps & empty)
+        good |= barred & np.isneginf(values)
         least = f", at least {lowest:g}" if lowest > -math.inf else ""
-        self.require(
-            good | barred & np.isneginf(values), name, f"It must be a finite number{least}."
-        )
+        self.require(good, name, f"It must be a finite number{least}.")
         return values
 
     def flags(self, name: str) -> Mask:
@@ -219,8 +214,9 @@ def open_table(source: "Path | DataFrame", schema: Schema, text: Collection[str]
             places = schema.places(names := [*map(column_name, row)])
             used = [names.index(name) + 1 for name in schema.used(names)]
             labels = [name for ours in text for name in places.get(ours, ())]
-            fit = len(used), len(row) * (len(row) > 2 or not used)
-            headers.append(Header(fit, above, names, max(used, default=0), labels))
+            headers.append(
+                Header((len(used), len(row)), above, names, max(used, default=0), labels)
+            )
         return max(headers, key=lambda header: header.fit, default=Header((0,), 0, [""]))
 
     table = Table(source if isinstance(source, Path) else FRAME, read_sheet(source, find), schema)

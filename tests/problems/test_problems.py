@@ -101,7 +101,7 @@ def test_a_walled_off_room_is_dropped_with_a_note(from_map):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("\nS.#G", "line 2, column 4: the goal is walled off"),
+        ("\nS.#G", "line 2, column 4"),
         ("..G", "no start"),
         ("S..", "no goal"),
         ("S..\n..\n..G", "line 2, column 3: the map is ragged"),

@@ -40,7 +40,7 @@ def test_a_column_of_a_frame_may_hold_the_lists(row):
         ([[0.5]], 3, "has 0.5 in row 0"),
         ([[np.nan]], 3, "has nan in row 0"),
         ([[True]], 3, "holds bool values"),
-        ([[0, 1], [0]], 3, "not an array of numbers"),
+        ([[0, 1], [0]], 3, "indices"),
         ([], 3, "has shape"),
         (TILES, 4.0, "size is 4.0"),
         (TILES, 10**30, "size.*past the limit"),

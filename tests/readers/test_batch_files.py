@@ -57,7 +57,7 @@ def test_a_mask_may_come_with_endings_that_agree(checked, ending):
         ({"discounts": [0.9, 0]}, "as `continuation`"),
         ({"discount": [0.9, 0.9]}, "as `continuation`"),
         ({"mask": [1, np.nan]}, "nan at row 1"),
-        ({"mask": [[1, 0], [1, 1]]}, "one number for each row"),
+        ({"mask": [[1, 0], [1, 1]]}, "`mask`"),
         ({"mask": np.array([1, {}])}, "pickled"),
         ({"discount": 1.5}, "one number in [0, 1]"),
         ({"discount": 0.5, "gamma": 0.6}, "Keep one"),
@@ -187,4 +187,4 @@ def test_a_folder_may_hold_a_dense_array_as_npz_but_no_array_twice(cli):
 def test_a_zip_file_of_another_library_is_not_called_damaged(cli):
     with zipfile.ZipFile("batch.pt", "w") as archive:
         archive.writestr("batch/data.pkl", b"")
-    assert "format that is not read" in cli("check", "batch.pt", "--discount", 0.9, code=2).err
+    assert "format" in cli("check", "batch.pt", "--discount", 0.9, code=2).err

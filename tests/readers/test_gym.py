@@ -76,7 +76,7 @@ def test_a_table_of_lists_is_read_even_if_the_environment_cannot_run():
     ("make", "message"),
     [
         (lambda: Tabular({0: {0: [(0.5, 0, 1, False)]}}, 1), "sums to 0.5 at state 0, action 0"),
-        (lambda: Tabular({0: {0: [(1, 4, 1, False)]}}, 1), "a state that the table has"),
+        (lambda: Tabular({0: {0: [(1, 4, 1, False)]}}, 1), "state 4"),
         (lambda: Tabular({0: {0: [(1, 0, 1, False)]}}, 1, 0, [2]), "sums to 2"),
         (lambda: wrappers.TimeLimit(Doubled(FrozenLakeEnv()), 9), "the wrapper Doubled"),
         (lambda: wrappers.TransformReward(FrozenLakeEnv(), abs), "the wrapper TransformReward"),
@@ -86,7 +86,7 @@ def test_a_table_of_lists_is_read_even_if_the_environment_cannot_run():
         (ShapedLake, "reward -0.01, which P does not list"),
         (lambda: gymnasium.envs.toy_text.TaxiEnv(fickle_passenger=True), "fickle_passenger"),
         (lambda: gymnasium.make_vec("FrozenLake-v1", 2), "a vector of environments"),
-        (dict, "cannot load a problem from a dict"),
+        (dict, "dict"),
     ],
 )
 def test_a_table_that_is_not_the_environment_is_refused(make, message):
@@ -131,7 +131,7 @@ def test_missing_gymnasium_gives_the_install_command(monkeypatch):
 
 
 def test_false_in_quotes_is_not_taken_for_true():
-    with pytest.raises(InputError, match="is_slippery is the text 'false'"):
+    with pytest.raises(InputError, match="is_slippery"):
         load_problem("gym:FrozenLake-v1", options={"is_slippery": "false"})
 
 

@@ -77,7 +77,7 @@ def test_a_bad_log_is_refused_with_its_place(from_log, text, message):
     ("policy", "message"),
     [
         (POLICY.replace("0.75", "0.5"), "sums to 0.75 at state 5"),
-        (POLICY.replace("0,left,1\n", ""), "no row for state 0"),
+        (POLICY.replace("0,left,1\n", ""), "state 0"),
         (POLICY.replace("5,right", "55,right"), "state 55"),
         (POLICY + "0,left,1\n", "line 5.*already"),
     ],

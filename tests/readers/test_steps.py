@@ -95,7 +95,8 @@ def test_rewards_may_be_true_and_false(from_log, frame):
 
 
 def test_a_next_state_column_makes_the_order_of_rows_free():
-    assert facts(WHOLE.assign(episode=0, step=0)[::-1]) == facts(WHOLE)
+    for unread in (0, None, "x"):
+        assert facts(WHOLE.assign(episode=unread, step=unread)[::-1]) == facts(WHOLE)
 
 
 ONE = PLAIN.assign(episode=1, terminated=False)
@@ -166,6 +167,8 @@ def test_endings_say_what_a_column_would():
     for kind in ("terminated", "truncated"):
         assert facts(bare, endings=kind) == facts(bare.assign(**{kind: last}))
     assert facts(bare.assign(truncated=bare.reward == 5), endings="terminated") == facts(PLAIN)
+    with pytest.raises(InputError, match="endings"):
+        load_problem(bare.assign(discount=1))
     for marked in (PLAIN, WHOLE.drop(columns="terminated")[3:]):
         with pytest.raises(InputError, match="endings"):
             load_problem(marked, endings="terminated")
