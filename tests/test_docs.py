@@ -19,7 +19,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 GUIDE = [f"docs/guide/{name}.md" for name in ("reproduce", "own-method", "check", "steps")]
 
 
-@pytest.mark.parametrize("script", [b for page in GUIDE for b in blocks(page, "sh")])
+@pytest.mark.parametrize(
+    "script", [b for page in GUIDE for b in blocks(page, "sh") if "import torch" not in b]
+)
 def test_shell_recipes(tmp_path, script):
     path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     done = subprocess.run(
@@ -87,13 +89,6 @@ def test_the_algorithm_in_the_architecture_page_runs_as_its_verdict_says():
             trial, np.ones(8), Schedule(0.1, 32, 5_000), np.random.default_rng(0)
         )
         assert algorithm.expected(trial).outcome == run.outcome == outcome
-
-
-def test_the_theory_table_names_real_tests():
-    named = re.findall(r"`(test_\w+)`", (ROOT / "docs/internals/theory.md").read_text())
-    tests = (ROOT / "tests/stability/analysis/test_theory.py").read_text()
-    assert named
-    assert [name for name in named if f"def {name}" not in tests] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

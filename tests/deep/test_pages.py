@@ -1,6 +1,10 @@
 """The examples in the docs that need these libraries."""
 
+import os
 import re
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from d3rlpy.algos import DQNConfig
@@ -53,3 +57,12 @@ def test_the_loop_example_stops_once_values_are_far_out_of_range():
     )
     exec(code, names := {"training": ((1.0, False, 1.2 * step) for step in range(1_000))})
     assert names["step"] == 300
+
+
+def test_the_guides_learner_reaches_the_scoreboard_and_figure_4(tmp_path):
+    (script,) = (code for code in blocks("docs/guide/own-method.md", "sh") if "torch" in code)
+    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | path, check=True)
+    assert "net.py:learn" in (tmp_path / "outputs/survey.tex").read_text()
+    assert "failed" not in (tmp_path / "outputs/survey.csv").read_text()
+    assert {"survey", "figure4"} <= {file.stem for file in tmp_path.rglob("*.pdf")}

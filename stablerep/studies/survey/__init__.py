@@ -1,5 +1,7 @@
 """`survey`: compare methods and learners over many problems, sizes and amounts of data."""
 
+from textwrap import fill
+
 from stablerep.exceptions import InputError
 from stablerep.pipeline.runner import Runner
 from stablerep.pipeline.stage import Plot, Result, Stage
@@ -29,7 +31,7 @@ def run(_: None, spec: SurveySpec, runner: Runner) -> Result:
         "survey.md": scores.markdown_page(summary, spec.tolerance),
         "survey.tex": scores.latex_page(summary, spec.tolerance),
     }
-    said = "\n\n".join([scores.KEY.format(spec.tolerance), *shown, *failures])
+    said = "\n\n".join([fill(scores.KEY.format(spec.tolerance), 100), *shown, *failures])
     return Result(said, {"survey": rows, "survey.summary": cells}, texts=texts)
 
 
