@@ -96,7 +96,7 @@ def test_a_table_that_is_not_the_environment_is_refused(make, message):
 
 @pytest.mark.parametrize(
     ("source", "message"),
-    [("gym:FrozenLake-v1", "slipery"), ("baird", "applies to gym"), (FrozenLakeEnv(), "exists")],
+    [("gym:FrozenLake-v1", "slipery"), ("baird", "problem.options"), (FrozenLakeEnv(), "exists")],
 )
 def test_options_that_cannot_apply_are_refused(source, message):
     with pytest.raises(InputError, match=message):
