@@ -101,12 +101,15 @@ def precision_of(dtype: np.dtype[Any]) -> float:
 
 
 def has_float32_digits(values: Array) -> bool:
-    """Tell whether these numbers are float32's, widened or printed. Whole ones are no evidence."""
+    """Tell whether these numbers are float32's, widened or printed.
+
+    Whole numbers, and short ones such as 0.25 or 1e-8, are no evidence of rounding.
+    """
     own = values[np.abs(values) < np.finfo(np.float32).max]
     own = own[own != np.round(own)][:10_000]
     single = own.astype(np.float32)
     printed = np.isclose(single.astype(str).astype(np.float64), own, rtol=1e-12, atol=0)
-    return bool(len(own) and (printed | (single == own)).all())
+    return bool((printed | (single == own)).all()) and any(float(f"{x:.4g}") != x for x in own)
 
 
 def half_precision(values: Array) -> tuple[str, float] | None:

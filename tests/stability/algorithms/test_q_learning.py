@@ -39,7 +39,7 @@ def test_one_feature_is_decided_by_two_signs():
     assert judge([-1, -2], one_state()).witness.tolist() == [-1]
     for discount, verdict in ((0.59, "stable"), (13 / 22, "undecided"), (0.6, "unstable")):
         assert judge([1, 2], one_state(discount=discount)).verdict == verdict
-        assert judge([[1, 3], [2, 6]], one_state(discount=discount)).verdict == verdict
+        assert judge([[1.0, 3], [2, 6]], one_state(discount=discount)).verdict == verdict
 
 
 def test_no_maximum_takes_an_unavailable_action():
