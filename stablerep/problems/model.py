@@ -62,7 +62,7 @@ class Log:
     def taken(self, shape: tuple[int, ...]) -> Mask:
         """Return which actions occur in each state, as (S, A). Where none does, all count."""
         seen = np.zeros(shape, dtype=bool)
-        seen.flat[self.pairs] = True
+        seen.ravel()[self.pairs] = True
         taken: Mask = seen | ~seen.any(axis=1, keepdims=True)
         return taken
 

@@ -40,7 +40,9 @@ def sort_episodes(table: Table) -> Order:
     elif "order" in table or ("step" in table and (not free or table.is_numeric("step"))):
         times = table.numbers("order" if "order" in table else "step", gaps=free)
     episodes = labels.each({text: k for k, text in enumerate(labels.texts)}.get, np.intp)
-    table.keep(places := np.lexsort([episodes] if times is None else [times, episodes]))
+    # Complex numbers sort by their two parts in turn, and unlike lexsort at once if in order.
+    keys = episodes if times is None else episodes + 1j * np.where(np.isnan(times), 0, times)
+    table.keep(places := keys.argsort(kind="stable"))
     strides = None if times is None else _change(times[places])
     return Order(places, np.diff(episodes[places], append=-1) == 0, strides)
 

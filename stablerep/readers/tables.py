@@ -25,6 +25,7 @@ MISSING = ("", "na", "n/a", "nan", "none", "null", "-", "?")
 LABELS = ("state", "action", "next_state", "episode")
 INDEX = re.compile(r"unnamed:?_\d+|index|level_0")  # as data frames name their row counters
 SAMPLED = 1_000  # distinct cells that show what an unknown column holds
+_WHOLE = re.compile(r"-?(\d{1,99}\.0+|\d(\.\d+)?e\+\d\d)")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 # Numbers as a spreadsheet formats them or Python prints them, its errors, lists and records.
 _DRESSED = re.compile(
@@ -260,7 +261,7 @@ def spell(cell: Any) -> str:
 
 def plain_label(cell: str) -> str:
     """Return '5' for the '5.0' that pandas may write, and for numpy.savetxt's '5.0e+00'."""
-    if re.fullmatch(r"-?(\d{1,99}\.0+|\d(\.\d+)?e\+\d\d)", cell) and float(cell).is_integer():
+    if _WHOLE.fullmatch(cell) and float(cell).is_integer():
         return str(int(Decimal(cell)))
     return normalize("NFC", cell)
 
