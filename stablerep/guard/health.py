@@ -1,4 +1,4 @@
-"""Will a deep critic diverge? A forecast from its last layer, with measured error rates.
+"""What a deep critic's last layer shows: a status for its values, and a score of its risk.
 
 A network moves its features as it learns, so no verdict on the frozen layer holds for the run.
 `risk` is the layer's `growth_rate` (0 if nothing grows) times `value_ratio`, since a growing mode
@@ -27,7 +27,6 @@ from stablerep.stability.projection.moments import GramSums
 Status: TypeAlias = Literal["clear", "at-risk", "diverged"]
 
 # These were chosen on the tuning runs of the `deep` stage. Its held-out runs give the error rates.
-AT_RISK = 2e-8  # for `risk`; docs/internals/studies.md says how it was chosen
 OVERSHOOT = 2.0  # for `value_ratio`: a run whose true values lie at the bound often passes 1
 DIVERGED = 10.0  # for `value_ratio`
 COLLAPSED = 0.25  # for the rank, as a share of the largest possible rank
@@ -37,9 +36,9 @@ EXCESS_AT_RISK, EXCESS_DIVERGED = OVERSHOOT - 1, DIVERGED - 1
 
 @dataclass(frozen=True)
 class Health:
-    """A forecast for one critic. docs/internals/studies.md gives its error rates."""
+    """What one critic's last layer shows. docs/internals/studies.md measures `risk`."""
 
-    status: Status
+    status: Status  # by the size of the values alone
     risk: float  # higher for runs that are more likely to diverge; not a probability
     value_ratio: float  # max|Q| over the bound on values, or NaN if there is no bound
     growth_rate: float  # −margin/λ_max(ΦᵀΞΦ): positive if some mode of the last layer grows
@@ -68,7 +67,7 @@ def health(
     value_bound: float | None = None,
     value_range: tuple[float, float] | None = None,
 ) -> Health:
-    """Forecast whether a critic Q = `phi @ weights` will diverge, from a sample of its data.
+    """Judge the values of a critic Q = `phi @ weights`, and score its risk of diverging.
 
     `phi` and `next_phi` are (N, d) or (steps, envs, d): the inputs of the last layer, with a 1 for
     its bias, at the logged state-action pairs and at those that the algorithm bootstraps from.
@@ -104,12 +103,13 @@ def health(
     elif rewards.any():  # a sample with no reward in it says nothing of their size
         bound = _reward_bound(rewards, discount, continuation)
         carried = discount * continuations(len(rewards), terminated, continuation)
-        allowed = allowed or allowed_range(rewards, carried)
+        own = allowed_range(rewards, carried)
+        allowed = allowed or (own if np.isfinite(own).all() else None)
     ratio = float(np.abs(values).max()) / bound if bound and bound < math.inf else math.nan
-    excess = allowed.excess(values) if allowed and np.isfinite(allowed).all() else math.nan
+    excess = allowed.excess(values) if allowed else math.nan
     size = 1.0 if math.isnan(ratio) else ratio
     risk = max(growth, 0.0) * size + max(size - OVERSHOOT, 0.0)
-    status: Status = "at-risk" if risk >= AT_RISK or excess > EXCESS_AT_RISK else "clear"
+    status: Status = "at-risk" if size > OVERSHOOT or excess > EXCESS_AT_RISK else "clear"
     if size > DIVERGED or excess > EXCESS_DIVERGED:
         status = "diverged"
 

@@ -9,7 +9,6 @@ import pytest
 from scipy.stats import mannwhitneyu
 
 from stablerep import health
-from stablerep.guard.health import AT_RISK
 from stablerep.pipeline.columns import where
 from stablerep.studies.deep import STAGE, compute, scores
 
@@ -102,26 +101,26 @@ def test_the_committed_study_is_of_the_shipped_spec_and_score(study):
     assert study.spec == STAGE.spec()
     assert len(study.table) >= 200
     # One row with φ = 1 and γφ′ = 1 + g grows at the rate g.
-    risk = [
-        health([[1.0]], [[2 + 2 * growth]], [ratio], discount=0.5, value_bound=1).risk
+    found = [
+        health([[1.0]], [[2 + 2 * growth]], [ratio], discount=0.5, value_bound=1)
         for growth, ratio in zip(rows["growth_rate"], rows["value_ratio"], strict=True)
     ]
-    np.testing.assert_allclose(rows["risk"], risk, rtol=1e-6, atol=1e-14)
-    assert np.array_equal(rows["status"] == "clear", rows["risk"] < AT_RISK)
+    np.testing.assert_allclose(rows["risk"], [one.risk for one in found], rtol=1e-6, atol=1e-14)
+    assert list(rows["status"]) == [one.status for one in found]
 
 
 def test_the_threshold_follows_from_the_tuning_runs_alone(study):
     rows = scores.judged(where(study.tables["deep.signals"], split="tuning"), study.spec.judged_at)
     positive = scores.diverges(rows)
-    least = np.median(rows["risk"][~positive])  # half of the others are clear
+    least = np.median(rows["risk"][~positive])  # half of the others are not flagged
     most = np.sort(rows["risk"][positive])[positive.sum() // 10]  # one in ten is missed
-    assert float(f"{np.sqrt(least * most):.0e}") == AT_RISK
+    assert float(f"{np.sqrt(least * most):.0e}") == scores.FLAGGED
 
 
 def documented_rows(study):
     """Yield the rows of the two tables of docs/internals/studies.md."""
     warning = [f"auc of {signal}" for signal in scores.SIGNALS]
-    warning += ["diverging and clear", "others clear"]
+    warning += ["diverging and unflagged", "others unflagged"]
     for subset, rows in study.tables["deep.scores"].groupby("subset", sort=False):
         cells = {
             row["measure"]: "-"

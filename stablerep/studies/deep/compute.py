@@ -5,7 +5,6 @@ from importlib.util import find_spec
 from itertools import product
 
 from stablerep.exceptions import InputError
-from stablerep.guard.health import AT_RISK
 from stablerep.pipeline.columns import Columns, Row
 from stablerep.pipeline.runner import Runner, Work
 from stablerep.pipeline.stage import Result
@@ -59,7 +58,7 @@ def run(_: None, spec: DeepSpec, runner: Runner) -> Result:
     trials += _train(_remedied(spec, "held-out", spec.held_out, chosen), schedule, runner)
 
     found = [
-        *scores.warning_scores(TABLES["deep.signals"].frame(readings), spec, AT_RISK),
+        *scores.warning_scores(TABLES["deep.signals"].frame(readings), spec),
         *scores.remedy_scores(TABLES["deep.remedies"].frame(trials)),
     ]
     tables = dict(zip(TABLES, (runs, readings, trials, found), strict=True))

@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from stablerep.guard.health import AT_RISK
 from stablerep.linalg.arrays import Matrix
 from stablerep.pipeline.columns import where
 from stablerep.pipeline.saved import Saved
@@ -38,13 +37,13 @@ def warning(saved: Saved) -> Figure | None:
         areas.append(f"{label}: {area:.2f} ({low:.2f} to {high:.2f})")
     left.text(1, 0.02, "\n".join(["AUC", *areas]), ha="right", va="bottom")
     left.plot([0, 1], [0, 1], ":", color=GREY, label="chance")
-    flagged = rows["status"] != "clear"
+    flagged = rows["risk"] >= scores.FLAGGED
     points = (
         (flagged[~positive].mean(), flagged[positive].mean()),
-        [draws[0, 0] for draws in watched.alarms("risk", np.array([AT_RISK]))],
+        [draws[0, 0] for draws in watched.alarms("risk", np.array([scores.FLAGGED]))],
     )
     for axes, point in zip((left, right), points, strict=True):
-        axes.plot(*point, "k*", markersize=10, label="the threshold of at-risk")
+        axes.plot(*point, "k*", markersize=10, label=f"a risk of {scores.FLAGGED:g}")
     left.set(
         title=f"At step {saved.spec.judged_at:,}: {positive.sum()} of {len(rows)} diverge later",
         xlabel="share of the other runs flagged (lower is better)",

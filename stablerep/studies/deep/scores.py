@@ -21,6 +21,7 @@ SIGNALS = ("risk", "value_ratio", "seem")
 LOG = ["task", "behaviour", "seed"]
 RUN = [*LOG, "architecture", "target"]
 DRAWS = 2_000
+FLAGGED = 2e-8  # the `risk` that flags a run; docs/internals/studies.md says how it was chosen
 FALSE_ALARMS = 0.25  # lead times are compared where this share of the other runs ever alarms
 WORST_ERROR = 10.0  # errors are capped at this, and a diverged run is given it
 
@@ -125,7 +126,7 @@ def log_errors(rows: DataFrame) -> Vector:
     return np.asarray(np.log(np.fmin(rows["error"], WORST_ERROR)))
 
 
-def warning_scores(readings: DataFrame, spec: DeepSpec, threshold: float) -> Iterator[Row]:
+def warning_scores(readings: DataFrame, spec: DeepSpec) -> Iterator[Row]:
     held = where(readings, split="held-out")
     now = judged(held, spec.judged_at)
     new = ~now["task"].isin(spec.tuning.tasks)
@@ -139,21 +140,21 @@ def warning_scores(readings: DataFrame, spec: DeepSpec, threshold: float) -> Ite
         "tuning": judged(where(readings, split="tuning"), spec.judged_at),
     }
     for name, rows in subsets.items():
-        counts, positive, clear = resample(rows), diverges(rows), rows["status"] == "clear"
+        counts, positive, unflagged = resample(rows), diverges(rows), rows["risk"] < FLAGGED
         areas = {signal: auc(counts, rows[signal], positive) for signal in SIGNALS}
         measures = {
             **{f"auc of {signal}": area for signal, area in areas.items()},
             **{f"auc of risk less {other}": areas["risk"] - areas[other] for other in SIGNALS[1:]},
-            "diverging and clear": mean(counts, clear, positive),
-            "others clear": mean(counts, clear, ~positive),
-            "diverging of flagged": mean(counts, positive, ~clear),
-            "diverging of clear": mean(counts, positive, clear),
+            "diverging and unflagged": mean(counts, unflagged, positive),
+            "others unflagged": mean(counts, unflagged, ~positive),
+            "diverging of flagged": mean(counts, positive, ~unflagged),
+            "diverging of unflagged": mean(counts, positive, unflagged),
         }
         yield from _rows(name, rows, measures)
 
     watched = Watched(held)
-    false, lead = watched.alarms("risk", np.array([threshold]))
-    measures = {"others ever flagged": false[:, 0], "lead of status": lead[:, 0]}
+    false, lead = watched.alarms("risk", np.array([FLAGGED]))
+    measures = {"others ever flagged": false[:, 0], "lead of flag": lead[:, 0]}
     for signal in SIGNALS:
         measures[f"lead of {signal}"] = watched.lead(signal, np.array([FALSE_ALARMS]))[:, 0]
     yield from _rows("every check", watched.first, measures)
