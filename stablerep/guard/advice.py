@@ -42,12 +42,13 @@ class RunSettings:
 
     @property
     def slower_target(self) -> Knob | None:
-        """The setting that makes the target lag by `SLOW_TARGET`, or None if it already does."""
+        """The setting that makes the target lag by `SLOW_TARGET` or more, or None if it does."""
         if self.target is None or self.lag >= SLOW_TARGET:
             return None
         name, value = self.target
-        factor = SLOW_TARGET / self.lag
-        return Knob(name, value / factor if name == "tau" else math.ceil(round(value * factor, 6)))
+        if name == "tau":  # the usual one, which a policy delay or a period only slows further
+            return Knob(name, 1 / SLOW_TARGET)
+        return Knob(name, math.ceil(round(value * SLOW_TARGET / self.lag, 6)))
 
     @property
     def lower_rate(self) -> Knob:
@@ -66,7 +67,7 @@ class RunSettings:
                 "updates or more."
             )
         if self.layer_norm:
-            changes.append(f"Add LayerNorm: {self.layer_norm}.")
+            changes.append(f"Add LayerNorm, in a new model: {self.layer_norm}.")
         changes.append(f"Lower the learning rate: change {self.rate} to {self.lower_rate}.")
         if self.updates_per_step is not None:
             found = f"The ratio of updates to environment steps is {self.updates_per_step:.3g}."

@@ -12,6 +12,9 @@ from stablerep.guard.values import FRESH_VALUES
 def draw(checks: list[dict[str, Any]]) -> Figure:
     """Draw the smallest and largest Q against the range, on a log scale far outside it."""
     table = pd.DataFrame(checks).replace([np.inf, -np.inf], np.nan).astype({"step": float})
+    # A range that is open on one side is drawn as far as the values reach.
+    table["low"] = table.low.fillna(np.minimum(table.q_min, table.high))
+    table["high"] = table.high.fillna(np.maximum(table.q_max, table.low))
     figure = Figure(figsize=(6.4, 3.6), layout="constrained")
     axes = figure.subplots()
     size = np.nanmax([FRESH_VALUES, *table[["low", "high"]].abs().max()])

@@ -18,9 +18,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 LOG = logging.getLogger("stablerep")
-RangeStatus: TypeAlias = Literal["in-range", "out-of-range", "diverging"]
+RangeStatus: TypeAlias = Literal["no-range", "in-range", "out-of-range", "diverging"]
 
 # Thresholds on `excess`. Healthy runs overshoot the range, so only the second raises a warning.
+# The first is in widths of the range, however narrow, so that it is the same in any units.
 # docs/guide/guard.md says how often it is wrong.
 OUT_OF_RANGE = 0.1
 DIVERGING = 2.0
@@ -46,7 +47,8 @@ class Guard:
     """Warn when a critic's values are far outside the range that its rewards allow.
 
     Give `observe` the rewards that the critic trains on, and `check` its values now and then.
-    `value_range=(low, high)` replaces what the rewards allow. `history` holds (step, Seen).
+    `value_range=(low, high)` replaces what the rewards allow, and one of its ends may be infinite.
+    `history` holds (step, Seen).
 
     The logger `stablerep` warns at the first `diverging`, and again each time `excess` has grown
     tenfold. The first `out-of-range` is logged at the level INFO. Bad input raises `InputError`.
@@ -59,8 +61,9 @@ class Guard:
         self.bad_reward: float | None = None  # the first reward that was NaN or infinite
         self.fixed = value_range is not None
         self.range = ValueRange(0.0, 0.0) if value_range is None else checked_range(value_range)
-        self._informed = self.fixed
-        self._announce_past = OUT_OF_RANGE
+        self._rewarded: ValueRange | None = None  # what the rewards alone allow, once there are any
+        self._added: set[str] = set()  # what has widened the range beyond that
+        self._announce_past = 0.0
 
     def observe(
         self, reward: Any, terminated: Any = None, *, continuation: Any = None, bonus: Any = 0.0
@@ -78,21 +81,30 @@ class Guard:
             reward, carried = reward[finite], carried[finite]
         if self.fixed:
             return
-        wider = self.range
-        for shift in set(ValueRange(0.0, 0.0).holding(bonus[np.isfinite(bonus)])):
+        plain = allowed_range(reward, carried)
+        wider = own = self.range.holding(plain)
+        for shift in set(ValueRange(0.0, 0.0).holding(bonus[np.isfinite(bonus)])) - {0.0}:
             wider = wider.holding(allowed_range(reward + shift, carried))
         if self.discount == 1 and math.isinf(wider.high - wider.low):
             raise InputError(
                 "with a discount of 1, rewards before the end of an episode do not bound Q. "
                 "Give value_range=(low, high), the smallest and the largest possible return."
             )
-        self.range, self._informed = wider, self._informed or bool(len(reward))
+        self.range = own
+        self._widen(wider, "the algorithm's bonus or penalty")
+        if len(reward):
+            self._rewarded = plain.holding(self._rewarded or ())
 
     def allow(self, values: Any) -> None:
         """Widen the range to hold these values, such as those that a resumed critic starts with."""
         values = flat(values, "values")
         if not self.fixed:
-            self.range = self.range.holding(values[np.isfinite(values)])
+            self._widen(values[np.isfinite(values)], "the critic's initial values")
+
+    def _widen(self, values: Any, cause: str) -> None:
+        if (wider := self.range.holding(values)) != self.range:
+            self.range = wider
+            self._added.add(cause)
 
     def check(self, q: Any, step: int | None = None) -> Seen:
         """Judge an array of values of any shape, or a list of arrays, from NumPy, PyTorch or JAX.
@@ -102,16 +114,19 @@ class Guard:
         """
         if not len(values := flat(q, "q")):
             raise InputError("q is empty. Give the critic's values on some transitions.")
-        allowed = self.range if self._informed else ValueRange(-math.inf, math.inf)
+        informed = self.fixed or self._rewarded is not None
+        allowed = self.range if informed else ValueRange(-math.inf, math.inf)
         excess = math.inf if self.bad_reward else allowed.excess(values)
-        status: RangeStatus = "in-range"
-        if excess > OUT_OF_RANGE:
-            status = "diverging" if excess > DIVERGING else "out-of-range"
+        status: RangeStatus = "in-range" if informed else "no-range"
+        if excess > DIVERGING:
+            status = "diverging"
+        elif allowed.excess(values, least_width=0.0) > OUT_OF_RANGE:
+            status = "out-of-range"
         extremes = ValueRange(float(values.min()), float(values.max()))
         seen = Seen(status, excess, *allowed, *extremes, self._notes(status, extremes))
         step = len(self.history) if step is None else step
         self.history.append((step, seen))
-        if excess > self._announce_past:
+        if status in ("out-of-range", "diverging") and excess > self._announce_past:
             alarm = status == "diverging"
             LOG.log(
                 logging.WARNING if alarm else logging.INFO, "stablerep, step %s: %s", step, seen
@@ -121,17 +136,19 @@ class Guard:
 
     def reset_warnings(self) -> None:
         """Make the next `diverging` a warning, however large the last one was."""
-        self._announce_past = OUT_OF_RANGE
+        self._announce_past = 0.0
 
     def _notes(self, status: RangeStatus, extremes: ValueRange) -> tuple[str, ...]:
         if self.bad_reward:
             return (reward_note(self.bad_reward),)
         if status == "in-range":
-            return (
-                () if self._informed else ("No reward has been observed, so Q has no range yet.",)
-            )
+            return ()
+        if status == "no-range":
+            return ("No reward has been observed, so Q has no range yet.",)
         source = "value_range is" if self.fixed else "the rewards allow"
-        found = f"Q spans {extremes}, and {source} {self.range}."
+        found = f"Q spans {extremes}, and {source} {self._rewarded or self.range}."
+        if self._added and self.range != self._rewarded:
+            found += f" With {' and '.join(sorted(self._added))}, the range is {self.range}."
         if not np.isfinite(extremes).all():
             found = "Some values are not finite."
         return (found, *self.advice()) if status == "diverging" else (found,)

@@ -21,12 +21,20 @@ class ValueRange(NamedTuple):
         low, high = np.min(values, initial=self.low), np.max(values, initial=self.high)
         return ValueRange(float(low) + 0.0, float(high) + 0.0)  # −0 + 0 is 0
 
-    def excess(self, values: Vector) -> float:
-        """Return how far the values reach outside the range, divided by max(its width, 1)."""
+    def excess(self, values: Vector, least_width: float = FRESH_VALUES) -> float:
+        """Return how far the values reach outside the range, over max(its width, `least_width`).
+
+        In that width, an infinite end counts only as far as the values, or 0, reach towards it.
+        """
         if not np.isfinite(values).all():
             return math.inf
-        outside = max(self.low - float(values.min()), float(values.max()) - self.high, 0.0)
-        return outside / max(self.high - self.low, FRESH_VALUES)
+        least, most = float(values.min()), float(values.max())
+        if not (outside := max(self.low - least, most - self.high, 0.0)):
+            return 0.0
+        low = self.low if math.isfinite(self.low) else min(least, 0.0)
+        high = self.high if math.isfinite(self.high) else max(most, 0.0)
+        width = max(high - low, least_width)
+        return outside / width if width else math.inf
 
     def __str__(self) -> str:
         return f"[{self.low:.4g}, {self.high:.4g}]"
@@ -59,8 +67,8 @@ def continuations(rows: int, terminated: Any, continuation: Any) -> Vector:
 
 def checked_range(given: Any) -> ValueRange:
     ends = flat(given, "value_range")
-    if len(ends) != 2 or not np.isfinite(ends).all() or ends[0] > ends[1]:
-        raise InputError(f"value_range is {given!r}. It must be two finite numbers, (low, high).")
+    if len(ends) != 2 or not np.isfinite(ends).any() or not ends[0] <= ends[1]:
+        raise InputError(f"value_range is {given!r}. Give (low, high), with at least one finite.")
     return ValueRange(*ends.tolist())
 
 

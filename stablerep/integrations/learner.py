@@ -181,7 +181,7 @@ class GuardWatch:
             return None
         finally:
             self._bad_reward_checked = bool(self.guard.bad_reward)
-        if seen.status == "in-range":
+        if seen.excess <= OUT_OF_RANGE:  # tiny rewards can leave a sound critic `out-of-range`
             self._keep(f"of step {step}")
         elif seen.status == "diverging" and self.action != "warn":
             self.stopped = f"stablerep stopped training at step {step}"

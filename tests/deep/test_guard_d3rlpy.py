@@ -18,6 +18,7 @@ from d3rlpy.models import IQNQFunctionFactory, QRQFunctionFactory, VectorEncoder
 
 from stablerep import Diverging, InputError
 from stablerep.integrations.d3rlpy import GuardCallback
+from stablerep.integrations.d3rlpy.learner import D3rlpyLearner
 from tests.deep.tasks import SMALL, Chain, dataset
 
 pytestmark = pytest.mark.filterwarnings("error:stablerep could not judge")
@@ -179,6 +180,28 @@ def test_an_algorithm_that_follows_the_advice_is_not_given_it_again(name):
     options = {key: literal_eval(v) for key, v in re.findall(r"to (\w+)=([-\d.e]+\d)", first)}
     options[re.search(r"set (\w+) to", first)[1]] = VectorEncoderFactory([8], use_layer_norm=True)
     assert not re.search("Slow the|LayerNorm", advice(**options))
+
+
+@pytest.mark.parametrize("name", ["TD3", "TD3PlusBC", "ReBRAC", "PRDC", "BCQ", "CRR"])
+def test_the_lag_counts_the_updates_between_moves_of_the_target(name):
+    soft = {"target_update_type": "soft"} if name == "CRR" else {}
+    algo, data, sums = make(name, tau=0.02, update_actor_interval=8, **soft), dataset(False), set()
+
+    def record(algo, epoch, step):
+        sums.add(algo.impl.modules.targ_q_funcs[0]._fc.weight.double().sum().item())
+
+    fit(algo, data, 16, callback=record)
+    assert len(sums) == (16 if name in ("BCQ", "CRR") else 2)
+    assert D3rlpyLearner(algo, data, None).settings().lag == 16 / len(sums) / 0.02
+
+
+def test_the_advice_quotes_the_rate_that_a_loaded_optimiser_has(tmp_path):
+    fit(saved := make("DQN", learning_rate=0.01), data := chain(True))
+    saved.save_model(str(tmp_path / "model.pt"))
+    (algo := make("DQN", learning_rate=0.001)).build_with_dataset(data)
+    algo.load_model(str(tmp_path / "model.pt"))
+    spoil(algo)
+    assert "learning_rate=0.01 to learning_rate=0.001" in str(guarded(algo, data))
 
 
 def online(algo, env, steps, mixed_with=None, **options):

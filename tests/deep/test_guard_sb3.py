@@ -21,6 +21,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from stablerep import InputError
 from stablerep.integrations.sb3 import GuardCallback
+from stablerep.integrations.sb3.learner import SB3Learner
 from stablerep.integrations.torch import LayerNormReLU
 from tests.deep.tasks import Chain
 
@@ -46,9 +47,10 @@ def statuses(callback):
 
 
 def last_linear(model, twin=-1):
-    net = (
-        model.critic.q_networks[twin] if hasattr(model, "critic") else next(model.policy.children())
-    )
+    if hasattr(model, "critic"):
+        net = model.critic.q_networks[twin]
+    else:
+        net = model.quantile_net if isinstance(model, QRDQN) else model.q_net
     return [layer for layer in net.modules() if isinstance(layer, torch.nn.Linear)][-1]
 
 
@@ -116,6 +118,37 @@ def test_restore_stops_and_puts_back_the_last_state_in_range(kind, caplog):
     torch.testing.assert_close(state(model), spoil.states[140], rtol=0, atol=0)
     model.learn(100, callback=callback, reset_num_timesteps=False)
     assert statuses(callback)[2:] == ["in-range"] * 3
+
+
+@pytest.mark.parametrize("kind", [DQN, SAC])
+def test_a_compiled_policy_is_restored(kind):
+    model, spoil = make(kind), Spoil(150)
+    model.policy = torch.compile(model.policy)
+    model.learn(400, callback=[spoil, GuardCallback("restore", every=10)])
+    torch.testing.assert_close(state(model), spoil.states[140], rtol=0, atol=0)
+
+
+def test_tiny_rewards_do_not_send_a_restored_model_back_to_its_start():
+    model, spoil = make(DQN, Chain(lambda _: 1e-9), learning_rate=0.01), Spoil(590)
+    model.target_update_interval = 1_000
+    for parameter in model.policy.parameters():
+        parameter.data *= 0.1
+    model.learn(700, callback=[spoil, callback := GuardCallback("restore", every=10)])
+    assert statuses(callback)[-2:] == ["out-of-range", "diverging"]
+    torch.testing.assert_close(state(model), spoil.states[580], rtol=0, atol=0)
+
+
+def test_training_goes_on_after_a_bad_reward_has_passed_through_vec_normalize():
+    env = make_vec_env(lambda: Chain(lambda count: math.nan if count == 153 else 1.0))
+    model, callback = make(DQN, VecNormalize(env)), GuardCallback("restore", every=10)
+    assert model.learn(200, callback=callback).num_timesteps == 153
+    assert model.learn(200, callback=callback, reset_num_timesteps=False).num_timesteps > 350
+    assert statuses(callback)[-1] == "in-range"
+
+
+def test_a_policy_delay_slows_the_target():
+    settings = SB3Learner(make(TD3, tau=0.02, policy_delay=8), None).settings()
+    assert (settings.lag, settings.slower_target) == (400, None)
 
 
 @pytest.mark.parametrize(("action", "steps"), [("warn", 400), ("stop", 181)])
@@ -187,7 +220,7 @@ def test_a_second_stop_comes_with_its_reason_too(action, caplog):
     model, callback = make(), GuardCallback(action, every=10)
     for _ in range(2):
         model.learn(400, callback=[Spoil(150), callback])
-    assert caplog.text.count("stopped training") == caplog.text.count("Add LayerNorm") == 2
+    assert caplog.text.count("stopped training") == caplog.text.count("LayerNormReLU") == 2
 
 
 def test_a_check_that_keeps_failing_warns_once():

@@ -101,11 +101,49 @@ def test_a_guard_can_be_saved_with_a_checkpoint():
     assert loaded.history == guard.history
 
 
-def test_values_are_not_judged_before_any_reward():
-    seen = Guard(0.9).check(1e6)
-    assert seen.status == "in-range"
-    assert "No reward" in str(seen)
+def test_values_are_not_judged_before_any_reward(caplog):
+    caplog.set_level(logging.INFO, "stablerep")
+    assert Guard(0.99).check(np.full(4, 1e9)).status == "no-range"
+    assert not caplog.records
     assert Guard(0.9).check(math.nan).status == "diverging"
+
+
+@pytest.mark.parametrize("unit", [1e-9, 0.01, 0.2])
+def test_out_of_range_is_the_same_in_any_units(unit, caplog):
+    caplog.set_level(logging.INFO, "stablerep")
+    guard = guarding([0, unit], [False, True])
+    found = [guard.check(share * unit).status for share in (1.05, -0.05, 1.2, -0.2, 10)]
+    assert found == ["in-range"] * 2 + ["out-of-range"] * 3
+    assert [record.levelname for record in caplog.records] == ["INFO"]
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(
+    ("q", "status"),
+    [
+        ([50], "diverging"),
+        ([-1e9, 0], "in-range"),
+        ([-1_000, 50], "in-range"),
+        ([-100, 50], "out-of-range"),
+        ([-10, 50], "diverging"),
+    ],
+)
+def test_an_open_range_is_as_wide_as_the_values_that_it_holds(sign, q, status):
+    guard = Guard(1, value_range=sorted([-sign * math.inf, 0]))
+    assert guard.check(sign * np.array(q)).status == status
+    (bar,) = guard.plot().axes[0].collections[-1].get_segments()
+    assert sorted(sign * bar[:, 1]) == [min(*q, 0), 0]
+
+
+def test_the_message_tells_what_the_rewards_allow_from_what_was_added():
+    guard = guarding()
+    assert "initial" not in guard.check(50).notes[0]
+    guard.allow(1.574)
+    rewards, added = guard.check(50).notes[0].split("initial values")
+    assert ("[0, 1]" in rewards, "1.574" in rewards, "[0, 1.574]" in added) == (True, False, True)
+    assert "bonus" not in rewards
+    rewards, added = guarding(bonus=2).check(50).notes[0].split("bonus")
+    assert ("[0, 1]" in rewards, "[0, 3]" in added) == (True, True)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +152,8 @@ def test_values_are_not_judged_before_any_reward():
         (lambda: Guard(1.5), "discount is 1.5"),
         (lambda: Guard(0.9, value_range=(1, 0)), "value_range"),
         (lambda: Guard(0.9, value_range=5), "value_range"),
-        (lambda: Guard(0.9, value_range=(0, math.inf)), "value_range"),
+        (lambda: Guard(0.9, value_range=(-math.inf, math.inf)), "value_range"),
+        (lambda: Guard(0.9, value_range=(0, math.nan)), "value_range"),
         (lambda: guarding(1, False, discount=1), "Give value_range"),
         (lambda: guarding([1, 2], [0, 0, 1]), "terminated has 3 entries"),
         (lambda: guarding(1, 0.5), "true or false"),

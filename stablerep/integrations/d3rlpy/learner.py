@@ -8,7 +8,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from d3rlpy.algos import AWAC, BEAR, CQL, SAC, DiscreteCQL, DiscreteSAC, ReBRAC
+from d3rlpy.algos import (
+    AWAC,
+    BEAR,
+    CQL,
+    PRDC,
+    SAC,
+    TD3,
+    DiscreteCQL,
+    DiscreteSAC,
+    ReBRAC,
+    TD3PlusBC,
+)
 from d3rlpy.constants import ActionSpace
 from d3rlpy.dataset import MixedReplayBuffer
 from d3rlpy.models.torch import build_squashed_gaussian_distribution, get_parameter
@@ -32,9 +43,9 @@ class D3rlpyLearner(Learner):
         self.discrete = algo.get_action_type() == ActionSpace.DISCRETE
         self.updates_per_step: float | None = None  # set by the callback, and None offline
         self._prefix = "critic_" if hasattr(self.parts, "critic_optim") else ""
+        self._optimiser = getattr(self.parts, f"{self._prefix}optim").optim
         # A loaded model counts its updates from 0, but its optimiser remembers them.
-        trained = getattr(self.parts, f"{self._prefix}optim").optim.state
-        resumed = bool(trained) and dataset.transition_count <= 1
+        resumed = bool(self._optimiser.state) and dataset.transition_count <= 1
         nets = self.parts.get_torch_modules().values()
         super().__init__(self.parts.q_funcs, nets, algo.gamma, value_range, resumed)
         self._newest: dict[int, Any] = {}  # by buffer, the last episode that was read
@@ -121,10 +132,15 @@ class D3rlpyLearner(Learner):
     def settings(self) -> RunSettings:
         config, target, lag = vars(self.algo.config), None, math.inf
         if "tau" in config and config.get("target_update_type") != "hard":
-            target, lag = Knob("tau", config["tau"]), 1 / config["tau"]
+            # These move their target only when they update their policy.
+            delayed = isinstance(self.algo, TD3 | TD3PlusBC | ReBRAC | PRDC)
+            delay = config["update_actor_interval"] if delayed else 1
+            target, lag = Knob("tau", config["tau"]), delay / config["tau"]
         elif period := config.get("target_update_interval"):
             target, lag = Knob("target_update_interval", period), period
-        name = f"{self._prefix}learning_rate"
+        # Loading a model gives the optimiser the saved rate, whatever the config says.
+        group = self._optimiser.param_groups[0]
+        rate = Knob(f"{self._prefix}learning_rate", group.get("initial_lr", group["lr"]))
         recipe = (
             f"set {self._prefix}encoder_factory to a d3rlpy.models.VectorEncoderFactory with "
             "use_layer_norm=True"
@@ -132,7 +148,7 @@ class D3rlpyLearner(Learner):
         # d3rlpy has LayerNorm only for an observation that is one vector, and not for images.
         shape = self.algo.observation_shape
         addable = len(shape) == 1 and isinstance(shape[0], int) and not self.has_layer_norm
-        rate, layer_norm = Knob(name, config[name]), recipe if addable else None
+        layer_norm = recipe if addable else None
         one_update = "set n_updates equal to update_interval"
         return RunSettings(target, lag, rate, self.updates_per_step, layer_norm, one_update)
 

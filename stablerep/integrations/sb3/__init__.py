@@ -44,7 +44,7 @@ class GuardCallback(BaseCallback):
         self._watch.resume()
         self._logged: dict[str, object] = {}
         old = getattr(self, "_learner", None)
-        if old and old.model is self.model and old.guard.discount == old.model.gamma:
+        if old and old.model is self.model and old.guard.discount == vars(self.model)["gamma"]:
             # The count of steps may have been reset, the buffer replaced or the environment fixed.
             # The whole buffer is read again, so a bad reward that is still in it will be found.
             old.read_at = old.guard.bad_reward = None

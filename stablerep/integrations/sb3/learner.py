@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable
 from copy import deepcopy
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -110,9 +111,11 @@ class SB3Learner(Learner):
             if target.value < (period := math.ceil(SLOW_TARGET * model.tau)):
                 one_update += f", and then set {target.name}={period} for a slow target"
         elif hasattr(model, "critic_target"):
-            # SAC and TQC count their period from the start of each burst.
+            # SAC and TQC count their period from the start of each burst. TD3 moves its target
+            # only when it updates its policy.
             moves = math.ceil(burst / getattr(model, "target_update_interval", 1))
-            target, lag = Knob("tau", model.tau), (burst / moves if moves else 1) / model.tau
+            period = getattr(model, "policy_delay", burst / moves if moves else 1)
+            target, lag = Knob("tau", model.tau), period / model.tau
         rate = Knob("learning_rate", model.lr_schedule(1.0))
         # `activation_fn` follows only the layers of `net_arch`, and DQN's CnnPolicy has none.
         layers = model.policy.net_arch
@@ -130,8 +133,13 @@ class SB3Learner(Learner):
         statistics = {name: deepcopy(moments[name]) for name in {"obs_rms", "ret_rms"} & {*moments}}
 
         def restore() -> None:
-            model.set_parameters(deepcopy(parameters))  # or the optimiser would modify the copy
+            for name, state in deepcopy(parameters).items():  # an optimiser would modify the copy
+                # `set_parameters` fails on a compiled policy, whose state is that of the original.
+                part = attrgetter(name)(model)
+                getattr(part, "_orig_mod", part).load_state_dict(state)
             moments.update(deepcopy(statistics))
+            if normaliser:  # one bad reward would stay in these running returns for ever
+                normaliser.returns[~np.isfinite(normaliser.returns)] = 0
             if logarithm is not None:
                 logarithm.data.copy_(temperature)
 
