@@ -41,6 +41,10 @@ ACTIONS = {
 
 EXACT = 1e-12  # a smaller relative error is rounding, and is shown as 0
 SLOW = "the slowest mode is lost in rounding. Whiten the features (`transform`), and check again."
+TARGETS = (
+    "With a target network, a short period behaves like TD(0) and a very long one like fitted Q. "
+    "Periods between are not judged, and all need more updates."
+)
 NO_REWARDS = "without rewards the noise at this step is unknown, and can be large. Give `reward`."
 
 
@@ -102,7 +106,7 @@ def _findings(
         )
     if finding.algorithm == "fqe" and finding.verdict != "stable" and check.verdict == "stable":
         yield "Remedy", "use TD(0) without a target network, or lower the discount"
-    yield "Scope", algorithm.scope
+    yield "Scope", f"{algorithm.scope} {TARGETS}" if title == "TD(0)" else algorithm.scope
 
 
 def _judged(verdict: str, margin: float | None) -> str:
@@ -148,7 +152,7 @@ def _listed(heading: str, rows: list[list[str]]) -> Iterator[tuple[str, str]]:
 
 
 def _remedy(remedy: Remedy) -> list[str]:
-    quality = _quality(remedy.relative_td_error).removeprefix("; ")
+    quality = _quality(remedy.relative_td_error).removeprefix("; ") or remedy.note
     return [REMEDIES[remedy.name].format(remedy.value), quality]
 
 
@@ -167,6 +171,8 @@ def _remedies(check: Check) -> list[list[str]]:
         rows.append(["remove dependent columns, or put all on one scale", "", ""])
     elif check.verdict == "unstable" and check.cause != "basis" and check.uncovered_share >= 1e-6:
         rows.append(["collect more data where the target policy leads", "", ""])
+    elif check.verdict == "unstable" and not rows and check.relative_td_error is not None:
+        rows.append(["try other features: no sound change to these beats predicting 0", "", ""])
     return rows
 
 

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import dropwhile, takewhile
 from typing import TypeAlias
 
@@ -17,7 +18,7 @@ from stablerep.exceptions import InputError, NoRepairError
 from stablerep.linalg.arrays import Vector, densifiable
 from stablerep.linalg.geometry import inner
 from stablerep.linalg.inertia import Verdict, judge
-from stablerep.stability.algorithms.base import Algorithm, OneStep
+from stablerep.stability.algorithms.base import Algorithm
 from stablerep.stability.algorithms.td import TD, Emphatic
 from stablerep.stability.algorithms.tdc import TDC
 from stablerep.stability.analysis.repair import reduced, repair_model, reweighted
@@ -32,10 +33,11 @@ SAME_ERROR = 6  # errors that agree to so many digits keep the order of `SEARCHE
 
 # Downwards from 1. Near 1 a hundredth changes the horizon 1/(1 − γλ) most, so steps are finer.
 TRACES = (1.0, 0.9999, 0.999, 0.998, 0.995, *(k / 100 for k in range(99, 0, -1)))
-# How far past the boundary a value is put: the first of these shares that is judged stable.
-CLEARANCES = (0.0005, 0.01, 0.1, 0.5)
-# Away from a pole, twice the decay or half the horizon shrinks the values about twofold at most.
-INFLATED = 4
+CLEARANCE = 0.1  # the share by which TDC's step ratio exceeds the least that is proved stable
+PER_DECADE = 12  # decays or discounts that are tried, in each decade of distance from the boundary
+# Near the boundary a run is very slow, so a stronger change is preferred at this share more error.
+AS_ACCURATE = 0.01
+SHRINKS = "it mostly shrinks the values"
 TD_0 = TD()
 
 Critical: TypeAlias = Callable[[], float | None]  # finds the critical discount
@@ -51,6 +53,7 @@ class Remedy:
     relative_td_error: float | None
     run: Run | None = None  # after the change, at the advised step; needs a batch size
     caveat: str = ""  # why a sampled run should not rely on it
+    note: str = ""  # what it does to the values, if their error cannot be computed
 
 
 @dataclass(frozen=True)
@@ -70,13 +73,16 @@ class Change:
 def remedies(
     projection: Projection, critical: Callable[[], float | None], batch_size: int | None
 ) -> tuple[Remedy, ...]:
-    """If TD(0) is unstable, return the remedies: first those without a caveat, by accuracy."""
+    """If TD(0) is unstable, return the remedies: first those without a caveat, by accuracy.
+
+    One whose values are known to be no nearer to Q than 0 is left out.
+    """
     if projection.verdict(given) is not Verdict.UNSTABLE:
         return ()
     found = []
     for name, search in SEARCHES.items():
         with suppress(InputError, NoRepairError):  # it needs a model, coverage or fewer features
-            if change := search(projection, critical):
+            if (change := search(projection, critical)) and (change.error or 0) < 1:
                 found.append(_remedy(name, change, projection, batch_size))
     return tuple(sorted(found, key=_preference))
 
@@ -94,7 +100,8 @@ def _remedy(name: str, change: Change, before: Projection, batch_size: int | Non
             caveat = "it needs over 10⁹ updates"
     elif change.stiffness > MOST_UPDATES:
         caveat = "its slowest mode needs over 10⁹ updates at any batch size"
-    return Remedy(name, change.value, change.error, run, caveat)
+    shrinks = name in ("discount", "weight-decay") and change.error is None
+    return Remedy(name, change.value, change.error, run, caveat, SHRINKS if shrinks else "")
 
 
 def _preference(remedy: Remedy) -> tuple[bool, float]:
@@ -120,7 +127,7 @@ def _tdc(before: Projection, _: Critical) -> Change | None:
     """Take the usual ratio of 1, or else one just large enough to make A + κC definite."""
     operator, matrix = before.operator, before.operator.whitened_matrix
     least = -float(scipy.linalg.eigvalsh(matrix + matrix.T, subset_by_index=(0, 0))[0]) / 2
-    tdc = TDC(three_digits(max(1.0, (1 + CLEARANCES[2]) * least), math.ceil))
+    tdc = TDC(three_digits(max(1.0, (1 + CLEARANCE) * least), math.ceil))
     if before.leaves_row_space or not all(map(tdc.surely_stable, (operator, *before.neighbours))):
         return None
     # With h at rest θ follows −AᵀC⁻¹A, which has the squares of these singular values as rates.
@@ -166,54 +173,68 @@ def _reduce(before: Projection, _: Critical) -> Change | None:
 
 
 def _discount(before: Projection, critical: Critical) -> Change | None:
+    """Take the most accurate discount under the critical one, or else half its horizon."""
     limit = min(critical() or 1.0, before.discount)
-    for clearance in CLEARANCES:
-        discount = three_digits(limit * (1 - clearance), math.floor)
-        own, *others = (
-            replace(o, discount=discount) for o in (before.operator, *before.neighbours)
-        )
+
+    def operators(discount: float) -> list[ProjectedOperator]:
+        return [replace(own, discount=discount) for own in (before.operator, *before.neighbours)]
+
+    def error(discount: float) -> float | None:
+        return _error(before, operators(discount)[0].fixed_point) if before.model else None
+
+    lower = [three_digits(limit * (1 - gap), math.floor) for gap in _distances(1e-4, 1.0)]
+    halved = three_digits(max(2 * limit - 1, 0.0), math.floor)
+    for discount in _most_accurate(lower, error) or [halved]:
+        own, *others = operators(discount)
         if all(given(operator) is Verdict.STABLE for operator in (own, *others)):
-            error, lower = _error(before, own.fixed_point), round(max(2 * discount - 1, 0.0), 3)
-            stronger = TD_0.one_step(replace(own, discount=lower))
-            caveat = _inflated(TD_0.one_step(own), stronger, lower, error)
-            return Change(discount, error, operator=lambda: own, caveat=caveat)  # noqa: B023
+            return Change(discount, error(discount), operator=lambda: own)  # noqa: B023
     return None
 
 
 def _weight_decay(before: Projection, _: Critical) -> Change | None:
-    """A + wI is stable once w passes −margin."""
-    for clearance in CLEARANCES[1:]:
-        decay = three_digits(-before.operator.given.margin * (1 + clearance), math.ceil)
+    """A + wI is stable once w passes −margin. Take the most accurate w, or else twice that."""
+    operator, plain = before.operator, TD_0.one_step(before.operator)
+    if (least := -operator.given.margin) <= 0:
+        return None
 
-        def decayed(operator: ProjectedOperator, decay: float = decay) -> Verdict:
-            plain = operator.given  # whose discs only move to the right
-            if plain.radii is not None and (plain.eigenvalues.real + decay > plain.radii).all():
-                return Verdict.STABLE
-            return judge(plain.matrix + decay * np.eye(operator.rank), operator.given_error).verdict
+    def error(decay: float) -> float | None:
+        if not before.model:
+            return None
+        return _error(before, operator.row_space @ plain.decayed(decay).fixed_point)
 
-        if before.verdict(decayed) is Verdict.STABLE:
-            operator, plain = before.operator, TD_0.one_step(before.operator)
-            own = plain.decayed(decay)
-            error = _error(before, operator.row_space @ own.fixed_point) if before.model else None
-            caveat = _inflated(own, plain.decayed(2 * decay), 2 * decay, error)
-            return Change(decay, error, decay=decay, caveat=caveat)
+    def verdict(decay: float, own: ProjectedOperator) -> Verdict:
+        found = own.given  # whose discs only move to the right
+        if found.radii is not None and (found.eigenvalues.real + decay > found.radii).all():
+            return Verdict.STABLE
+        return judge(found.matrix + decay * np.eye(own.rank), own.given_error).verdict
+
+    # Far past the size of A, decay leaves values that are nearly 0.
+    gaps = _distances(least / 100, 1_000 * float(np.abs(plain.matrix).sum(axis=1).max()))
+    larger = [three_digits(least + gap, math.ceil) for gap in gaps]
+    for decay in _most_accurate(larger, error) or [three_digits(2 * least, math.ceil)]:
+        if before.verdict(partial(verdict, decay)) is Verdict.STABLE:
+            return Change(decay, error(decay), decay=decay)
     return None
 
 
-def _inflated(own: OneStep, stronger: OneStep, value: float, error: float | None) -> str:
-    """Return a caveat if the values are far larger than after a stronger change, to `value`.
+def _distances(least: float, most: float) -> list[float]:
+    count = math.ceil(PER_DECADE * (math.log10(most) - math.log10(least)))
+    return list(np.geomspace(least, most, count + 1))
 
-    At the boundary of stability A is often singular, so that A⁻¹b is huge just past it. Values that
-    are known to be nearer to Q than 0 is need no caveat.
+
+def _most_accurate(values: list[float], error: Callable[[float], float | None]) -> list[float]:
+    """Of ever stronger changes, return the most accurate and, as fallbacks, those after it.
+
+    At the boundary of stability A is often singular, so the weakest have values far larger than Q.
+    The list is empty if no error is known.
     """
-    if error is not None and error < 1:
-        return ""
-    size, plain = (scipy.linalg.norm(u.fixed_point @ u.operator.triangle) for u in (own, stronger))
-    if size <= INFLATED * plain:
-        return ""
-    return (
-        f"it is only just stable, which inflates its values {size / plain:,.0f}-fold; try {value:g}"
-    )
+    errors = {value: own for value in dict.fromkeys(values) if (own := error(value)) is not None}
+    if not errors:
+        return []
+    least = min(errors.values())
+    enough = max(least, min((1 + AS_ACCURATE) * least, (1 + least) / 2))  # and still under 1
+    best = [value for value, own in errors.items() if own <= enough][-1]
+    return list(dropwhile(lambda value: value != best, errors))
 
 
 # Among remedies that are as accurate as each other, the earlier is listed first.
@@ -251,5 +272,5 @@ def _error(projection: Projection, theta: Vector | None) -> float | None:
 
 def three_digits(value: float, direction: Callable[[float], int]) -> float:
     """Round to three significant digits."""
-    exponent = math.floor(math.log10(abs(value))) - 2
+    exponent = math.floor(math.log10(abs(value) or 1.0)) - 2
     return float(f"{direction(value / 10.0**exponent)}e{exponent}")

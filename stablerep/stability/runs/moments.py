@@ -93,6 +93,21 @@ class SecondMoment:
         spread = self._fourth_moment(form) - undecayed.T @ form @ undecayed
         return np.asarray(matrix.T @ form @ matrix + spread / self.batch)
 
+    def regression_step(self) -> float:
+        """Return a step up to which regression on a frozen target is stable in mean square.
+
+        That update has Aₓ = φφᵀ and A = C = ΦᵀΞΦ. If N(I) ≼ kC, the mean of ‖e‖² falls at every
+        update for η < 2/k. Weight decay w adds at most 2w to k.
+        """
+        fourth = sum(
+            _weighted_gram(part.weights * _row_dots(phi, phi), phi)
+            for part in self.factors
+            for phi in part.pushes
+        )
+        spread = self.whitened(self._turned_back(fourth)) / self.batch
+        spread += (1 - 1 / self.batch) * self.root.T @ self.root
+        return 2 / (float(np.linalg.eigvalsh(spread)[-1]) + 2 * self.update.decay)
+
     @cached_property
     def reward_unit(self) -> float:
         """A power of two near the largest reward. In this unit, no square overflows."""

@@ -61,6 +61,8 @@ def plan(
     noise = updates = None
     if verdict is Verdict.STABLE:
         advise = not step_size
+        if advise and update.blocks == 1:  # TD(0), which may be run with a target network
+            step_size = min(safe, moment.regression_step()) / 2
         step_size, noise, updates = _course(forms, step_size or safe / 2, advise, asked)
     diverging = unsafe if unsafe < math.inf else None
     return Run(batch_size, verdict, safe or None, step_size, noise, updates, diverging)
