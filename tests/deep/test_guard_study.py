@@ -1,8 +1,10 @@
 """The `guard` stage, on runs that are cut short."""
 
 import pandas as pd
+import pytest
 
 
+@pytest.mark.slow
 def test_failed_runs_are_repeated_with_each_line_of_their_advice(cli, tmp_path):
     spec = tmp_path / "short.yaml"
     spec.write_text("length: 0.1\nruns: {dqn-cartpole-no-target: 1, cql-cartpole: 1}")

@@ -13,6 +13,7 @@ from tests.support.pages import blocks
 pytestmark = pytest.mark.filterwarnings("error:stablerep could not judge")
 
 
+@pytest.mark.slow
 def test_the_minari_recipe_prints_what_its_comment_says(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))

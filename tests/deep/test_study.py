@@ -157,6 +157,7 @@ def test_a_critic_learns_the_returns_where_the_data_cover_its_policy():
     assert found.error < 0.05
 
 
+@pytest.mark.slow
 def test_the_stage_runs_from_spec_to_figures(cli):
     summary = cli("deep", TINY).out
     runs, readings, trials = (

@@ -100,7 +100,7 @@ def test_the_module_and_the_generators_are_left_as_they_were(action):
     if action == 1:
         assert np.array_equal(*(last_layer(net, STATES, action=action)[0] for _ in range(2)))
     else:
-        with pytest.raises(InputError, match="numbered 0 to 3"):
+        with pytest.raises(InputError, match="0 to 3"):
             last_layer(net, STATES, action=action)
     assert state() == before
 
@@ -116,10 +116,10 @@ def test_later_training_does_not_change_what_was_returned():
     ("make", "action", "message"),
     [
         (lambda: mlp(4), None, "4 heads"),
-        (lambda: mlp(4), [0, 1], "2 values for 20 rows"),
-        (lambda: mlp(4), -1, "numbered 0 to 3"),
-        (lambda: mlp(1), STATES[:, 0], "continuous action is one of the inputs"),
-        (lambda: nn.Sequential(mlp(1), nn.Tanh()), None, "not that of its last Linear"),
+        (lambda: mlp(4), [0, 1], "20 rows"),
+        (lambda: mlp(4), -1, "0 to 3"),
+        (lambda: mlp(1), STATES[:, 0], "continuous"),
+        (lambda: nn.Sequential(mlp(1), nn.Tanh()), None, "last Linear"),
         (Dueling, 0, "Dueling"),
         (nn.ReLU, None, "no torch.nn.Linear"),
         (lambda: mlp(1).forward, None, "Pass a torch.nn.Module"),

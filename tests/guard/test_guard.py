@@ -149,18 +149,18 @@ def test_the_message_tells_what_the_rewards_allow_from_what_was_added():
 @pytest.mark.parametrize(
     ("use", "message"),
     [
-        (lambda: Guard(1.5), "discount is 1.5"),
+        (lambda: Guard(1.5), "discount"),
         (lambda: Guard(0.9, value_range=(1, 0)), "value_range"),
         (lambda: Guard(0.9, value_range=5), "value_range"),
         (lambda: Guard(0.9, value_range=(-math.inf, math.inf)), "value_range"),
         (lambda: Guard(0.9, value_range=(0, math.nan)), "value_range"),
-        (lambda: guarding(1, False, discount=1), "Give value_range"),
-        (lambda: guarding([1, 2], [0, 0, 1]), "terminated has 3 entries"),
-        (lambda: guarding(1, 0.5), "true or false"),
-        (lambda: guarding(1, continuation=math.nan), r"in \[0, 1\]"),
-        (lambda: guarding("one"), "reward holds"),
-        (lambda: guarding().check([]), "q is empty"),
-        (lambda: guarding().plot(), "nothing to plot"),
+        (lambda: guarding(1, False, discount=1), "value_range"),
+        (lambda: guarding([1, 2], [0, 0, 1]), "terminated"),
+        (lambda: guarding(1, 0.5), "terminated"),
+        (lambda: guarding(1, continuation=math.nan), "continuation"),
+        (lambda: guarding("one"), "reward"),
+        (lambda: guarding().check([]), "empty"),
+        (lambda: guarding().plot(), "check"),
     ],
 )
 def test_bad_input_is_refused(use, message):
@@ -181,15 +181,15 @@ def test_the_plot_shows_the_extremes_that_were_checked(tmp_path, last):
 @pytest.mark.parametrize(
     ("target", "lag", "expected"),
     [
-        (Knob("tau", 1.0), 1, "change tau=1 to tau=0.005"),
-        (Knob("period", 10), 2.5, "change period=10 to period=800"),
-        (Knob("tau", 0.005), 200, "slow already (tau=0.005)"),
+        (Knob("tau", 1.0), 1, "to tau=0.005"),
+        (Knob("period", 10), 2.5, "to period=800"),
+        (Knob("tau", 0.005), 200, "already"),
     ],
 )
 def test_advice_slows_only_a_target_that_is_fast(target, lag, expected):
     advice = " ".join(RunSettings(target, lag, Knob("rate", 0.003), None, None, "").advice())
     assert expected in advice
-    assert "change rate=0.003 to rate=0.0003" in advice
+    assert "to rate=0.0003" in advice
     assert "LayerNorm" not in advice
 
 

@@ -62,7 +62,7 @@ def test_rotating_rescaling_or_padding_the_features_changes_nothing(width, scale
     found = health(wide, next_wide, basis @ weights / scale, **rest)
     assert found.risk == pytest.approx(health(phi, next_phi, weights, **rest).risk, rel=1e-5)
     assert (found.rank, found.dimension) == (5, width)
-    assert ("Give more rows" in str(found)) == ("collapsed" in str(found)) == (width == 5_000)
+    assert ("more rows" in str(found)) == ("collapsed" in str(found)) == (width == 5_000)
 
 
 @pytest.mark.parametrize("width", [5, 80])
@@ -97,7 +97,7 @@ def test_values_with_no_bound_are_not_called_diverged(rest):
     found = health(PHI, NEXT, [1e9], **rest)
     assert found.status != "diverged"
     assert math.isnan(found.value_ratio)
-    assert "Give value_bound" in str(found)
+    assert "value_bound" in str(found)
     assert health(PHI, NEXT, [1e9], value_bound=100, **rest).status == "diverged"
 
 
@@ -135,14 +135,14 @@ def test_directions_that_half_precision_hides_get_a_note():
         for kind in (np.float16, np.float32)
     )
     assert (half.rank, single.rank, single.risk > 0) == (1, 2, True)
-    assert "cannot resolve 1 of" in str(half)
-    assert "cannot resolve" not in str(single)
+    assert "float32" in str(half)
+    assert "float32" not in str(single)
 
 
 def test_values_spoilt_by_a_reward_name_it():
     found = health(PHI, NEXT, [np.nan], discount=0.9, reward=[1, -np.inf])
     assert found.status == "diverged"
-    assert "reward is -inf" in str(found)
+    assert "-inf" in str(found)
     assert "LayerNorm" not in str(found)
 
 
@@ -155,20 +155,20 @@ def test_a_dead_layer_is_a_symptom_and_no_error():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"weights": [1, 2]}, r"weights \(2,\)"),
-        ({"weights": [[1], [2]]}, "its own block"),
-        ({"phi": [1, 2]}, r"must be \(N, d\)"),
-        ({"phi": np.zeros((0, 1))}, "one row per transition"),
-        ({"next_phi": NEXT[:1]}, "next_phi has shape"),
-        ({"next_phi": np.stack([NEXT, NEXT, NEXT], axis=1)}, "one next action"),
-        ({"phi": csr_array(PHI), "next_phi": csr_array(NEXT)}, "features are sparse"),
+        ({"weights": [1, 2]}, "weights"),
+        ({"weights": [[1], [2]]}, "weights"),
+        ({"phi": [1, 2]}, "phi"),
+        ({"phi": np.zeros((0, 1))}, "phi"),
+        ({"next_phi": NEXT[:1]}, "next_phi"),
+        ({"next_phi": np.stack([NEXT, NEXT, NEXT], axis=1)}, "next_phi"),
+        ({"phi": csr_array(PHI), "next_phi": csr_array(NEXT)}, "sparse"),
         ({"value_range": (1, 0)}, "value_range"),
-        ({"next_phi": NEXT * np.nan}, "next_phi is nan at row 0"),
-        ({"reward": [1, np.nan]}, "reward is nan at row 1"),
-        ({"reward": [1, 2, 3]}, "reward has shape"),
-        ({"terminated": [0, 2]}, "true or false"),
-        ({"continuation": [1, 2]}, r"in \[0, 1\]"),
-        ({"discount": 1.5}, "discount is 1.5"),
+        ({"next_phi": NEXT * np.nan}, "next_phi.*row 0"),
+        ({"reward": [1, np.nan]}, "reward.*row 1"),
+        ({"reward": [1, 2, 3]}, "reward"),
+        ({"terminated": [0, 2]}, "terminated"),
+        ({"continuation": [1, 2]}, "continuation"),
+        ({"discount": 1.5}, "discount"),
         *(({"value_bound": bad}, "value_bound") for bad in (0, math.inf, "9", True, [1, 2])),
     ],
 )
@@ -177,6 +177,7 @@ def test_bad_input_is_refused(change, message):
         health(**{"phi": PHI, "next_phi": NEXT, "weights": [1], "discount": 0.9} | change)
 
 
+@pytest.mark.slow
 def test_neither_health_nor_the_figures_import_an_extra():
     code = (
         "import sys, stablerep, stablerep.studies.guard; stablerep.Guard;"

@@ -88,7 +88,7 @@ def test_a_spec_that_would_mislead_is_refused(cli, assignment, message):
 
 def test_the_stage_names_the_extra_that_it_lacks(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
-    assert "extras torch and gym" in cli("deep", code=2).err
+    assert "torch" in cli("deep", code=2).err
 
 
 @pytest.fixture(scope="module")

@@ -87,8 +87,11 @@ def follow(problem, phi, run, rng, name=None, value=None):
     return float(np.sqrt(squares[0] / squares[1]))
 
 
-def outcome(seed, most=MOST_UPDATES):
-    """Return the kind of problem, the remedy that was followed, and how that ended."""
+def outcome(seed, most=MOST_UPDATES, repeats=1):
+    """Return the kind of problem, the remedy that was followed, and how that ended.
+
+    The distance is the root mean square of so many runs, as the advised noise is.
+    """
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)  # on ranks, and on dropped directions
         kind, problem, phi, batch = draw(seed)
@@ -99,7 +102,9 @@ def outcome(seed, most=MOST_UPDATES):
             return kind, remedy[0], "no advice" if not run.updates else "fixed point of 0"
         if run.updates > most:
             return kind, remedy[0], "too long"
-        distance = follow(problem, phi, run, np.random.default_rng(seed), *remedy)
+        rng = np.random.default_rng(seed)
+        ends = [follow(problem, phi, run, rng, *remedy) for _ in range(repeats)]
+    distance = np.sqrt(np.mean(np.square(ends)))
     return (
         kind,
         remedy[0],

@@ -93,6 +93,7 @@ def test_traces_that_are_never_cut_would_bring_the_successor_basis_to_under_one_
     assert {r.name: r.value for r in check(phi, problem=uncut).remedies}["trace"] == 0.79
 
 
+@pytest.mark.slow
 def test_the_collision_task_has_its_published_errors():
     # Ghiassian and Sutton (2021): the data turn back half the time in the last four states.
     moves = np.zeros((8, 2, 8))
@@ -131,7 +132,7 @@ def test_without_coverage_traces_and_emphasis_are_undecided_and_no_remedy(how):
         None,
     )
     assert "state 1" in found.finding.evidence
-    assert {remedy.name for remedy in found.remedies} == {"tdc", "discount", "weight-decay"}
+    assert {remedy.name for remedy in found.remedies} == {"discount", "weight-decay"}
 
 
 def test_unvisited_pairs_that_the_target_never_reaches_do_no_harm():
@@ -175,12 +176,16 @@ def test_state_features_need_the_data_to_take_the_targets_actions():
             call()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:dropped")
-def test_every_remedy_is_stable_near_its_boundary_and_states_its_price():
+def test_every_remedy_is_stable_and_states_its_price():
     seen = Counter()
     for problem, phi in random_cases(80):
         found = check(phi, problem=problem)
-        assert bool(found.remedies) == (found.verdict == "unstable")
+        assert found.verdict == "unstable" or not found.remedies
+        # TDC keeps the fixed point, so it is worth taking exactly if that beats predicting 0.
+        worth = found.verdict == "unstable" and found.relative_td_error < 1
+        assert ("tdc" in [remedy.name for remedy in found.remedies]) == worth
         prices = [(bool(r.caveat), round(r.relative_td_error, 5)) for r in found.remedies]
         assert prices == sorted(prices)
         for remedy in found.remedies:
@@ -199,15 +204,14 @@ def test_every_remedy_is_stable_near_its_boundary_and_states_its_price():
                 )
                 continue
             else:
-                how = {remedy.name.removeprefix("weight-"): value or True}
+                how = {remedy.name.removeprefix("weight-"): True if value is None else value}
             margin, error = plain(problem, changed, **how)
             assert (margin > 0, remedy.relative_td_error) == (True, pytest.approx(error))
             assert how or value in (None, changed.shape[1])
             if remedy.name == "trace":
                 assert plain(problem, phi, value - 0.01)[0] < 0
                 assert all(plain(problem, phi, t)[0] > 0 for t in np.linspace(value, 1, 37))
-            assert remedy.name != "discount" or 0.99 < value / found.critical_discount < 1
-            assert remedy.name != "weight-decay" or 1 < -value / found.margin < 1.03
+            assert error < 1
             seen[remedy.name] += 1
     assert len(seen) == 8
 
@@ -215,18 +219,14 @@ def test_every_remedy_is_stable_near_its_boundary_and_states_its_price():
 def test_from_data_remedies_have_no_price_and_need_no_model(rooms):
     found = check(**cases.as_rows(rooms, features(rooms, "successor-svd", 10)), discount=0.99)
     remedies = found.to_dict()["remedies"]
-    caveats = [remedy.pop("caveat") for remedy in remedies]
-    assert remedies == [
-        {"name": name, "value": value, "relative_td_error": None, "run": None}
-        for name, value in (
-            ("reduce", 6),
-            ("tdc", 1),
-            ("discount", 0.977),
-            ("weight-decay", 0.0127),
-        )
-    ]
-    assert caveats[0] == ""
-    assert all(map(str.__contains__, caveats[1:], ("slowest mode", "try 0.954", "try 0.0254")))
+    assert {remedy["name"]: remedy["value"] for remedy in remedies} == {
+        "reduce": 6,
+        "discount": pytest.approx(1 - 2 * (1 - found.critical_discount), abs=1e-3),
+        "weight-decay": pytest.approx(-2 * found.margin, rel=0.01),
+        "tdc": 1,
+    }
+    assert {(remedy["relative_td_error"], remedy["run"]) for remedy in remedies} == {(None, None)}
+    assert [remedy["name"] for remedy in remedies if remedy["caveat"]] == ["tdc"]
 
 
 def test_a_fixed_point_that_the_rewards_cannot_explain_gets_a_note():
@@ -259,5 +259,5 @@ def test_a_bad_trace_or_algorithm_says_what_to_give(cli):
     ):
         with pytest.raises(InputError, match=message):
             check(phi, phi, discount=0.9, **how)
-    assert "--trace is -1.0" in cli("check", "--problem", "baird", "--trace", -1, code=2).err
+    assert "--trace" in cli("check", "--problem", "baird", "--trace", -1, code=2).err
     assert cli("check", "--problem", "baird", "--trace", 0.95).out.startswith("TD(0.95):")

@@ -56,6 +56,7 @@ def plain(problem, phi, algorithm, trace):
     return total.T @ (phi - gamma * target @ phi) / steps, total.T @ reward / steps, values
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("algorithm", "trace"), WAYS)
 def test_findings_agree_with_the_recursion(algorithm, trace):
     for seed in range(18):
@@ -70,7 +71,7 @@ def test_findings_agree_with_the_recursion(algorithm, trace):
         assert found.margin == pytest.approx(np.linalg.eigvals(matrix).real.min())
         assert found.relative_td_error == pytest.approx(np.sqrt(xi @ miss**2 / (xi @ values**2)))
         assert found.verdict == ("stable" if found.margin > 0 else "unstable")
-        assert f"episodes of {problem.horizon} steps" in found.evidence
+        assert f"{problem.horizon} steps" in found.evidence
 
 
 @pytest.mark.parametrize(

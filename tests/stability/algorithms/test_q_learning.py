@@ -21,6 +21,7 @@ def one_state(rewards=(0, 0), discount=0.99):
     )
 
 
+@pytest.mark.slow
 def test_verdicts_are_borne_out_by_runs_and_tables_are_always_proved():
     results = [q_runs.confirm(seed) for seed in range(70)]
     assert all(borne_out for *_, borne_out in results)
@@ -123,6 +124,7 @@ def test_the_finding_sets_the_exit_code(cli):
     assert cli(*words, code=3).out.startswith("Q-learning:")
 
 
+@pytest.mark.slow
 def test_an_undecided_verdict_says_what_real_runs_do():
     seen = set()
     for _, problem, phi in map(q_runs.draw, range(60)):

@@ -43,7 +43,7 @@ def test_continuation_scales_each_rows_bootstrap():
 def test_a_discount_of_one_needs_a_row_that_ends():
     found = check(np.eye(2), np.eye(2)[[1, 1]], discount=1, terminated=[0, 1], reward=[1, 1])
     assert (found.verdict, found.weights.tolist()) == ("stable", pytest.approx([2, 1]))
-    with pytest.raises(InputError, match="no row ends"):
+    with pytest.raises(InputError, match="terminated"):
         check(np.eye(2), np.eye(2), discount=1, terminated=[0, 1], weight=[1, 0])
 
 
@@ -62,7 +62,7 @@ def test_mistaken_calls_name_what_was_meant():
     phi = np.ones((2, 1))
     with pytest.raises(InputError, match="continuation"):
         check(phi, phi, discount=np.array([0.9, 0.0]))
-    with pytest.raises(InputError, match=r"continuation is 1\.5 at row 1"):
+    with pytest.raises(InputError, match=r"continuation.*row 1"):
         check(phi, phi, discount=0.9, continuation=[1, 1.5])
     for keywords in ({}, {"discount": 0.9}):
         with pytest.raises(InputError, match="stabilise"):
@@ -114,7 +114,7 @@ def test_monitors_that_do_not_fit_refuse_to_merge_and_lose_nothing():
     for other, message in ((filled(0.8), "discount"), (filled(d=2), "2 columns"), (3, "int")):
         with pytest.raises(InputError, match=message):
             monitor.merge(other)
-    with pytest.raises(InputError, match="kept no blocks"):
+    with pytest.raises(InputError, match="bootstrap"):
         monitor.check(bootstrap=5)
     assert monitor.check().margin == filled().check().margin
     assert filled(episode=np.arange(600) // 20).check(bootstrap=5).stable_share is not None

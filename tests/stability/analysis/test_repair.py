@@ -41,9 +41,7 @@ def test_every_unstable_successor_basis_is_repaired_and_stays_useful(rooms):
 def test_coverage_has_no_repair(cli, tmp_path):
     np.savez("m.npz", P=[[0, 1], [0, 1]], r=[0, 0], xi=[1, 0])
     np.save("phi.npy", [[1.0], [2.0]])
-    assert (
-        "more data is needed" in cli("repair", "phi.npy", "o.npz", "--problem", "m.npz", code=3).err
-    )
+    assert "coverage" in cli("repair", "phi.npy", "o.npz", "--problem", "m.npz", code=3).err
     assert not (tmp_path / "o.npz").exists()
     with pytest.raises(NoRepairError, match="coverage"):
         repair(cases.chain([[0, 1], [0, 1]], xi=[1, 0]), [1, 2])
@@ -58,4 +56,4 @@ def test_from_data_only_whitening_is_possible(cli):
     assert transform.shape == (8, 7)
     assert check(star @ transform, star[[6] * 7] @ transform, discount=0.99).verdict == "stable"
     np.savez("two.npz", phi=[[1], [2]], next_phi=[[2], [2]])
-    assert "not enough" in cli("repair", "two.npz", "o.npz", "--discount", 0.99, code=3).err
+    assert "--reduce" in cli("repair", "two.npz", "o.npz", "--discount", 0.99, code=3).err

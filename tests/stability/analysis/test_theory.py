@@ -74,6 +74,7 @@ def singular_cases(method):
     return [(p, d, stable(p, basis(p, method, d))) for p in problems for d in range(1, 9)]
 
 
+@pytest.mark.slow
 def test_proposition_3_3_corrected():
     found = singular_cases("svd")
     assert_equivalent((statements.svd_condition(p, d), truth) for p, d, truth in found)
@@ -92,6 +93,7 @@ def test_proposition_3_3_as_printed_calls_a_stable_basis_unstable():
     assert statements.svd_condition(problem, 2)
 
 
+@pytest.mark.slow
 def test_proposition_3_4_corrected():
     found = singular_cases("successor-svd")
     assert_equivalent((statements.successor_condition(p, d), truth) for p, d, truth in found)
@@ -136,6 +138,7 @@ def test_corollary_4_1_1_the_schur_basis_is_invariant_and_stable():
         assert stable(problem, phi)
 
 
+@pytest.mark.slow
 def test_proposition_4_1_orthogonal_iteration_converges_at_its_rate():
     tried = 0
     for seed, problem in enumerate(PROBLEMS):

@@ -19,6 +19,7 @@ from tests.support.precise import (
 )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "tolerance"), [("schur", 1e-6), ("orthogonal-krylov", 1e-11)])
 def test_four_room_spans(rooms, method, tolerance):
     if method == "schur":
@@ -32,6 +33,7 @@ def test_four_room_spans(rooms, method, tolerance):
         )
 
 
+@pytest.mark.slow
 def test_raw_krylov_verdicts(rooms):
     powers = arb_mat([p.entries() for p in true_powers(rooms, 40)])
     gram = powers * wide(np.diag(rooms.weights)) * powers.transpose()

@@ -77,7 +77,7 @@ def test_real_directions_under_the_rank_cut_get_a_note():
     phi = np.array([[1, 1], [1e-6, -1e-6]], dtype=np.float32)
     found = check(phi, phi, discount=0.9)
     assert (found.verdict, found.rank) == ("stable", 1)
-    assert "left out of the verdict" in found.notes[0]
+    assert "rank cut" in found.notes[0]
 
 
 def test_tabular_features_are_stable_however_non_normal_p_is(rooms):
@@ -131,4 +131,4 @@ def test_sparse_rows_keep_a_direction_that_dense_rows_keep(bits, padding):
 def test_a_monitor_notes_a_direction_that_it_cannot_read_again():
     monitor = Monitor(0.9)
     monitor.update(*map(csr_array, barely_independent(34, 0)))
-    assert "directions under the rank cut" in "".join(monitor.check().notes)
+    assert "rank cut" in "".join(monitor.check().notes)

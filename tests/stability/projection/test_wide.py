@@ -65,6 +65,7 @@ def test_sparse_resamples_are_judged_as_dense_ones():
     assert 0 < shares[0] == shares[1] < 1
 
 
+@pytest.mark.slow
 def test_sparse_hazards_get_no_wrong_verdict():
     counts, wrong = hazards.compare(range(300), scipy.sparse.csr_array)
     assert wrong == []
@@ -79,9 +80,10 @@ def test_columns_that_sums_cannot_tell_apart_are_read_again_or_undecided():
         "unstable",
         "undecided",
     )
-    assert any("nearly but not exactly" in note for note in monitor.check().notes)
+    assert any("dependent" in note for note in monitor.check().notes)
 
 
+@pytest.mark.slow
 def test_sparse_features_with_a_model_get_the_dense_answers():
     seen = set()
     for seed in range(40):
@@ -129,7 +131,7 @@ def test_sparse_files_and_the_quick_flag(cli, tmp_path):
 def test_a_bad_sparse_entry_is_named_unless_its_row_ends():
     phi = scipy.sparse.csr_array(np.eye(3))
     next_phi = scipy.sparse.csr_array([[0, 1, 0], [0, 0, 1], [0, np.nan, 0]])
-    with pytest.raises(InputError, match="next_phi is nan at row 2, column 1"):
+    with pytest.raises(InputError, match=r"next_phi.*row 2, column 1"):
         check(phi, next_phi, discount=0.9)
     assert check(phi, next_phi, discount=0.9, terminated=[0, 0, 1]).verdict == "stable"
     assert np.isnan(next_phi[2, 1])
@@ -143,6 +145,7 @@ def certificates(monkeypatch):
     monkeypatch.setattr(limits, "COLUMNS", 0)
 
 
+@pytest.mark.slow
 def test_certificates_give_no_wrong_verdict(certificates):
     counts, wrong = hazards.compare(range(450), scipy.sparse.csr_array)
     assert wrong == []

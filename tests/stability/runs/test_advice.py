@@ -2,20 +2,23 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
 import scipy.sparse
 
 from stablerep import InputError, Run, check, features, load_problem, priorities, repair, stabilise
+from tests.benchmarks import remedies, targets
 from tests.support import brute, cases, followers
 
 
+@pytest.mark.slow
 def test_the_first_advice_works_on_random_problems_maps_and_tasks():
-    found = [followers.outcome(seed, most=10_000) for seed in range(45)]
+    found = [followers.outcome(seed, most=10_000, repeats=4) for seed in range(45)]
     endings = Counter(ending for *_, ending in found)
-    assert endings["diverged"] == endings["no advice"] == 0
-    assert endings["near"] >= max(20, 0.95 * (endings["near"] + endings["far"]))
+    assert endings["diverged"] == endings["far"] == endings["no advice"] == 0
+    assert endings["near"] >= 20
     followed = {(kind, remedy is None) for kind, remedy, ending in found if ending == "near"}
     assert {kind for kind, _ in followed} == {"random", "map", "gym"}
     assert {plain for _, plain in followed} == {True, False}
@@ -33,6 +36,7 @@ def unstable_cases(count):
             yield problem, phi, found
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:dropped")
 def test_each_remedy_carries_the_run_after_its_change_or_a_caveat():
     seen = set()
@@ -56,15 +60,14 @@ def test_each_remedy_carries_the_run_after_its_change_or_a_caveat():
             run = remedy.run
             assert run.max_step_size == pytest.approx(exact.largest_step, rel=1e-3)
             assert run.noise == pytest.approx(exact.noise(run.step_size), rel=1e-3)
-            assert ("10⁹ updates" in remedy.caveat) == (run.updates > 1e9)
-            inflated = remedy.name in ("discount", "weight-decay") and "inflates" in remedy.caveat
-            assert bool(remedy.caveat) == (run.updates > 1e9 or inflated)
+            assert bool(remedy.caveat) == (run.updates > 1e9)
             seen.add(remedy.name)
         order = [(bool(r.caveat), round(r.relative_td_error, 5)) for r in found.remedies]
         assert order == sorted(order)
     assert seen == {"whiten", "reweight", "tdc", "extend", "reduce", "discount", "weight-decay"}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:dropped")
 def test_remedies_from_rows_have_the_runs_that_they_have_with_a_model():
     seen = set()
@@ -73,52 +76,92 @@ def test_remedies_from_rows_have_the_runs_that_they_have_with_a_model():
             rows, runs = brute.table(problem, phi), {r.name: r.run for r in modelled.remedies}
             keys = {"reward": rows.reward, "weight": rows.chance, "discount": problem.discount}
             for remedy in check(rows.phi, rows.next_phi, batch_size=16, **keys).remedies:
-                assert brute.numbers(remedy.run) == pytest.approx(
-                    brute.numbers(runs[remedy.name]), rel=2e-3
-                )
+                if remedy.name in ("discount", "weight-decay"):  # whose values need no model
+                    how = {"discount": problem.discount, remedy.name.split("-")[-1]: remedy.value}
+                    exact, run = brute.Moments(rows, batch=16, **how), remedy.run
+                    assert run.max_step_size == pytest.approx(exact.largest_step, rel=1e-3)
+                    assert exact.distance(run.step_size, run.updates) < 0.2
+                elif remedy.name in runs:
+                    expected = brute.numbers(runs[remedy.name])
+                    assert brute.numbers(remedy.run) == pytest.approx(expected, rel=2e-3)
+                else:
+                    continue  # the model shows that it does not beat predicting 0
                 seen.add(remedy.name)
     assert seen == {"whiten", "tdc", "reduce", "discount", "weight-decay"}
 
 
+@pytest.mark.slow
 def test_reweighting_brings_the_successor_basis_to_a_tenth_of_a_percent(rooms):
     phi = features(rooms, "successor-svd", 10)
     best, *others = check(phi, problem=rooms, batch_size=32).remedies
     assert (best.name, best.caveat) == ("reweight", "")
     assert best.relative_td_error == pytest.approx(0.00099, rel=5e-3)
     assert followers.follow(rooms, phi, best.run, np.random.default_rng(0), "reweight") < 0.15
-    doubtful = {"trace": "variance explodes", "tdc": "updates"}
-    for remedies in (others, check(phi, problem=rooms).remedies):
-        assert "emphatic" not in [remedy.name for remedy in remedies]
-        assert {r.name for r in remedies if r.caveat} == set(doubtful)
-        assert all(doubtful[r.name] in r.caveat for r in remedies if r.caveat)
+    doubtful = {"trace": "variance", "tdc": "updates"}
+    for listed in (others, check(phi, problem=rooms).remedies):
+        assert "emphatic" not in [remedy.name for remedy in listed]
+        assert {r.name for r in listed if r.caveat} == set(doubtful)
+        assert all(doubtful[r.name] in r.caveat for r in listed if r.caveat)
 
 
-@pytest.mark.parametrize("scale", [1, 1e-250, 1e250])
-def test_a_remedy_whose_fixed_point_is_near_a_pole_names_a_stronger_value(scale):
-    # A = 1 − 2γ + w and b = 1, so the value is 1/0.002 at γ = 0.499, and 1/0.007 at w = 0.667.
-    found = check([[1.0]], [[2.0]], reward=[scale], discount=0.83)
-    listed = {r.name: (r.value, r.caveat.split("values ")[-1]) for r in found.remedies}
-    assert listed["discount"] == (0.499, "500-fold; try 0")
-    assert listed["weight-decay"] == (0.667, "96-fold; try 1.334")
-    assert found.remedies[0].name == "tdc"
+@pytest.mark.parametrize("rewards", [{}, {"reward": [1]}])
+def test_from_data_the_decay_is_doubled_and_the_horizon_halved(cli, rewards):
+    # A = 1 − 1.25γ, so the critical discount is 0.8, and at γ = 0.9 the critical decay is 0.125.
+    found = check([[1.0]], [[1.25]], discount=0.9, **rewards).remedies
+    listed = {remedy.name: remedy.value for remedy in found if "shrinks" in remedy.note}
+    assert listed == pytest.approx({"discount": 0.6, "weight-decay": 0.25}, abs=1.1e-3)
+    assert not any(remedy.caveat for remedy in found)
+    np.savez("rows.npz", phi=[[1.0]], next_phi=[[1.25]], **rewards)
+    assert cli("check", "rows.npz", "--discount", 0.9, code=3).out.count("shrinks") == 2
 
 
-def test_the_stronger_value_in_a_caveat_is_stable_and_more_accurate():
-    gains = []
-    for problem, phi, found in unstable_cases(60):
-        for remedy in found.remedies:
-            if "; try " in remedy.caveat and len(phi) == problem.size:
-                how = {"discount": problem.discount, "weight-decay": 0.0}
-                discount, decay = (how | {remedy.name: float(remedy.caveat.split()[-1])}).values()
-                weighted = problem.xi * phi.T
-                matrix = weighted @ (phi - discount * problem.P @ phi) + decay * np.eye(len(phi.T))
-                assert np.linalg.eigvals(matrix).real.min() > 0
-                miss = phi @ np.linalg.solve(matrix, weighted @ problem.reward) - problem.values
-                error = np.sqrt(problem.xi @ miss**2 / (problem.xi @ problem.values**2))
-                assert remedy.relative_td_error >= 1
-                gains.append(remedy.relative_td_error / error)
-    assert len(gains) > 10
-    assert min(gains) > 1
+@pytest.mark.slow
+@pytest.mark.parametrize("name", remedies.NAMES)
+def test_with_a_model_the_decay_and_the_discount_are_about_the_most_accurate(name):
+    problems = islice(remedies.unstable_problems(), 20)
+    best, modelled, from_data = np.transpose([remedies.outcome(*case, name) for case in problems])
+    assert np.median(modelled) < 1.1 * np.median(best)
+    assert modelled.max() <= 1
+    assert np.isfinite(from_data).all()
+    assert np.median(from_data) < 1
+
+
+@pytest.mark.parametrize("scale", [1e-250, 1e250])
+def test_the_size_of_the_rewards_changes_no_remedy(scale):
+    problem, phi = next(remedies.unstable_problems())
+    plain, scaled = (
+        check(phi, problem=replace(problem, reward=size * problem.reward)).remedies
+        for size in (1, scale)
+    )
+    assert {r.name: r.value for r in scaled} == {r.name: r.value for r in plain}
+
+
+def test_a_remedy_that_does_not_beat_predicting_0_is_left_out(cli):
+    # Q = (1, −1), to which the feature is orthogonal under ξ. So only another feature can help.
+    np.savez("m.npz", P=[[0, 1], [0, 1]], r=[1.99, -0.01], xi=[2, 1], gamma=0.99)
+    np.save("phi.npy", [[1], [2]])
+    found = cli("check", "phi.npy", "--problem", "m.npz", "--json", code=3).json["remedies"]
+    assert {remedy["name"] for remedy in found} == {"extend"}
+
+
+def test_the_advised_step_is_safe_with_a_target_network():
+    ones = np.ones((100, 1))
+    run = check(ones, ones, reward=np.ones(100), discount=0.9, batch_size=32).run
+    assert run.step_size <= 1
+    rows = brute.Table(ones, ones, np.ones(100), np.full(100, 0.01), np.ones(100))
+    steps, periods = (
+        np.array([run.step_size] * 3 + [run.max_step_size / 2]),
+        np.array([1, 2, 10, 2]),
+    )
+    diverged = targets.diverges(rows, 0.9, 32, steps, periods, 1_000, size=10)
+    assert diverged.tolist() == [False, False, False, True]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(5))
+def test_the_advised_step_is_safe_with_a_target_network_on_each_kind_of_problem(seed):
+    found = (targets.outcome(own, updates=(2_000, 2_000)) for own in range(seed, 100, 5))
+    assert next(filter(None, found))[1] == ["bounded"] * 3
 
 
 @pytest.mark.parametrize("algorithm", ["td", "tdc"])

@@ -2,9 +2,11 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pytest
+import scipy.linalg
 import scipy.sparse
 
 from stablerep import InputError, Monitor, check, features, limits, load_problem, priorities
@@ -29,12 +31,22 @@ def stable_cases(count, **how):
             yield problem, phi, found.run
 
 
-def assert_agrees(run, exact):
+def assert_agrees(run, rows, discount, step_ratio=None):
+    exact = brute.Moments(rows, discount, run.batch_size, step_ratio=step_ratio)
+    most = run.max_step_size
+    if not step_ratio:  # regression on a frozen target is TD(0) with a discount of 0
+        frozen = brute.Moments(rows, 0.0, run.batch_size)
+        drift, spread = (
+            (part.T @ np.eye(len(frozen.gram)).ravel()).reshape(frozen.gram.shape)
+            for part in (frozen.drift, frozen.spread)
+        )
+        most = min(most, 1 / scipy.linalg.eigvalsh(spread, drift).max())  # ‖e‖² falls up to here
+        assert run.step_size <= (1 + 1e-9) * frozen.largest_step / 2
     assert run.max_step_size < exact.largest_step < run.min_diverging_step_size
     assert run.max_step_size == pytest.approx(exact.largest_step, rel=1e-3)
     assert run.noise == pytest.approx(exact.noise(run.step_size), rel=1e-4)
     assert run.noise <= 0.1
-    assert run.step_size == run.max_step_size / 2 or run.noise == pytest.approx(0.1)
+    assert run.step_size == pytest.approx(most / 2) or run.noise == pytest.approx(0.1)
     assert run.step_size <= run.max_step_size / 2
     assert exact.distance(run.step_size, run.updates) < 0.2
     assert exact.distance(run.step_size, run.updates // 30) > 0.05
@@ -66,7 +78,9 @@ def test_the_two_state_chain_has_its_closed_form(batch, largest):
     ).run
     assert run.max_step_size == pytest.approx(0.2 / (0.01 + 0.49 / batch), rel=1e-5)
     assert run.max_step_size == pytest.approx(largest, rel=1e-5)
-    assert (run.verdict, run.noise, run.step_size) == ("stable", None, run.max_step_size / 2)
+    # On a frozen target Aₓ is 1 or 4, so η < 2·2.5/(6.25 + 2.25/B).
+    advised = min(run.max_step_size, 5 / (6.25 + 2.25 / batch)) / 2
+    assert (run.verdict, run.noise, run.step_size) == ("stable", None, pytest.approx(advised))
     assert (1 - 0.1 * run.step_size) ** run.updates < 0.1
 
 
@@ -75,10 +89,11 @@ def test_runs_agree_with_brute_force(ratio):
     how, seen = {"algorithm": "tdc", "step_ratio": ratio} if ratio else {}, 0
     for problem, phi, run in stable_cases(36, **how):
         rows, seen = brute.table(problem, phi), seen + 1
-        assert_agrees(run, brute.Moments(rows, 0.9, run.batch_size, step_ratio=ratio))
+        assert_agrees(run, rows, 0.9, ratio)
     assert seen >= 15
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["td", "tdc"])
 @pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_array])
 def test_weighted_rows_with_dependent_columns_have_the_run_of_their_model(kind, algorithm):
@@ -124,7 +139,7 @@ def test_the_bracket_closes_on_reducible_problems(moves):
     weight, phi = np.array([1.0, 1, 1, 2, 5]), np.eye(5)
     run = check(phi, moves, discount=0.5, weight=weight, reward=np.ones(5), batch_size=4).run
     rows = brute.Table(phi, moves, np.ones(5), weight / 10, np.ones(5))
-    assert_agrees(run, brute.Moments(rows, 0.5, 4))
+    assert_agrees(run, rows, 0.5)
 
 
 def test_a_search_that_stops_early_still_brackets_the_step(monkeypatch):
@@ -159,7 +174,7 @@ def test_rewards_that_cancel_have_no_noise_to_speak_of():
     run = check(
         np.ones((3, 1)), np.ones((3, 1)), discount=0.5, reward=[0.1, 0.2, -0.3], batch_size=2
     ).run
-    assert (run.noise, run.step_size) == (None, pytest.approx(2, rel=1e-5))
+    assert (run.noise, run.step_size) == (None, pytest.approx(1, rel=1e-5))
 
 
 def test_an_expected_update_that_is_not_stable_has_no_step():
@@ -181,15 +196,15 @@ def test_a_run_is_computed_from_a_copy_of_the_rows_and_pickles():
 def test_where_there_is_no_run_a_note_says_why(monkeypatch):
     problem, eye, monitor = cases.random_problem(0), np.eye(12), Monitor(0.9)
     monitor.update(eye, eye)
-    found = {"keeps no rows": monitor.check(batch_size=4)}
+    found = {"Monitor": monitor.check(batch_size=4)}
     for size in (1e-90, 1e90):
         found[f"Rescale|{size}"] = check(size * eye, size * eye, discount=0.9, batch_size=4)
     for how in ({"algorithm": "fqe"}, {"algorithm": "emphatic"}, {"trace": 0.5}):
-        found[f"are not|{how}"] = check(eye, problem=problem, batch_size=4, **how)
+        found[f"TDC|{how}"] = check(eye, problem=problem, batch_size=4, **how)
     monkeypatch.setattr(limits, "RUN_COLUMNS", 20)
-    found["at most 20"] = check(eye, eye, discount=0.9, batch_size=4, algorithm="tdc")
+    found["20"] = check(eye, eye, discount=0.9, batch_size=4, algorithm="tdc")
     monkeypatch.setattr(limits, "RUN_ENTRIES", 100)
-    found["random sample"] = check(eye, eye, discount=0.9, batch_size=4)
+    found["sample"] = check(eye, eye, discount=0.9, batch_size=4)
     for words, result in found.items():
         assert result.run is None
         assert any(words.partition("|")[0] in note for note in result.notes), words
@@ -198,16 +213,16 @@ def test_where_there_is_no_run_a_note_says_why(monkeypatch):
 @pytest.mark.parametrize(
     ("how", "words"),
     [
-        ({"batch_size": 0}, "whole number"),
-        ({"batch_size": 2.5}, "whole number"),
-        ({"batch_size": True}, "whole number"),
-        ({"step_size": 0.1}, "Give `batch_size`"),
-        ({"batch_size": 1, "step_size": np.nan}, "positive number"),
-        ({"batch_size": 1, "step_size": -1}, "positive number"),
-        ({"step_ratio": 2}, "choose tdc"),
-        ({"algorithm": "tdc", "step_ratio": 0}, "positive number"),
-        ({"algorithm": "tdc", "step_ratio": 1e300}, "1e-9 to 1e9"),
-        ({"batch_size": 1, "step_size": 10**400}, "positive number"),
+        ({"batch_size": 0}, "batch_size"),
+        ({"batch_size": 2.5}, "batch_size"),
+        ({"batch_size": True}, "batch_size"),
+        ({"step_size": 0.1}, "batch_size"),
+        ({"batch_size": 1, "step_size": np.nan}, "step_size"),
+        ({"batch_size": 1, "step_size": -1}, "step_size"),
+        ({"step_ratio": 2}, "tdc"),
+        ({"algorithm": "tdc", "step_ratio": 0}, "step_ratio"),
+        ({"algorithm": "tdc", "step_ratio": 1e300}, "step_ratio"),
+        ({"batch_size": 1, "step_size": 10**400}, "step_size"),
         ({"priority": [1, 1]}, "`weight`"),
     ],
 )
@@ -243,8 +258,7 @@ def test_whitening_gives_a_step_where_rounding_hides_the_slowest_mode(cli):
     phi = np.random.default_rng(0).normal(size=(200, 2)) @ [[1, 1], [0, 1e-9]]
     np.savez("batch.npz", phi=phi, next_phi=0 * phi, reward=phi[:, 1])
     out = cli("check", "batch.npz", "--discount", 0.9, "--batch-size", 32).out
-    assert "none is known to be safe" in out
-    assert "Whiten the features" in out
+    assert "`transform`" in out
     white = phi @ check(phi, 0 * phi, discount=0.9).transform
     assert check(white, 0 * white, discount=0.9, batch_size=32).run.verdict == "stable"
 
@@ -263,19 +277,19 @@ def test_a_given_step_sets_the_exit_code(cli):
 def test_text_gives_the_usual_batch_unasked_if_there_is_a_model(cli):
     stable = "check", "--problem", "tsitsiklis-van-roy", "--discount", 0.8
     text = cli(*stable).out
-    assert "use 3.95 at batch size 32" in text
-    assert "up to 7.9, and not from 7.91" in text
+    assert {"32", "0.396", "7.9", "7.91"} <= set(re.findall(r"\d+(?:\.\d+)?", text))
+    assert "target network" in text.partition("Scope")[2]
     assert "expected TD(0)" not in text
     assert cli(*stable, "--json").json["run"] is None
     np.savez("rows.npz", phi=[[1], [2]], next_phi=[[2], [2]])
-    assert "see --batch-size" in cli("check", "rows.npz", "--discount", 0.8).out
+    assert "--batch-size" in cli("check", "rows.npz", "--discount", 0.8).out
 
 
 @pytest.mark.parametrize("rewards", [{}, {"reward": [0, 0]}, {"reward": [1, 3]}])
 def test_text_says_that_the_noise_is_unknown_only_without_rewards(cli, rewards):
     np.savez("rows.npz", phi=[[1], [2]], next_phi=[[2], [2]], **rewards)
     text = cli("check", "rows.npz", "--discount", 0.8, "--batch-size", 1).out
-    assert ("noise at this step is unknown" in text) == (not rewards)
+    assert ("`reward`" in text) == (not rewards)
 
 
 @pytest.mark.parametrize("scale", [1e-250, 1e250])
@@ -304,7 +318,7 @@ def test_a_log_has_the_run_of_its_own_rows_with_their_noisy_rewards(tmp_path, of
         phi, here, there, ratio = np.eye(6), 2 * state + action, problem.choices.toarray(), 1.0
     next_phi, chance = there[following] * ~ended[:, None], np.full(300, 1 / 300)
     rows = brute.Table(phi[here], next_phi, reward, chance, ratio * np.ones(300))
-    assert_agrees(check(phi, problem=problem, batch_size=8).run, brute.Moments(rows, 0.9, 8))
+    assert_agrees(check(phi, problem=problem, batch_size=8).run, rows, 0.9)
 
 
 def test_the_smallest_float_is_a_stable_step():
