@@ -21,19 +21,24 @@ DIVERGED = 100  # times the size of the fixed point's values
 
 
 def mountain_car(rng):
-    """Log random actions from random states. The target pushes along the velocity."""
-    env = gymnasium.make("MountainCar-v0").unwrapped
-    low, high, rows = env.observation_space.low, env.observation_space.high, []
-    env.reset(seed=0)
+    """Log random actions. The target acts at random too, or pushes along the velocity.
+
+    Half of the logs are of the task's own episodes, which never reach the goal. Their rewards have
+    no noise to hold the advised step down. The others restart anywhere, every 20 steps.
+    """
+    env, anywhere, rows = gymnasium.make("MountainCar-v0").unwrapped, rng.random() < 0.5, []
     for step in range(ROWS):
-        if step % 20 == 0 or rows[-1][-1]:
-            env.state = rng.uniform(low, high)
+        if step % (20 if anywhere else 200) == 0 or rows[-1][-1]:
+            env.reset(seed=int(rng.integers(2**31)))
+            env.state = rng.uniform(env.low, env.high) if anywhere else env.state
         state, action = np.array(env.state), int(rng.integers(3))
         following, reward, ended, _, _ = env.step(action)
         rows.append((state, action, following, reward, ended))
     state, action, following, reward, ended = map(np.array, zip(*rows, strict=True))
-    here, there = (np.clip((side - low) / (high - low), 0, 1) for side in (state, following))
-    return here, action, there, 2 * (following[:, 1] > 0), reward, ended
+    low, span = state.min(axis=0), np.ptp(state, axis=0)
+    here, there = (np.clip((side - low) / span, 0, 1) for side in (state, following))
+    chosen = rng.integers(3, size=ROWS) if rng.random() < 0.5 else 2 * (following[:, 1] > 0)
+    return here, action, there, chosen, reward, ended
 
 
 def walk(rng):

@@ -2,8 +2,11 @@
 
 import re
 
+import gymnasium
+import minari
 import pytest
 from d3rlpy.algos import DQNConfig
+from minari.data_collector import EpisodeBuffer
 from stable_baselines3 import DQN
 
 from stablerep.integrations.learner import Learner
@@ -13,14 +16,27 @@ from tests.support.pages import blocks
 pytestmark = pytest.mark.filterwarnings("error:stablerep could not judge")
 
 
+def record_random_episodes():
+    env, episodes = gymnasium.make("CartPole-v1"), []
+    env.action_space.seed(0)
+    for seed in range(50):
+        start, steps = env.reset(seed=seed)[0], []
+        while not (steps and any(steps[-1][3:])):
+            action = env.action_space.sample()
+            steps.append((action, *env.step(action)[:4]))
+        actions, seen, rewards, ended, cut = map(list, zip(*steps, strict=True))
+        episodes.append(
+            EpisodeBuffer(seed, seed, None, [start, *seen], actions, rewards, ended, cut)
+        )
+    minari.create_dataset_from_buffers("cartpole/random-v0", episodes, env)
+
+
 @pytest.mark.slow
 def test_the_minari_recipe_prints_what_its_comment_says(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    making, training = (
-        code for code in blocks("docs/guide/guard.md", "python") if "minari" in code
-    )
-    exec(making, {})
+    (training,) = (code for code in blocks("docs/guide/guard.md", "python") if "minari" in code)
+    record_random_episodes()
     exec(training, names := {})
     assert capsys.readouterr().out.splitlines()[-1] == re.search(r"print.*  # (.*)", training)[1]
     assert max(abs(episode.observations[0]).max() for episode in names["dataset"].episodes) <= 0.05
