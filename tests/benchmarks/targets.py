@@ -70,6 +70,8 @@ def draw(seed):
     task, (tilings, side, order) = (mountain_car, walk)[seed % 5 // 2], rng.integers(2, 5, 3)
     name, code = ("tiles", tiles(tilings, side)) if seed % 5 % 2 else ("Fourier", fourier(order))
     here, action, there, next_action, reward, ended = task(rng)
+    if rng.random() < 0.5:  # predict V. Then φ′ is near φ, and TD(0) alone allows a huge step.
+        action = next_action = 0 * action
     sides = code(here, action), code(there, next_action) * ~ended[:, None]
     rows = brute.Table(*sides, reward, np.full(ROWS, 1 / ROWS), np.ones(ROWS))
     return f"{task.__name__}, {name}", rows, discount, batch
