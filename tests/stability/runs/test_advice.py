@@ -9,6 +9,8 @@ import pytest
 import scipy.sparse
 
 from stablerep import InputError, Run, check, features, load_problem, priorities, repair, stabilise
+from stablerep.cli.wording import explain
+from stablerep.stability.algorithms.td import TD
 from tests.benchmarks import remedies, targets
 from tests.support import brute, cases, followers
 
@@ -142,6 +144,13 @@ def test_a_remedy_that_does_not_beat_predicting_0_is_left_out(cli):
     np.save("phi.npy", [[1], [2]])
     found = cli("check", "phi.npy", "--problem", "m.npz", "--json", code=3).json["remedies"]
     assert {remedy["name"] for remedy in found} == {"extend"}
+
+
+def test_text_says_so_if_no_remedy_is_worth_taking():
+    problem = cases.random_problem(270)
+    found = check(cases.random_features(270, problem, 1), problem=problem)
+    assert (found.verdict, found.remedies) == ("unstable", ())
+    assert "other features" in " ".join(explain(found, TD(), quick=False, advised=True))
 
 
 def test_the_advised_step_is_safe_with_a_target_network():
