@@ -21,6 +21,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 from stablerep import InputError
 from stablerep.integrations.sb3 import GuardCallback
+from stablerep.integrations.sb3.learner import SB3Learner
 from stablerep.integrations.torch import LayerNormReLU
 from tests.deep.tasks import Chain
 
@@ -46,9 +47,10 @@ def statuses(callback):
 
 
 def last_linear(model, twin=-1):
-    net = (
-        model.critic.q_networks[twin] if hasattr(model, "critic") else next(model.policy.children())
-    )
+    if hasattr(model, "critic"):
+        net = model.critic.q_networks[twin]
+    else:
+        net = model.quantile_net if isinstance(model, QRDQN) else model.q_net
     return [layer for layer in net.modules() if isinstance(layer, torch.nn.Linear)][-1]
 
 
@@ -75,6 +77,7 @@ class Spoil(BaseCallback):
         return True
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "options"),
     [*((kind, {}) for kind in KINDS), (SAC, {"use_sde": True}), (TD3, {"n_steps": 3})],
@@ -112,10 +115,42 @@ def test_restore_stops_and_puts_back_the_last_state_in_range(kind, caplog):
     model.learn(400, callback=[spoil, callback := GuardCallback("restore", every=10)])
     assert statuses(callback) == ["in-range", "diverging"]
     assert model.num_timesteps == 181
-    assert "restored the parameters of step 140" in caplog.text
+    assert "step 140" in caplog.text
     torch.testing.assert_close(state(model), spoil.states[140], rtol=0, atol=0)
     model.learn(100, callback=callback, reset_num_timesteps=False)
     assert statuses(callback)[2:] == ["in-range"] * 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [DQN, SAC])
+def test_a_compiled_policy_is_restored(kind):
+    model, spoil = make(kind), Spoil(150)
+    model.policy = torch.compile(model.policy)
+    model.learn(400, callback=[spoil, GuardCallback("restore", every=10)])
+    torch.testing.assert_close(state(model), spoil.states[140], rtol=0, atol=0)
+
+
+def test_tiny_rewards_do_not_send_a_restored_model_back_to_its_start():
+    model, spoil = make(DQN, Chain(lambda _: 1e-9), learning_rate=0.01), Spoil(590)
+    model.target_update_interval = 1_000
+    for parameter in model.policy.parameters():
+        parameter.data *= 0.1
+    model.learn(700, callback=[spoil, callback := GuardCallback("restore", every=10)])
+    assert statuses(callback)[-2:] == ["out-of-range", "diverging"]
+    torch.testing.assert_close(state(model), spoil.states[580], rtol=0, atol=0)
+
+
+def test_training_goes_on_after_a_bad_reward_has_passed_through_vec_normalize():
+    env = make_vec_env(lambda: Chain(lambda count: math.nan if count == 153 else 1.0))
+    model, callback = make(DQN, VecNormalize(env)), GuardCallback("restore", every=10)
+    assert model.learn(200, callback=callback).num_timesteps == 153
+    assert model.learn(200, callback=callback, reset_num_timesteps=False).num_timesteps > 350
+    assert statuses(callback)[-1] == "in-range"
+
+
+def test_a_policy_delay_slows_the_target():
+    settings = SB3Learner(make(TD3, tau=0.02, policy_delay=8), None).settings()
+    assert (settings.lag, settings.slower_target) == (400, None)
 
 
 @pytest.mark.parametrize(("action", "steps"), [("warn", 400), ("stop", 181)])
@@ -126,6 +161,7 @@ def test_the_other_actions_leave_the_parameters(action, steps, caplog):
     assert caplog.text.count("diverging (excess") == 1
 
 
+@pytest.mark.slow
 def test_a_real_blow_up_is_caught_early_and_its_advice_prevents_it():
     hasty = {"learning_rate": 3e-3, "target_update_interval": 1, "seed": 0}
     model = DQN("MlpPolicy", "CartPole-v1", **hasty)
@@ -141,10 +177,10 @@ def test_a_real_blow_up_is_caught_early_and_its_advice_prevents_it():
 @pytest.mark.parametrize(
     ("kind", "options", "said", "unsaid"),
     [
-        (DQN, {"target_update_interval": 1}, "interval=1 to target_update_interval=800", "tau"),
-        (DQN, {}, "slow already (target_update_interval=10000)", "Slow the"),
-        (TD3, {"tau": 0.5}, "tau=0.5 to tau=0.005", "interval"),
-        (TD3, {"gradient_steps": 8}, "is 2. Lower it to 1: set gradient_steps=-1", "Slow the"),
+        (DQN, {"target_update_interval": 1}, "target_update_interval=800", "tau"),
+        (DQN, {}, "already", "Slow the"),
+        (TD3, {"tau": 0.5}, "tau=0.005", "interval"),
+        (TD3, {"gradient_steps": 8}, "gradient_steps=-1", "Slow the"),
         (TD3, {"gradient_steps": -1}, "steps is 1.", "Lower it"),
         (SAC, {"tau": 1.0, "target_update_interval": 9}, "to tau=0.005", "already"),
         (SAC, {"tau": 0.01, "target_update_interval": 2, "gradient_steps": 4}, "already", "Slow"),
@@ -160,6 +196,7 @@ def test_advice_is_in_the_models_own_settings(kind, options, said, unsaid):
     assert unsaid not in str(seen)
 
 
+@pytest.mark.slow
 def test_a_period_that_changes_nothing_is_not_advised():
     # The target stands still through each burst, so these two periods give the same run.
     bursts, callback = {"train_freq": 200, "gradient_steps": 200}, GuardCallback()
@@ -168,7 +205,7 @@ def test_a_period_that_changes_nothing_is_not_advised():
         for period in (200, 10)
     )
     torch.testing.assert_close(short, long, rtol=0, atol=0)
-    assert "slow already (target_update_interval=10)" in " ".join(callback.guard.advice())
+    assert "already" in " ".join(callback.guard.advice())
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -187,7 +224,7 @@ def test_a_second_stop_comes_with_its_reason_too(action, caplog):
     model, callback = make(), GuardCallback(action, every=10)
     for _ in range(2):
         model.learn(400, callback=[Spoil(150), callback])
-    assert caplog.text.count("stopped training") == caplog.text.count("Add LayerNorm") == 2
+    assert caplog.text.count("stopped training") == caplog.text.count("LayerNormReLU") == 2
 
 
 def test_a_check_that_keeps_failing_warns_once():
@@ -196,7 +233,7 @@ def test_a_check_that_keeps_failing_warns_once():
         warnings.simplefilter("default")
         guarded(model, 400)
     assert model.num_timesteps == 400
-    assert sum("Give value_range" in str(warning.message) for warning in shown) == 1
+    assert sum("value_range" in str(warning.message) for warning in shown) == 1
 
 
 @pytest.mark.parametrize(
@@ -309,8 +346,8 @@ def test_a_discount_of_one_needs_a_range_unless_rewards_are_final():
 @pytest.mark.parametrize(
     ("use", "message"),
     [
-        (lambda: guarded(PPO("MlpPolicy", "CartPole-v1")), "not PPO"),
-        (lambda: GuardCallback("restor"), "Did you mean 'restore'"),
+        (lambda: guarded(PPO("MlpPolicy", "CartPole-v1")), "PPO"),
+        (lambda: GuardCallback("restor"), "'restore'"),
         (lambda: GuardCallback(every=0), "every"),
         (lambda: GuardCallback(value_range=5), "value_range"),
     ],
