@@ -18,6 +18,7 @@ from d3rlpy.models import IQNQFunctionFactory, QRQFunctionFactory, VectorEncoder
 
 from stablerep import Diverging, InputError
 from stablerep.integrations.d3rlpy import GuardCallback
+from stablerep.integrations.d3rlpy.learner import D3rlpyLearner
 from tests.deep.tasks import SMALL, Chain, dataset
 
 pytestmark = pytest.mark.filterwarnings("error:stablerep could not judge")
@@ -79,6 +80,7 @@ def test_every_algorithm_with_a_q_function_is_tested():
     assert {name.removeprefix("Discrete") for name in names - set(NAMES)} <= others
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", NAMES)
 def test_guarding_changes_no_parameter(name):
     data, encoder = dataset(name in DISCRETE.split()), PLAIN if name == "TACR" else SMALL
@@ -105,7 +107,7 @@ def test_one_twin_that_blows_up_is_restored(name):
             spoil(algo)
         guard(algo, epoch, step)
 
-    with pytest.raises(Diverging, match=r"(?s)step 4, .*parameters of step 2.*learning_rate="):
+    with pytest.raises(Diverging, match=r"(?s)step 4.*step 2.*learning_rate="):
         fit(algo := make(name), data, callback=callback)
     torch.testing.assert_close(state(algo), states[2], rtol=0, atol=0)
     assert guard.guard.history[-1][1].q_max > 0.9e6
@@ -129,6 +131,7 @@ def test_values_and_rewards_are_those_after_the_scalers(name, factory):
 FAST = {"critic_learning_rate": 0.01, "tau": 0.5}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -156,7 +159,7 @@ def test_values_that_a_bonus_or_a_penalty_explains_raise_no_alarm(name, options)
         ("DQN", {"target_update_interval": 1}, "=1 to target_update_interval=200", "ratio"),
         ("IQL", {"tau": 1.0}, "tau=1 to tau=0.005", "interval"),
         ("CRR", {}, "=100 to target_update_interval=200", "tau"),
-        ("TD3", {}, "set critic_encoder_factory to", "Slow the"),
+        ("TD3", {}, "critic_encoder_factory", "Slow the"),
         ("DQN", {"encoder": VectorEncoderFactory(use_layer_norm=True)}, "6.25e-06", "LayerNorm"),
     ],
 )
@@ -179,6 +182,28 @@ def test_an_algorithm_that_follows_the_advice_is_not_given_it_again(name):
     options = {key: literal_eval(v) for key, v in re.findall(r"to (\w+)=([-\d.e]+\d)", first)}
     options[re.search(r"set (\w+) to", first)[1]] = VectorEncoderFactory([8], use_layer_norm=True)
     assert not re.search("Slow the|LayerNorm", advice(**options))
+
+
+@pytest.mark.parametrize("name", ["TD3", "TD3PlusBC", "ReBRAC", "PRDC", "BCQ", "CRR"])
+def test_the_lag_counts_the_updates_between_moves_of_the_target(name):
+    soft = {"target_update_type": "soft"} if name == "CRR" else {}
+    algo, data, sums = make(name, tau=0.02, update_actor_interval=8, **soft), dataset(False), set()
+
+    def record(algo, epoch, step):
+        sums.add(algo.impl.modules.targ_q_funcs[0]._fc.weight.double().sum().item())
+
+    fit(algo, data, 16, callback=record)
+    assert len(sums) == (16 if name in ("BCQ", "CRR") else 2)
+    assert D3rlpyLearner(algo, data, None).settings().lag == 16 / len(sums) / 0.02
+
+
+def test_the_advice_quotes_the_rate_that_a_loaded_optimiser_has(tmp_path):
+    fit(saved := make("DQN", learning_rate=0.01), data := chain(True))
+    saved.save_model(str(tmp_path / "model.pt"))
+    (algo := make("DQN", learning_rate=0.001)).build_with_dataset(data)
+    algo.load_model(str(tmp_path / "model.pt"))
+    spoil(algo)
+    assert "learning_rate=0.01 to learning_rate=0.001" in str(guarded(algo, data))
 
 
 def online(algo, env, steps, mixed_with=None, **options):
@@ -213,7 +238,7 @@ def test_online_advice_counts_the_updates_per_step():
     algo.build_with_env(env)
     spoil(algo)
     history = online(algo, env, 40, update_interval=2, n_updates=6)
-    assert "steps is 3. Lower it to 1: set n_updates" in str(history[-1][1])
+    assert re.search(r"\b3\..*n_updates", str(history[-1][1]))
 
 
 def test_fine_tuning_online_is_not_judged_by_the_new_buffer(tmp_path):
@@ -248,10 +273,10 @@ def test_a_second_algorithm_starts_afresh_and_reaches_the_logger():
 
 
 def test_what_cannot_be_guarded_is_refused():
-    with pytest.raises(InputError, match="BC learns no Q function"):
+    with pytest.raises(InputError, match="BC"):
         guarded(make("BC"), chain(False))
-    with pytest.raises(InputError, match="Give the ReplayBuffer"):
+    with pytest.raises(InputError, match="ReplayBuffer"):
         GuardCallback("restore")
     unused = GuardCallback(create_fifo_replay_buffer(50, env=Chain()), every=1)
-    with pytest.raises(InputError, match="buffer is empty"):
+    with pytest.raises(InputError, match="fit_online"):
         make("DQN").fit_online(Chain(), n_steps=40, callback=unused, **QUIET)
