@@ -28,8 +28,8 @@ Methods = Annotated[
     Option(
         "--method",
         metavar="NAME",
-        help="A built-in method such as schur, or your own as FILE.py:FUNCTION (for sgd, the name "
-        "of a recipe). Repeat it to run several.",
+        help="A built-in method such as schur, or your own as FILE.py:FUNCTION (for sgd, a recipe "
+        "or a learner). Repeat it to run several.",
     ),
 ]
 Assignments = Annotated[

@@ -34,6 +34,7 @@ Instances = Annotated[
 def exact(
     spec: o.Spec = None,
     problem: o.Source = None,
+    ignore: o.Ignore = None,
     method: o.Methods = None,
     d_max: DMax = None,
     assignments: o.Assignments = None,
@@ -46,13 +47,14 @@ def exact(
     """Compute features from the true model, and measure stability and error (Figures 1 and 2)."""
     from stablerep.paper.exact import STAGE
 
-    flags = {"problem.source": problem, "methods": method, "d_max": d_max}
+    flags = {"problem.source": problem, "problem.ignore": ignore, "methods": method, "d_max": d_max}
     run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
 
 
 def samples(
     spec: o.Spec = None,
     problem: o.Source = None,
+    ignore: o.Ignore = None,
     method: o.Methods = None,
     d_max: DMax = None,
     seeds: Seeds = None,
@@ -66,13 +68,20 @@ def samples(
     """Compute features from sampled transitions, and measure their error (Figure 3)."""
     from stablerep.paper.samples import STAGE
 
-    flags = {"problem.source": problem, "methods": method, "d_max": d_max, "seeds": seeds}
+    flags = {
+        "problem.source": problem,
+        "problem.ignore": ignore,
+        "methods": method,
+        "d_max": d_max,
+        "seeds": seeds,
+    }
     run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
 
 
 def sgd(
     spec: o.Spec = None,
     problem: o.Source = None,
+    ignore: o.Ignore = None,
     method: o.Methods = None,
     seeds: Seeds = None,
     assignments: o.Assignments = None,
@@ -85,13 +94,14 @@ def sgd(
     """Learn features by gradient descent (Figure 4)."""
     from stablerep.paper.sgd import STAGE
 
-    flags = {"problem.source": problem, "methods": method, "seeds": seeds}
+    flags = {"problem.source": problem, "problem.ignore": ignore, "methods": method, "seeds": seeds}
     run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
 
 
 def td(
     spec: o.Spec = None,
     problem: o.Source = None,
+    ignore: o.Ignore = None,
     method: o.Methods = None,
     d_max: DMax = None,
     algorithm: o.Algorithm = None,
@@ -107,7 +117,12 @@ def td(
     """Run TD or another algorithm on each method's features, to test the verdicts."""
     from stablerep.paper.td import STAGE
 
-    flags: dict[str, Any] = {"problem.source": problem, "methods": method, "d_max": d_max}
+    flags: dict[str, Any] = {
+        "problem.source": problem,
+        "problem.ignore": ignore,
+        "methods": method,
+        "d_max": d_max,
+    }
     flags |= {"algorithm": algorithm, "trace": trace, "step_ratio": step_ratio}
     run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
 
@@ -145,6 +160,7 @@ def survey(
 def control(
     spec: o.Spec = None,
     problem: o.Source = None,
+    ignore: o.Ignore = None,
     method: o.Methods = None,
     assignments: o.Assignments = None,
     out: o.Out = o.OUTPUTS,
@@ -156,7 +172,7 @@ def control(
     """Run policy iteration on each method's features, and judge them for Q-learning."""
     from stablerep.studies.control import STAGE
 
-    flags = {"problem.source": problem, "methods": method}
+    flags = {"problem.source": problem, "problem.ignore": ignore, "methods": method}
     run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
 
 

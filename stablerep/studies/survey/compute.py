@@ -54,7 +54,12 @@ def rows(spec: SurveySpec, runner: Runner) -> list[Row]:
     for name, entry in spec.problems.items():
         seeds = range(entry.seeds or spec.seeds)
         for number in range((entry.instances or spec.instances) if entry.is_family else 1):
-            instance = Instance(build(entry.instance(number)), name, number)
+            try:
+                instance = Instance(build(entry.instance(number)), name, number)
+            except InputError as error:
+                raise InputError(
+                    f"{error}\nIn a survey's spec, such keys go under problems.{name}."
+                ) from None
             for note in instance.problem.notes:
                 runner.tell(f"{name}: {note}")
             for method in methods:
