@@ -1,4 +1,4 @@
-# For `stablerep sgd`: our two recipes with one ingredient changed at a time, and on smaller logs.
+# For `stablerep sgd`: two of our recipes with one ingredient changed at a time, and on smaller logs.
 folder: studies/ablation
 records: 1
 recipes:

@@ -45,3 +45,4 @@ recipes:
     orthogonality: qr
     head: identity
     log_size: 2000000
+  deflated-krylov: {base: orthogonal-schur, objective: deflated-krylov}

@@ -20,8 +20,8 @@ seed: 0
 # per method, drawn from the seed. By default that is 8 for TD(0) and TDC, and 1 for the others.
 bases: null
 draws: null
-# By default the batch is 1024 and the step is the advised one. TD(0) and TDC then run for as many
-# updates as predicted, unless that is over `updates` (50000). Other runs make `updates` (5000).
+# By default the batch is 1024 and the step is the advised one. TD(0) and TDC run for as many
+# updates as the step needs, unless that is over `updates` (50000). Other runs make `updates` (5000).
 sampled: {batch: null, step_size: null, updates: null}
 # With a trace or emphasis, a batch is this many streams, which each run one episode after another.
 streams: {batch: 1000, step_size: 0.01, updates: 5000}
