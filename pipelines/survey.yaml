@@ -4,7 +4,7 @@ problems:              # a name, then any keys of `problem`. The name is the def
   garnet:
   chain:
   episodic-maze: {source: maze, goal: terminate}
-  four-rooms: {seeds: 6}
+  four-rooms: {seeds: 8}
 instances: 30          # of each family
 seeds: 1               # for whatever is random, on each instance
 
@@ -18,4 +18,4 @@ tolerance: 0.1         # solved means stable, with a relative TD error of at mos
 
 # Each is given a log. Training is slow, so they get a part of the survey.
 learners: [schur, krylov, orthogonal-schur, bootstrapped-krylov, deflated-krylov]
-learning: {instances: 6, d: [16], transitions: [1e4, 1e6]}
+learning: {instances: 8, d: [16], transitions: [1e6]}

@@ -43,7 +43,8 @@ def section(runs: Runs) -> str:
         "SVD, as in the report.\n",
         _findings(saved.table),
         f"### How much data each method needs\n\nEach cell gives the least data with which half of "
-        f"the runs are solved, at d = {cells['d'].max():.0f}.\n",
+        f"the runs are solved, at d = {cells['d'].max():.0f}. A method that is not listed never "
+        "solves half. Learners were tried on the logs in survey.md only.\n",
         _data_needed(cells),
         f"### Where `{OURS}` does not help\n\n{_no_help(cells)}",
     ]
@@ -65,15 +66,11 @@ def _findings(runs: DataFrame) -> str:
 
 def _data_needed(cells: DataFrame) -> str:
     table = [["method", *(problems := cells["problem"].unique())]]
-    for _, own in cells.groupby(["kind", "method"], sort=False):
-        found = (_least_data(where(own, problem=problem)) for problem in problems)
+    for _, own in cells[cells["solved"] >= 0.5].groupby(["kind", "method"], sort=False):
+        least = own.groupby("problem")["transitions"].min().map(scores.amount)
+        found = least.reindex(problems, fill_value="never").str.removesuffix(" transitions")
         table.append([scores.entrant(own.iloc[0]), *found])
     return scores.as_markdown(table)
-
-
-def _least_data(cells: DataFrame) -> str:
-    enough = cells["transitions"][cells["solved"] >= 0.5]
-    return scores.amount(enough.min()).removesuffix(" transitions") if len(enough) else "never"
 
 
 def _no_help(cells: DataFrame) -> str:
