@@ -8,7 +8,7 @@ from matplotlib.ticker import FuncFormatter
 
 from stablerep.linalg.arrays import Complex
 from stablerep.pipeline.store import save
-from stablerep.pipeline.style import canvas, house_style, legend_below, power_of_ten, writer
+from stablerep.pipeline.style import canvas, finish, house_style, power_of_ten, writer
 from stablerep.pipeline.text import share
 from stablerep.stability.analysis.check import Check
 
@@ -21,12 +21,10 @@ def save_spectrum(check: Check, path: Path) -> None:
         title = f"Eigenvalues of the TD(0) iteration matrix at discount {check.discount:g}"
         if check.relative_td_error is not None:
             title += f"; TD error {share(check.relative_td_error)} of ‖Q‖"
-        figure = canvas(title, 10, 4.2)
-        left, right = figure.subplots(1, 2)
+        figure, (left, right) = canvas(title, 2, 2.8)
         _panel(left, check.eigenvalues, f"As given: {check.verdict}")
         _panel(right, check.whitened_eigenvalues, f"Whitened: {check.whitened_verdict}")
-        legend_below(figure, [left, right])
-        save({path: writer(figure, path, DPI)})
+        save({path: writer(finish(figure), path, DPI)})
 
 
 def _panel(axes: Axes, values: Complex, title: str) -> None:

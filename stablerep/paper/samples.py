@@ -25,7 +25,7 @@ from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.spec import Draws, MethodsSpec, Positive, Seeds, Several
 from stablerep.pipeline.stage import Plot, Result, Stage
-from stablerep.pipeline.style import BAND, band, canvas, count_axis, label, legend_below, log_scale
+from stablerep.pipeline.style import BAND, band, canvas, count_axis, finish, label, log_scale
 from stablerep.pipeline.text import aligned, number
 from stablerep.problems.problem import Problem
 from stablerep.problems.sampling import empirical
@@ -142,8 +142,12 @@ def figure3(samples: Saved) -> Figure:
     spec, rows = samples.spec, samples.table
     d, transitions = min(spec.d, samples.problem.pairs), spec.d_max_transitions
     title = f"Estimation from samples on {samples.problem.name}: {BAND} of {spec.seeds} seeds"
-    figure = canvas(title, 11, 4.2)
-    panels = list(figure.subplots(1, 2 if transitions else 1, squeeze=False)[0])
+    figure, panels = canvas(title, 2 if transitions else 1)
+    # The error of a basis that stops short measures its rank. Half a conjugate pair is no lack.
+    split = rows["note"].fillna("").astype(str).str.contains("(?<!basis, )d would split")
+    rows = rows.assign(whole=rows["rank"] + split >= rows["d"])
+    usual = rows.groupby(["method", "transitions", "d"])["whole"].transform("mean") >= 0.5
+    rows["subspace_error"] = rows["subspace_error"].where(rows["whole"] & usual)
     for method, own in rows.groupby("method", sort=False):
         band(panels[-1], where(own, d=d), "transitions", "subspace_error", method)
         if transitions:
@@ -153,15 +157,11 @@ def figure3(samples: Saved) -> Figure:
         panels[0].set_ylim(bottom=0)
         count_axis(panels[0])
     panels[-1].set(title=f"d = {d}", xlabel="transitions", ylabel=ERROR)
-    ranks = where(rows, d=d, transitions=transitions).groupby("method", sort=False)["rank"].median()
-    # A basis that stops short has fewer directions to get wrong, which flatters it.
-    if short := list(ranks.index[ranks < d - 1]):
-        remark = f"rank falls short of d = {d} in most seeds: {', '.join(map(label, short))}"
-        panels[0].set_title(f"{transitions:,} transitions\n{remark}")
     log_scale(panels[-1], "x")
     log_scale(panels[-1], "y")
-    legend_below(figure, panels, 7)
-    return figure
+    short = ", ".join(map(label, rows["method"][~rows["whole"]].unique()))
+    key = f"Bases that fall short of d are left out, with no point where most do: {short}."
+    return finish(figure, key if short else "")
 
 
 def transitions_needed(transitions: Vector, medians: Vector, error: float) -> Interval:

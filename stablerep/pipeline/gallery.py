@@ -18,7 +18,7 @@ def draw_all(
     """Draw into `out/figures`, and return the figures' names."""
     files: dict[Path, Writer] = {}
     missing = []
-    with house_style():
+    with house_style(spec):
         for stage in stages:
             runs = Runs.of(stage, out)
             for name, plot in stage.plots.items():

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from stablerep.exceptions import suggest
 from stablerep.methods import TABLE_1, AnyMethod, find_method, method_name
 from stablerep.methods.learned.training import Budget
-from stablerep.problems.settings import AnyCase, Block, ProblemSettings, Whole
+from stablerep.problems.settings import AnyCase, Block, ProblemSettings, Real, Whole
 
 T = TypeVar("T")
 
@@ -63,6 +63,9 @@ class PlotSpec(ProblemOnly):
 
     formats: Several[Annotated[Literal["png", "pdf"], AnyCase]] = ["png", "pdf"]
     dpi: Annotated[Whole, Field(ge=30, le=600)] = 150
+    width: Annotated[Real, Field(ge=3, le=20)] = 6.75  # inches
+    titles: bool = True
+    labels: dict[str, Annotated[str, Field(pattern=r"^\P{C}+$", max_length=48)]] = {}
 
 
 class StageSpec(Block):

@@ -14,7 +14,7 @@ from pathlib import Path
 from matplotlib.ticker import LogLocator
 
 from stablerep.methods import TABLE_1
-from stablerep.pipeline.style import canvas, house_style, legend_below, log_scale, look
+from stablerep.pipeline.style import canvas, finish, house_style, log_scale, look
 from tests.benchmarks.growth import RSS_UNIT
 from tests.support.maps import four_rooms
 
@@ -57,8 +57,8 @@ def report(folder, side, method):
 def main(path):
     print("| method | pairs | CPU seconds | GB | span |", "| --- " * 5 + "|", sep="\n")
     with house_style(), tempfile.TemporaryDirectory() as name:
-        figure = canvas("stablerep exact --d-max 32 on four-room maps, start-up included", 10, 4)
-        left, right = figure.subplots(1, 2)
+        title = "stablerep exact --d-max 32 on four-room maps, start-up included"
+        figure, (left, right) = canvas(title, 2)
         for method in TABLE_1[1:]:
             sides = [side for side in SIDES if side <= LARGEST.get(method, side)]
             pairs, seconds, memory = zip(
@@ -73,8 +73,7 @@ def main(path):
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axes.yaxis.set_major_formatter("{x:g}")
             axes.tick_params(axis="y", which="minor", labelleft=False)
-        legend_below(figure, [left], 7)
-        figure.savefig(path, dpi=150)
+        finish(figure).savefig(path, dpi=150)
 
 
 if __name__ == "__main__":

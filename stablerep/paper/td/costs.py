@@ -6,7 +6,7 @@ from stablerep.linalg.inertia import Verdict
 from stablerep.pipeline.columns import Columns, Row
 from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.saved import Saved
-from stablerep.pipeline.style import canvas, count_axis, curve, legend_below, log_scale
+from stablerep.pipeline.style import canvas, count_axis, curve, finish, log_scale
 from stablerep.pipeline.text import plain
 from stablerep.stability.algorithms.base import Algorithm
 from stablerep.stability.projection.project import project_model
@@ -36,17 +36,14 @@ def figure(td: Saved) -> Figure | None:
     if (rows := td.tables["td.costs"])["transitions"].isna().all():
         return None
     title = f"{td.spec.chosen().title} on {td.problem.name}, in batches of {td.spec.cost_batch:,}"
-    drawn = canvas(f"{title} at the advised step. A gap is a basis that is not stable.", 8, 4.6)
-    axes = drawn.subplots()
+    drawn, (axes,) = canvas(f"{title} at the advised step", height=3)
     for method, own in rows.groupby("method", sort=False):
         if own["transitions"].notna().any():
-            curve(axes, own["d"].to_numpy(), own["transitions"].to_numpy(), str(method), False)
-            axes.get_lines()[-1].set_markevery(None)  # a lone stable basis has no line
+            curve(axes, own.set_index("d")["transitions"], str(method))
     axes.set_ylabel("transitions to converge (fewer is better)")
     count_axis(axes)
     log_scale(axes, "y")
-    legend_below(drawn, [axes])
-    return drawn
+    return finish(drawn, "A gap is a basis that is not stable.")
 
 
 def section(runs: Runs) -> str:

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from stablerep.linalg.arrays import Matrix
 from stablerep.pipeline.columns import where
 from stablerep.pipeline.saved import Saved
-from stablerep.pipeline.style import GREY, canvas, legend_below, log_scale
+from stablerep.pipeline.style import GREY, canvas, finish, log_scale
 from stablerep.studies.deep import scores
 from stablerep.studies.deep.runs import REMEDIES
 
@@ -27,8 +27,7 @@ def warning(saved: Saved) -> Figure | None:
     positive, counts = scores.diverges(rows), scores.resample(rows)
     if positive.all() or not positive.any():
         return None
-    figure = canvas(f"Warning of divergence, on held-out runs ({BANDS})", 9, 4.6)
-    left, right = figure.subplots(1, 2)
+    figure, (left, right) = canvas(f"Warning of divergence, on held-out runs ({BANDS})", 2, 2.9)
     areas = []
     for signal, (label, _, _) in LOOKS.items():
         _band(left, scores.roc(counts, rows[signal], positive, SHARES), signal)
@@ -55,17 +54,15 @@ def warning(saved: Saved) -> Figure | None:
         xlabel="share of the other runs ever flagged (lower is better)",
         ylabel="mean lead time in steps (higher is better)",
     )
-    legend_below(figure, [left], columns=5)
-    return figure
+    return finish(figure)
 
 
 def remedies(saved: Saved) -> Figure | None:
     found = where(saved.tables["deep.remedies"], split="held-out").groupby("remedy", sort=False)
     if not len(found):
         return None
-    size = found.size().max()
-    figure = canvas(f"Remedies, on {size} held-out runs each ({BANDS}; binomial at 0)", 9, 4)
-    left, right = figure.subplots(1, 2, sharey=True, width_ratios=(2, 3))
+    title = f"Remedies, on {found.size().max()} held-out runs each ({BANDS}; binomial at 0)"
+    figure, (left, right) = canvas(title, 2, 2.6, sharey=True)
     for place, (_, rows) in enumerate(found):
         errors = np.exp(scores.log_errors(rows))
         spread = place + np.linspace(-0.3, 0.3, len(rows))
@@ -85,8 +82,7 @@ def remedies(saved: Saved) -> Figure | None:
         f"relative error against returns, capped at {scores.WORST_ERROR:g} (lower is better)"
     )
     log_scale(right, "x")
-    legend_below(figure, [right])
-    return figure
+    return finish(figure)
 
 
 def _band(axes: Axes, draws: Matrix, signal: str) -> None:
