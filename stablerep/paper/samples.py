@@ -154,7 +154,6 @@ def figure3(samples: Saved) -> Figure:
             band(panels[0], where(own, transitions=transitions), "d", "subspace_error", method)
     if transitions:
         panels[0].set(title=f"{transitions:,} transitions", ylabel=ERROR)
-        panels[0].set_ylim(bottom=0)
         count_axis(panels[0])
     panels[-1].set(title=f"d = {d}", xlabel="transitions", ylabel=ERROR)
     log_scale(panels[-1], "x")

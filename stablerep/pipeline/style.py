@@ -182,7 +182,7 @@ def band(axes: Axes, rows: DataFrame, by: str, column: str, method: str) -> None
 def log_scale(axes: Axes, which: str) -> None:
     """Make an axis logarithmic if it has anything positive to show."""
     axis = axes.xaxis if which == "x" else axes.yaxis
-    if not np.max(axis.get_data_interval()) > 0:
+    if not 0 < np.max(axis.get_data_interval()) < np.inf:
         return
     (axes.set_xscale if which == "x" else axes.set_yscale)("log")
     axis.set_major_formatter(FuncFormatter(power_of_ten))

@@ -10,7 +10,7 @@ from stablerep.pipeline.columns import where
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.style import ERROR_LABELS, canvas, count_axis, finish, log_scale
 
-KEY = "A hollow marker is a basis on which TD(0) is not stable."
+KEY = "A hollow marker is a basis that is unstable or undecided."
 # The artifacts do not record why a method was skipped.
 ABSENT = {"pvf": "not defined: needs a reversible chain, and on-policy data on every pair"}
 
@@ -22,8 +22,8 @@ def figure2(exact: Saved) -> Figure:
     for place, method in enumerate(methods):
         _profile(left, own := where(rows, method=method), place, method)
         if own.empty:
-            why = ABSENT.get(method, "not defined on this problem")
-            left.text(0.01, place, why, va="center", size=6, transform=left.get_yaxis_transform())
+            why, edge = ABSENT.get(method, "not defined here"), left.get_yaxis_transform()
+            left.text(0.01, place, why, va="center", size=6, transform=edge, in_layout=False)
     left.set_yticks(range(len(methods)), [*map(style.label, methods)])
     left.set(title="A marker where TD(0) is stable", ylim=(len(methods) - 0.5, -0.5))
     count_axis(left)

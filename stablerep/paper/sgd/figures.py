@@ -18,7 +18,7 @@ FLOOR = 1e-8  # an exact basis has no invariance error, which a log scale cannot
 
 def figure4(sgd: Saved) -> Figure:
     """The loss, if any learner reports one, the invariance error and the stable share."""
-    title = f"Gradient descent on {_setting(sgd)}, with {sgd.spec.seeds} seeds\n"
+    title = f"Gradient descent on {_setting(sgd)}, {sgd.spec.seeds} seeds\n"
     title += f"Curves show the {style.BAND}, or the share and its 95% interval"
     figure, panels = canvas(title, 2 + int(sgd.table["loss"].notna().any()), 1.9, least=2.2)
     *losses, errors, shares = panels

@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 
 from stablerep.linalg.inertia import Verdict
-from stablerep.pipeline.columns import Columns, Row
+from stablerep.pipeline.columns import Columns, Row, where
 from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.style import canvas, count_axis, curve, finish, log_scale
@@ -37,9 +37,8 @@ def figure(td: Saved) -> Figure | None:
         return None
     title = f"{td.spec.chosen().title} on {td.problem.name}, in batches of {td.spec.cost_batch:,}"
     drawn, (axes,) = canvas(f"{title} at the advised step", height=3)
-    for method, own in rows.groupby("method", sort=False):
-        if own["transitions"].notna().any():
-            curve(axes, own.set_index("d")["transitions"], str(method))
+    for method in rows.dropna(subset="transitions")["method"].unique():
+        curve(axes, where(rows, method=method).set_index("d")["transitions"], method)
     axes.set_ylabel("transitions to converge (fewer is better)")
     count_axis(axes)
     log_scale(axes, "y")

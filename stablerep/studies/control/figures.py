@@ -61,10 +61,9 @@ def verdicts(control: Saved) -> Figure | None:
             _shade(axes, own["d"], own[column], height - 0.45, 0.9, axes.transData)
             stable = own["d"][own[column] == "stable"]
             axes.plot(stable, np.full(len(stable), height), ls="", ms=3, **look(method))
-    names = [*map(label, rows["method"].unique())]
-    axes.set_yticks(heights.ravel(), [t for n in names for t in (f"{n}: TD(0)", "Q-learning")])
+    names = [(f"{label(method)}: TD(0)", "Q-learning") for method, _ in methods]
+    axes.set_yticks(heights.ravel(), np.ravel(names))
     axes.set(xlim=(0.5, rows["d"].max() + 0.5), ylim=(heights.max() + 0.8, -0.8))
-    axes.tick_params(axis="y", length=0)
     count_axis(axes)
     return finish(figure, handles=_verdicts(Line2D([], [], color=GREY, marker="o", ls=""), ""))
 
