@@ -71,7 +71,6 @@ ERROR_LABELS = {
 SETTINGS: dict[Any, Any] = {
     "font.size": 7,
     "axes.titlesize": 8,
-    "figure.titlesize": 8,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,

@@ -45,7 +45,7 @@ def figure4(sgd: Saved) -> Figure:
         axes.xaxis.set(label_text="training step", major_formatter=EngFormatter(sep=""))
         axes.locator_params("x", nbins=4, integer=True)
     diverged = final(sgd.table)["rank"].isna().sum()
-    return finish(figure, f"Runs that diverged are in no median: {diverged}." if diverged else "")
+    return finish(figure, f"Diverged, so not in later medians: {diverged}." if diverged else "")
 
 
 def recipes(sgd: Saved) -> Figure:

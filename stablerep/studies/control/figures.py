@@ -44,9 +44,9 @@ def iterations(control: Saved) -> Figure:
     panels[0].margins(y=0.12)
     panels[0].yaxis.set_major_locator(MaxNLocator(3, integer=True))
     stopped = [Patch(**STOPPED)] if len(rows) < len(runs) * last else []
-    verdicts = _verdicts(Patch(facecolor="white", edgecolor=GREY, linewidth=0.6), "TD(0) is ")
+    shades = _verdicts(Patch(facecolor="white", edgecolor=GREY, linewidth=0.6), "TD(0) is ")
     key = "Each panel: the greedy policy's return over the optimal one (1 is best), by iteration."
-    return finish(figure, key, verdicts + stopped)
+    return finish(figure, key, shades + stopped)
 
 
 def verdicts(control: Saved) -> Figure | None:
