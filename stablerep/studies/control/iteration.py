@@ -5,17 +5,22 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
-from scipy.sparse.csgraph import dijkstra
 
 from stablerep.exceptions import InputError, NotDefinedError
-from stablerep.linalg.arrays import Mask, Matrix, Sparse, Vector
+from stablerep.linalg.arrays import Mask, Matrix, Vector
 from stablerep.linalg.geometry import inner
 from stablerep.linalg.inertia import Stability, fixed_point
 from stablerep.linalg.tolerances import TIE
 from stablerep.methods.basis import Basis
 from stablerep.problems.matrices import scale_rows
-from stablerep.problems.planning import best, choice_matrix, epsilon_greedy, optimal_values, uniform
+from stablerep.problems.planning import (
+    best,
+    choice_matrix,
+    distances,
+    epsilon_greedy,
+    optimal_values,
+    uniform,
+)
 from stablerep.problems.problem import Problem
 from stablerep.stability.algorithms.td import nested_stability
 from stablerep.stability.analysis.accuracy import Ranking
@@ -65,7 +70,8 @@ def policy_return(problem: Problem, policy: Matrix) -> float | None:
     """
     choices, start = choice_matrix(policy), _start(problem)
     chain, paid = choices @ problem.transitions, choices @ np.abs(problem.reward) > 0
-    counted = np.repeat(_reached(chain, start > 0) & _reached(chain.T, paid), len(problem.actions))
+    steps = distances(chain, start) + distances(chain.T, 1.0 * paid)
+    counted = np.repeat(steps < np.inf, len(problem.actions))
     moves, reward = scale_rows(problem.transitions, counted), problem.reward * counted
     try:
         values = replace(problem, policy=policy, transitions=moves, reward=reward).values
@@ -84,8 +90,3 @@ def optimal_return(problem: Problem) -> float:
 def _start(problem: Problem) -> Vector:
     states = len(problem.states)
     return np.full(states, 1 / states) if problem.start is None else problem.start
-
-
-def _reached(chain: Sparse, sources: Mask) -> Mask:
-    graph, first = scipy.sparse.csr_matrix(chain > 0), np.flatnonzero(sources)
-    return np.asarray(dijkstra(graph, indices=first, unweighted=True, min_only=True) < np.inf)
