@@ -8,4 +8,4 @@ problems:
 instances: 5
 transitions: [null, 1e4, 1e6]
 learners: [orthogonal-schur, deflated-krylov]
-learning: {instances: 1, d: [16], transitions: [1e6]}
+learning: {instances: 1, largest: true}

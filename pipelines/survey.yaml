@@ -18,4 +18,4 @@ tolerance: 0.1         # solved means stable, with a relative TD error of at mos
 
 # Each is given a log. Training is slow, so they get a part of the survey.
 learners: [schur, krylov, orthogonal-schur, bootstrapped-krylov, deflated-krylov]
-learning: {instances: 8, d: [16], transitions: [1e6]}
+learning: {instances: 8, largest: true}  # only the largest d and the largest log

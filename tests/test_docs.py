@@ -106,38 +106,14 @@ def test_links_to_sections_name_real_headings(page):
 
 
 def test_the_readme_gives_the_figures_of_the_committed_outputs():
-    def table(name):
-        return pd.read_csv(ROOT / "outputs" / f"{name}.csv")
-
-    def final_errors(name):
-        return table(name).query("step == step.max()").groupby("method")["policy_error"].median()
-
-    td = table("td")
-    agrees = td["outcome"] == td["verdict"].map({"stable": "converged", "unstable": "diverged"})
-    expected, skipped = td["update"] == "expected", td["outcome"].isin(["over-budget", "no-step"])
-    assert agrees[~skipped].all()
-    stable = table("control.verdicts").query("td_verdict == 'stable'")
-    paper, ours = final_errors("sgd"), final_errors("recipes/sgd")
-    auc = table("deep/deep.scores").query("subset == 'held-out' and measure == 'auc of risk'")
-    schur = table("exact").query("method == 'schur' and d == 40 and verdict == 'stable'")
-    guard = table("guard/guard.scores").query("measure == 'diverging'").set_index("subset")
-    healthy, failed = guard.loc["healthy"], guard.loc["failed"]
-    report = (ROOT / "outputs/report.md").read_text()
-    held, readings = re.search(r"\| The successor SVD.*\| (\d+) of (\d+) \|", report).groups()
-    phrases = [
-        f"on {round(healthy.value * healthy.runs) or 'none'} of {healthy.runs} that were healthy",
-        f"on {round(failed.value * failed.runs)} of {failed.runs} that failed",
-        f"holds under {held} reading of {readings}.",
-        f"all {expected.sum()} four-room bases",
-        f"all {(~expected & ~skipped).sum()} sampled runs",
-        f"{skipped.sum()} more were not run",
-        f"median of {table('td.costs')['transitions'].median() / 1e7:.1f}·10⁷ transitions",
-        f"of {len(stable)} four-room bases",
-        f"can diverge on {(stable['q_verdict'] == 'unstable').sum()}.",
-        f"AUC of {auc['value'].item():.2f}",
-        f"policy errors of {paper['krylov']:.2f} and {paper['schur']:.2f}",
-        f"reach {ours['bootstrapped-krylov']:.2f} and {ours['orthogonal-schur']:.2f}",
-        f"TD error is {schur['relative_td_error'].item():.1%}",
-    ]
-    readme = " ".join((ROOT / "README.md").read_text().split())
-    assert [phrase for phrase in phrases if phrase not in readme] == []
+    readme = (ROOT / "README.md").read_text()
+    cells = pd.read_csv(ROOT / "outputs/survey.summary.csv").query("d == 16 and kind == 'method'")
+    cells = cells[cells.transitions.isna()].set_index(["method", "problem"])
+    problems = re.search(r"^\| method \| (.*) \|", readme, re.MULTILINE)[1].split(" | ")
+    lines = re.findall(r"^\| `([\w-]+)` \| (.*) \|", readme, re.MULTILINE)
+    assert len(lines) >= 4
+    for method, line in lines:
+        shares = (100 * cells.loc[method, problem][["solved", "stable"]] for problem in problems)
+        assert line == " | ".join("{:.0f} / {:.0f}".format(*own) for own in shares)
+    schur = pd.read_csv(ROOT / "outputs/exact.csv").query("method == 'schur' and d == 40")
+    assert f"{schur.relative_td_error.item():.1%}" in readme

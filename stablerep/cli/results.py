@@ -1,6 +1,8 @@
 """The commands that draw and judge saved results, and those that run many stages in turn."""
 
-from collections.abc import Iterable
+import re
+import shlex
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -76,7 +78,7 @@ def plot(
     from stablerep.pipeline.specfile import read_spec
 
     settings = read_spec(PlotSpec, spec, assignments or [], {})
-    drawn = draw_all(all_stages().values(), out, settings, o.teller(quiet))
+    drawn = draw_all(all_stages().values(), out, settings, _hinter(out, quiet))
     formats = " and ".join(settings.formats)
     typer.echo(f"Wrote {', '.join(drawn)} to {out / 'figures'}, as {formats}")
 
@@ -86,7 +88,7 @@ def report(out: o.Out = o.OUTPUTS, quiet: o.Quiet = False) -> None:
     from stablerep.paper.report import write_report
     from stablerep.studies.report import write_studies
 
-    typer.echo(write_report(out, o.teller(quiet)))
+    typer.echo(write_report(out, _hinter(out, quiet)))
     o.echo_written([out / "report.md", out / "report.csv", *write_studies(all_stages(), out)])
 
 
@@ -96,6 +98,12 @@ def all_stages() -> dict[str, "Stage"]:
 
     modules = exact, samples, sgd, td, survey, control, deep, guard
     return {module.STAGE.name: module.STAGE for module in modules}
+
+
+def _hinter(out: Path, quiet: bool) -> Callable[[str], None]:
+    """Return a printer of notes, whose commands write to this folder."""
+    tell, flag = o.teller(quiet), "" if out == o.OUTPUTS else f" --out {shlex.quote(str(out))}"
+    return lambda note: tell(re.sub(r"`stablerep [^`]*", lambda found: found[0] + flag, note))
 
 
 def _run_all(

@@ -1,5 +1,6 @@
 """The commands that each run one experiment. They import it when run, so that help is instant."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -130,6 +131,7 @@ def td(
 def survey(
     spec: o.Spec = None,
     problem: Sources = None,
+    ignore: o.Ignore = None,
     method: o.Methods = None,
     learner: Learners = None,
     instances: Instances = None,
@@ -147,14 +149,16 @@ def survey(
     from stablerep.pipeline.specfile import SHIPPED
     from stablerep.studies.survey import STAGE
 
-    flags: dict[str, Any] = {"problems": problem, "instances": instances, "seeds": seeds}
+    # `--problem` replaces the spec's problems, before `--set` changes them.
+    named = ["problems=", f"problems={json.dumps(dict.fromkeys(problem))}"] if problem else []
+    flags: dict[str, Any] = {"problem.instances": instances, "problem.seeds": seeds}
+    flags["problem.ignore"] = ignore
     if method or learner:
         flags |= {"methods": method or [], "learners": learner or []}
-    spec = spec or SHIPPED / "survey.yaml"
-    paths = run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
-    if paths[0].is_file():  # and not the folder of a sweep
-        draw_all([STAGE], paths[0].parent, PlotSpec(), o.teller(quiet))
-        o.echo_written(sorted(paths[0].parent.glob("figures/survey.*")))
+    spec, assignments = spec or SHIPPED / "survey.yaml", named + (assignments or [])
+    run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
+    draw_all([STAGE], out, PlotSpec(), o.teller(quiet))
+    o.echo_written(sorted(out.glob("figures/survey.*")))
 
 
 def control(
@@ -216,7 +220,7 @@ def run(
     scheduler: str | None,
     force: bool,
     quiet: bool,
-) -> list[Path]:
+) -> None:
     """Run a stage, and print its summary. `flags` go by spec key, and are None if not given."""
     from stablerep.pipeline.runner import Runner
     from stablerep.pipeline.specfile import read_spec
@@ -227,4 +231,3 @@ def run(
     summary, paths = stage.run(settings, out, runner)
     typer.echo(summary)
     o.echo_written(paths)
-    return paths

@@ -109,6 +109,8 @@ def shaped(returned: Any, problem: Problem, d: int) -> Matrix:
     """Return a copy of what the user's code gave, as (n, d) or narrower."""
     if returned is None:
         raise InputError("it returned None. Return the features.")
+    if inspect.isgenerator(returned):
+        raise InputError("it yields, as a learner does. Give it to sgd, or to survey as --learner.")
     if hasattr(returned, "detach"):  # a PyTorch tensor, which may carry a gradient
         returned = returned.detach().cpu()
     given = dense(sparse_or_numbers(returned, "its result"), "a method")

@@ -29,7 +29,9 @@ def draw_all(
                 elif name.startswith("figure"):  # only the paper's own are missed
                     missing.append(f"{name} (`stablerep {stage.name}`)")
         if not files:
-            raise InputError(f"{out} holds no artifacts to draw. Run `stablerep exact` first.")
+            raise InputError(
+                f"{out} holds no artifacts to draw. Run a stage such as exact into it first."
+            )
         save(files)
     if missing:
         tell(f"not drawn, for lack of artifacts: {', '.join(missing)}.")

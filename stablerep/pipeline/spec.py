@@ -30,12 +30,10 @@ def _plain_name(name: str) -> str:
 
 Method = Annotated[str, AfterValidator(method_name)]
 # A list of distinct values, or one value alone.
-Several = Annotated[
-    list[T],
-    Field(min_length=1),
-    BeforeValidator(lambda value: [value] if isinstance(value, str | int | float) else value),
-    AfterValidator(lambda values: list(dict.fromkeys(values))),
-]
+_LISTED = BeforeValidator(lambda value: [value] if isinstance(value, str | int | float) else value)
+_DISTINCT = AfterValidator(lambda values: list(dict.fromkeys(values)))
+Several = Annotated[list[T], Field(min_length=1), _LISTED, _DISTINCT]
+SeveralOrNone = Annotated[list[T], _LISTED, _DISTINCT, BeforeValidator(lambda given: given or [])]
 Solver = Annotated[Literal["auto", "dense", "sparse"], AnyCase]
 Positive = Annotated[Whole, Field(ge=1)]
 Seed = Annotated[Whole, Field(ge=0)]

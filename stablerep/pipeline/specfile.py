@@ -54,11 +54,10 @@ def read_spec(
 ) -> B:
     """Return the validated spec. `flags` maps dotted keys to values, with None for "not given"."""
     values = _read(_locate(path), schema) if path else {}
-    overrides = dict(map(assignment, assignments))
-    overrides |= {key: value for key, value in flags.items() if value is not None}
-    if ":" in str([overrides.get(key) for key in OWN_CODE]):  # these start at the working folder
-        values.pop("method_folder", None)
-    for key, value in overrides.items():
+    given = [(key, value) for key, value in flags.items() if value is not None]
+    for key, value in [*map(assignment, assignments), *given]:
+        if key in OWN_CODE and ":" in str(value):  # these start at the working folder
+            values.pop("method_folder", None)
         values = _with(values, key, value)
         if isinstance(values.get("sweep"), dict):
             values["sweep"] = dict(_overridden(values["sweep"], key, value))
@@ -144,8 +143,6 @@ def _anchor(key: str, value: Any, folder: Path) -> Any:
         entries = {name: {"source": name} | v for name, v in value.items() if isinstance(v, dict)}
         entries |= {name: {"source": name} for name, v in value.items() if v is None}
         return value | {name: _anchor("problem", v, folder) for name, v in entries.items()}
-    if key == "problems" and isinstance(value, list):
-        return [_anchor("problem.source", source, folder) for source in value]
     if key.startswith("sweep.") and isinstance(value, list):
         return [_anchor(key.removeprefix("sweep."), option, folder) for option in value]
     if isinstance(value, str) and (

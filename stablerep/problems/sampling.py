@@ -1,6 +1,6 @@
 """Transitions drawn from a problem as counts, so that cost does not grow with their number."""
 
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import scipy.sparse
@@ -22,6 +22,17 @@ def outcomes(problem: Problem, successors: Sparse | None = None) -> Log:
     chances = problem.xi[table.row] * table.data
     pairs, following = (index[chances > 0].astype(np.intp) for index in table.coords)
     return Log(pairs, problem.reward[pairs], following, chances[chances > 0] / chances.sum())
+
+
+def experience(problem: Problem) -> Log:
+    """Return the same, but with a row for each reward, where the source says how they vary."""
+    means = outcomes(problem)
+    if not (own := problem.log or problem.edges):
+        return means
+    totals = np.bincount(own.pairs, own.counts, problem.size)
+    own = replace(own, counts=own.counts * problem.xi[own.pairs] / totals[own.pairs])
+    parts = own.take(own.counts > 0), means.take(totals[means.pairs] == 0)
+    return Log(*map(np.concatenate, zip(*map(astuple, parts), strict=True)))
 
 
 def draw(log: Log, size: int, rng: np.random.Generator) -> Log:
@@ -66,7 +77,7 @@ def estimated(problem: Problem, size: int, rng: np.random.Generator) -> Problem:
     transition, so that no method lacks data.
     """
     _require_discount(problem)
-    log, available = draw(outcomes(problem), size, rng), problem.available.ravel()
+    log, available = draw(experience(problem), size, rng), problem.available.ravel()
     model = log.model(problem.states, problem.actions)
     visits = np.maximum(np.bincount(log.pairs, log.counts, problem.size), 0.5) * available
     parts = scale_rows(model.transitions, available), problem.policy, model.reward

@@ -198,11 +198,18 @@ def _edge_list_model(
 
 
 def _refuse_lookalikes(path: Path, labels: Array) -> None:
-    """Refuse two labels that may be one label spelt in two ways."""
+    """Refuse two labels that may be one label spelt in two ways, and one that may be a gap."""
     seen: dict[float | str, str] = {}
     for label in labels.tolist():
         value = as_number(label)
-        folded = normalize("NFKC", label).casefold().removesuffix(".").replace(", ", ",")
+        folded = (
+            normalize("NFKC", label).casefold().removesuffix(".").replace(", ", ",").strip("()[]")
+        )
+        if folded in ("na", "n/a", "nan", "null"):
+            raise InputError(
+                f"{path} has the label {label!r}. If that is a missing value, leave the cell "
+                f"empty. If it is a name, add {setting('exact_labels', True)}."
+            )
         key = value if value is not None and abs(value) < 2**53 else folded
         if (first := seen.setdefault(key, label)) != label:
             raise InputError(

@@ -14,7 +14,11 @@ from stablerep.readers.tables import INDEX, Table, as_number
 # These columns never order the rows, but they can show that the rows are out of order.
 CLOCKS = ("t", "timestep", "time_step")
 SKIPPED = 1.5  # a stride this many times the shortest means that a step is missing
-DATE = re.compile(r"(?i)\d([-/.])\d+\1\d|\d:\d\d|\d\W[a-z]{3,9}\W+\d|[a-z]{3}\W+\d+\W+\d{4}")
+DATE = re.compile(
+    r"(?i)\d([-/.])\d+\1\d|\d:\d\d|\d\W[a-z]{3,9}\W+\d|[a-z]{3}\W+(\d+\W+)?\d{4}"
+    r"|^\d{4}[-/]\d\d$|^\d{8}t\d"
+)
+TIME_OF_DAY = re.compile(r"(?i)\d+:[\d:.]+ ?([ap]m)?")
 IN_ORDER = (
     "Keep each episode's rows together and in order, or name the column that sorts them, as in "
     f"{setting('order', 'time')}. If environments share labels, map `episode` to both columns."
@@ -44,7 +48,11 @@ def sort_episodes(table: Table) -> Order:
     keys = episodes if times is None else episodes + 1j * np.where(np.isnan(times), 0, times)
     table.keep(places := keys.argsort(kind="stable"))
     strides = None if times is None else _change(times[places])
-    return Order(places, np.diff(episodes[places], append=-1) == 0, strides)
+    same = np.diff(episodes[places], append=-1) == 0
+    if "order" in table and readings and TIME_OF_DAY.fullmatch(table.text("order").texts[0]):
+        remedy = "Without a date, this may be the next day. Add the date."
+        table.require(~same | (_change(places) > 0), "order", remedy)
+    return Order(places, same, strides)
 
 
 def link_steps(

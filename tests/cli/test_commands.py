@@ -119,7 +119,7 @@ def test_sampling_error_falls_as_the_root_of_the_transitions(cli):
 
 
 def test_plot_draws_what_it_can_and_names_the_rest(cli):
-    assert "stablerep exact" in cli("plot", code=2).err
+    assert "exact" in cli("plot", code=2).err
     cli("exact", "--d-max", 3, "--method", "schur")
     done = cli("plot")
     first = {path.name: path.read_bytes() for path in Path("outputs/figures").iterdir()}

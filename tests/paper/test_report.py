@@ -183,6 +183,10 @@ def test_every_hint_of_an_empty_report_names_a_spec_that_ships(cli):
         read_spec(all_stages()[stage].spec, Path(spec or stage), [], {})
 
 
+def test_a_hint_writes_to_the_folder_that_was_asked_about(cli):
+    assert "`stablerep exact full --out 'my runs'`" in cli("report", "--out", "my runs").err
+
+
 def test_the_report_shows_no_figure_of_another_run(cli):
     Path("map.txt").write_text("S.G")
     quick, small = ("--d-max", 2, "--method", "svd"), ("--set", "dpi=30", "--set", "formats=png")

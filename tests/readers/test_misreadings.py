@@ -250,3 +250,32 @@ def test_the_flags_in_one_refusal_can_be_pasted(cli):
         assert paste in message
         words += shlex.split(paste)
     assert cli(*words, "--json").json["margin"] == pytest.approx((1 - 0.495 + 0.25) / 2)
+
+
+@pytest.mark.parametrize(
+    ("late", "early"),
+    [("2024-02", "2024-01"), ("Feb 2024", "Jan 2024"), ("20240201T100000", "20240101T100000")],
+)
+def test_months_and_compact_dates_are_dates_too(tmp_path, late, early):
+    text = f"episode,when,state,action,reward / 1,{late},b,x,1 / 1,{early},a,x,0"
+    log, keys = write(tmp_path / "log.csv", text), {"endings": "terminated", "discount": 0.9}
+    with pytest.raises(InputError, match="when"):
+        load_problem(log, **keys)
+    assert load_problem(log, order="when", **keys).values == pytest.approx([0.9, 1])
+
+
+@pytest.mark.parametrize(
+    ("text", "keys", "word"),
+    [
+        ("episode,state,action,reward / 1,a,x,0 / 1,home,NA,100", {}, "NA"),
+        ("episode,at,state,action,reward / 1,23:50,a,x,0 / 1,00:10,b,x,1", {"order": "at"}, "date"),
+        (
+            'x,y,action,reward,next_state / 0,0,g,0,"[0, 1]" / 0,1,g,1,"[0, 0]"',
+            {"columns": {"state": ["x", "y"]}, "endings": None},
+            "exact_labels",
+        ),
+    ],
+)
+def test_a_cell_that_can_mean_two_things_is_refused(tmp_path, text, keys, word):
+    with pytest.raises(InputError, match=word):
+        load_problem(write(tmp_path / "log.csv", text), **{"endings": "terminated"} | keys)

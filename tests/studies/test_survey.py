@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 from stablerep import check, features, load_problem
 from stablerep.methods.learned.own import Data
 from stablerep.problems.sampling import estimated
-from stablerep.studies.survey import compute, scores
+from stablerep.studies.survey import STAGE, compute, scores
 from tests.reproduction import table_faults
 from tests.support import cases
 
@@ -36,7 +36,7 @@ def learn(data, d, rng):
         yield 10 * step, phi
 """
 SMALL = "--instances", 3, "--set", "d=[2, 4]", "--set", "transitions=[null, 1e4]"
-LEARNING = "--set", "learning={d: null, transitions: null, steps: 200}"
+LEARNING = "--set", "learning={largest: false, steps: 200}"
 
 
 @pytest.fixture(autouse=True)
@@ -168,7 +168,8 @@ def test_names_stay_text_and_paths_follow_the_spec(cli):
     ("text", "word"),
     [
         ("problems: {'=1': {source: maze}}", "formula"),
-        ("problems: {four-rooms: {instances: 2}}", "instances"),
+        ("problems: [maze]", "mapping"),
+        ("sweep: {seeds: [1]}", "sweep"),
         ("problems: {maze: {slp: 0.1}}", "'slip'"),
         ("learners: [svd]", "orthogonal-schur"),
         ("methods: []", "methods"),
@@ -176,7 +177,28 @@ def test_names_stay_text_and_paths_follow_the_spec(cli):
 )
 def test_a_bad_spec_is_named(cli, text, word):
     Path("s.yaml").write_text(text)
-    assert word in cli("survey", "s.yaml", code=2).err
+    said = cli("survey", "s.yaml", code=2).err
+    assert word in said
+    assert "function" not in said
+
+
+def test_flags_and_pasted_hints_reach_every_problem(cli):
+    Path("log.csv").write_text("episode,state,action,reward,age\n1,a,go,1,50\n1,b,go,0,50\n")
+    words = "survey", "--method", "random", "--set", "transitions=", "--set", "d=1"
+    assert "--ignore age" in cli(*words, "--problem", "log.csv", code=2).err
+    cli(*words, "--problem", "log.csv", "--ignore", "age", "--set", "problem.endings=terminated")
+    cli(*words, "--problem", "maze", "--set", "problems.maze.slip=0.1", "--instances", 1)
+    assert STAGE.load(Path("outputs")).spec.problems["maze"].slip == 0.1
+    cli(*words, "--instances", 1, "--seeds", 2)
+    assert pd.read_csv("outputs/survey.csv").groupby("problem").size().tolist() == [2] * 5
+
+
+@pytest.mark.parametrize("weight", ["count", "probability"])
+def test_a_sample_has_the_rewards_that_the_source_has(weight):
+    rows = {"state": "a", "action": "go", "reward": [10, -10], "next_state": "a", weight: 0.5}
+    problem = load_problem(pd.DataFrame(rows))
+    means = {estimated(problem, 1, np.random.default_rng(seed)).reward[0] for seed in range(20)}
+    assert means == {10, -10}
 
 
 def test_verify_compares_a_part_with_the_committed_survey(cli):

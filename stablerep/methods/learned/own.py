@@ -12,7 +12,7 @@ from stablerep.linalg.seeds import generator
 from stablerep.methods.learned.replay import Replay
 from stablerep.methods.own import OwnMethod, call, reported_in, shaped
 from stablerep.problems.problem import Problem
-from stablerep.problems.sampling import outcomes
+from stablerep.problems.sampling import experience
 
 MOST_RECORDS = 10_000
 
@@ -31,7 +31,7 @@ class Data:
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
         self.size, self.discount = problem.size, problem.discount
-        self._replay = Replay(problem.log or outcomes(problem), problem.size, False, rng)
+        self._replay = Replay(problem.log or experience(problem), problem.size, False, rng)
         edges = problem.policy.cumsum(axis=1)
         self._edges = edges / edges[:, -1:]
 

@@ -50,16 +50,11 @@ def rows(spec: SurveySpec, runner: Runner) -> list[Row]:
     folder, learning = Path(spec.method_folder or ""), spec.learning
     methods = [find_method(name, folder) for name in spec.methods]
     learners = [find_method(name, folder, RECIPES) for name in spec.learners]
-    works = []
+    works, logs = [], spec.learned(spec.transitions)
     for name, entry in spec.problems.items():
         seeds = range(entry.seeds or spec.seeds)
         for number in range((entry.instances or spec.instances) if entry.is_family else 1):
-            try:
-                instance = Instance(build(entry.instance(number)), name, number)
-            except InputError as error:
-                raise InputError(
-                    f"{error}\nIn a survey's spec, such keys go under problems.{name}."
-                ) from None
+            instance = Instance(build(entry.instance(number)), name, number)
             for note in instance.problem.notes:
                 runner.tell(f"{name}: {note}")
             for method in methods:
@@ -69,8 +64,8 @@ def rows(spec: SurveySpec, runner: Runner) -> list[Row]:
                 arguments = *instance, "method", method, spec.d, spec.solver
                 works.append(Work(judge, arguments, items, together=len(items)))
             for learner in learners if number < (learning.instances or number + 1) else ():
-                shared = *instance, "learner", learner, learning.d or spec.d, learning.steps
-                works.append(Work(judge, shared, [*product(spec.logs, seeds)], together=1))
+                shared = *instance, "learner", learner, spec.learned(spec.d), learning.steps
+                works.append(Work(judge, shared, [*product(logs, seeds)], together=1))
     runs = len(spec.d) * sum(len(work.items) for work in works)
     limits.require("runs of the survey", runs, MOST_RUNS, "Lower instances or seeds.")
     return [row for work in runner.run(works) for unit in work for row in unit]
@@ -126,7 +121,7 @@ def _learned(
     visits = np.bincount(known.log.pairs, known.log.counts, known.size)
     logged = replace(known, xi=visits / visits.sum())
     if (features := scorable(logged, last.features)) is None:
-        raise NotDefinedError("training diverged.")
+        raise NotDefinedError("training diverged, or left only zeros.")
     return {d: (project_model(logged, features).basis, "")}
 
 

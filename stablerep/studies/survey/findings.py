@@ -38,9 +38,9 @@ def section(runs: Runs) -> str:
         "[survey.md](survey.md) has every other size and amount of data.\n",
         scores.as_markdown(board),
         "### Which of the paper's findings carry over\n\nEach cell gives the share of runs, over "
-        "every d, that bear the finding out. Methods had the true model, and learners the largest "
-        "log. Low error is a policy error of at most 0.25 for Schur and 0.05 for the successor "
-        "SVD, as in the report.\n",
+        "every d, that bear the finding out. Each method and learner had the most data that "
+        "it was given. Low error is a policy error of at most 0.25 for Schur and 0.05 for the "
+        "successor SVD, as in the report.\n",
         _findings(saved.table),
         f"### How much data each method needs\n\nEach cell gives the least data with which half of "
         f"the runs are solved, at d = {cells['d'].max():.0f}. A method that is not listed never "
@@ -57,7 +57,8 @@ def _findings(runs: DataFrame) -> str:
     runs = runs[data == data.groupby(runs["kind"]).transform("max")]
     table = [["finding", "needs", *(problems := runs["problem"].unique())]]
     for text, kind, methods, counted, least in FINDINGS:
-        if len(own := where(runs[runs["method"].isin(methods)], kind=kind)):
+        own = where(runs[runs["method"].isin(methods)], kind=kind)
+        if own["method"].nunique() == len(methods):
             shares = own.eval(counted).groupby(own["problem"]).mean().reindex(problems)
             found = (f"{'yes' if share >= least else 'no'} ({share:.0%})" for share in shares)
             table.append([text, f"{least:.0%}", *found])
