@@ -2,7 +2,8 @@
 
 `check` judges fixed features, against a model from `load_problem` or from transitions alone.
 `repair` and `stabilise` make them stable. `Guard` watches a network's values as it trains.
-`features` builds the representations of Ghosh and Bellemare (ICML 2020).
+`value` bounds a policy's value from a log. `features` builds the representations of Ghosh and
+Bellemare (ICML 2020).
 """
 
 from typing import TYPE_CHECKING, Any
@@ -26,6 +27,7 @@ __all__ = [
     "Remedy",
     "Run",
     "Seen",
+    "Value",
     "Verdict",
     "check",
     "errors",
@@ -37,6 +39,7 @@ __all__ = [
     "priorities",
     "repair",
     "stabilise",
+    "value",
 ]
 
 

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, Never
 
 import numpy as np
@@ -12,7 +11,7 @@ from stablerep.exceptions import Diverging as Diverging
 from stablerep.exceptions import InputError as InputError
 from stablerep.exceptions import NoConvergenceError as NoConvergenceError
 from stablerep.exceptions import NoRepairError as NoRepairError
-from stablerep.exceptions import NotDefinedError, suggest
+from stablerep.exceptions import NotDefinedError, suggest, whole
 from stablerep.guard.guard import Guard as Guard
 from stablerep.guard.guard import Seen as Seen
 from stablerep.guard.health import Health as Health
@@ -27,6 +26,8 @@ from stablerep.methods.own import Function, own_basis
 from stablerep.problems.batch import COLUMNS, Batch, checked_discount
 from stablerep.problems.problem import Problem as Problem
 from stablerep.problems.tiles import one_hot as one_hot
+from stablerep.problems.value import Value as Value
+from stablerep.problems.value import value as value
 from stablerep.readers.load import load_problem as load_problem
 from stablerep.stability.algorithms import find_algorithm
 from stablerep.stability.algorithms.base import Finding as Finding
@@ -82,9 +83,7 @@ def noted_features(
     learned: bool,
     steps: int,
 ) -> tuple[Matrix, str]:
-    for name, value, least in (("d", d, 1), ("seed", seed, 0), ("steps", steps, 1)):
-        if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-            raise InputError(f"{name} is {value!r}. It must be a whole number, at least {least}.")
+    d, seed, steps = whole("d", d), whole("seed", seed, 0), whole("steps", steps)
     size, own = min(d, problem.size), method if callable(method) else None
     name = getattr(own, "__name__", "it") if own else method_name(str(method), METHODS | RECIPES)
     if learned and (own or name not in RECIPES):
@@ -134,6 +133,7 @@ def check(
     With a model: `check(phi, problem=problem)`, for `phi` of shape (n, d), or (S, d) to predict
     V. A `discount` replaces the problem's, and leaves its target policy and rewards as they are.
     With a `priority` (n,), each pair is replayed in proportion to ξ times that; see `priorities`.
+    For a log, the result has the target policy's `value`, whose resamples are drawn by `seed`.
 
     From data alone: `check(phi, next_phi, discount=0.99)`, for rows (N, d) or (steps, envs, d),
     with `next_phi` taken under the target policy. `reward`, `terminated`, `continuation`, `weight`
@@ -155,7 +155,7 @@ def check(
     resampling = Resampling(bootstrap, seed) if bootstrap else None
     rows = dict(zip(COLUMNS, (reward, terminated, continuation, weight, episode), strict=True))
     source = _source(phi, next_phi, problem, discount, priority, **rows)
-    return diagnose(project(source, rank_tol), chosen, minibatch, resampling)
+    return diagnose(project(source, rank_tol), chosen, minibatch, resampling, seed=seed)
 
 
 def stabilise(
@@ -171,7 +171,7 @@ def stabilise(
     if keywords.pop("algorithm", "td") != "td" or keywords.pop("trace", 0):
         raise InputError("stabilise repairs TD(0) only. Leave out `algorithm` and `trace`.")
     unused = "bootstrap", "seed", "batch_size", "step_size"
-    used = {name: value for name, value in keywords.items() if name not in unused}
+    used = {name: given for name, given in keywords.items() if name not in unused}
     rank_tol = used.pop("rank_tol", None)
     projection = narrow(project(_source(phi, next_phi, **used), rank_tol))
     transform = stabilising_transform(projection, reduce)

@@ -1,7 +1,9 @@
 """The errors that a user can act on. Each message says what was found, where, and what to do."""
 
+import math
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Integral
 
 
 class InputError(ValueError):
@@ -33,3 +35,11 @@ def suggest(word: str, valid: Iterable[str]) -> str:
     choices = list(valid)
     nearest = get_close_matches(word.lower(), choices, n=1)
     return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
+
+
+def whole(name: str, value: object, least: int = 1, most: float = math.inf) -> int:
+    """Return an argument that must be a whole number, or refuse it."""
+    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
+        return int(value)
+    limit = f"at least {least}" if most == math.inf else f"from {least} to {most:,}"
+    raise InputError(f"{name} is {value!r}. It must be a whole number, {limit}.")

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from stablerep.cli import options as o
 from stablerep.exceptions import InputError
 
-SEARCHES = ("critical_discount", "remedies")
+SEARCHES = ("critical_discount", "remedies", "value")
 EXIT_CODES = {"stable": 0, "unstable": 3, "undecided": 4}
 
 
@@ -45,7 +45,7 @@ def check(
     seed: o.Seed = 0,
     quick: Annotated[
         bool,
-        Option("--quick", help="Leave out the searches for the critical discount and remedies."),
+        Option("--quick", help="Leave out the critical discount, the remedies and a log's value."),
     ] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     plot: Annotated[
@@ -73,15 +73,15 @@ def check(
         system = project(source, rank_tol)
         if not (minibatch or as_json):
             minibatch = Minibatch.unasked(system, chosen)
-        result = diagnose(system, chosen, minibatch, resampling, remarks)
+        result = diagnose(system, chosen, minibatch, resampling, remarks, seed, quiet)
     notes = [o.with_flags(note) for note in result.notes]
-    notes += [f"--quick leaves out {' and '.join(SEARCHES)}."] * (quick and as_json)
+    notes += [f"--quick leaves out {', '.join(SEARCHES)}."] * (quick and as_json)
     for note in notes:
         tell(note)
     if as_json:
         typer.echo(json.dumps(result.to_dict(SEARCHES * quick) | {"notes": notes}))
     else:
-        for line in wording.explain(result, chosen, quick, step_size is None):
+        for line in wording.explain(result, chosen, given.problem, quick, step_size is None):
             typer.echo(line)
     if plot and not len(result.eigenvalues):
         tell(f"did not draw {plot}: the spectrum of so many columns is not computed.")
@@ -127,7 +127,8 @@ def features(
     if note:
         tell(note)
     inputs.save_features(file, model, phi)
-    typer.echo(f"{method} on {model.name}: {wording.headline(api.check(phi, problem=model))}")
+    result = api.check(phi, problem=model)
+    typer.echo(f"{method} on {model.name}: {wording.headline(result, model)}")
     o.echo_written([file])
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from stablerep.linalg.geometry import weighted_qr
 from stablerep.pipeline.text import aligned, number, share
+from stablerep.problems.problem import Problem
 from stablerep.stability.algorithms.base import Algorithm
 from stablerep.stability.analysis.accuracy import span_errors
 from stablerep.stability.analysis.check import Check
@@ -45,36 +46,40 @@ TARGETS = (
     "With a target network, a short period behaves like TD(0) and a very long one like fitted Q. "
     "Periods between are not judged, and all need more updates."
 )
+AVERAGED = "this is for next actions averaged under π. Sampling them adds noise."
 NO_REWARDS = "without rewards the noise at this step is unknown, and can be large. Give `reward`."
 
 
-def headline(check: Check) -> str:
+def headline(check: Check, problem: Problem | None) -> str:
     margin = "" if check.margin is None else f"margin {check.margin:.6g}, "
     return (
         f"{check.verdict} ({margin}rank {check.rank} of {check.dimension}, "
-        f"discount {check.discount}){_quality(check.relative_td_error)}"
+        f"discount {check.discount}){_quality(check.relative_td_error, problem)}"
     )
 
 
-def explain(check: Check, algorithm: Algorithm, quick: bool, advised: bool) -> Iterator[str]:
+def explain(
+    check: Check, algorithm: Algorithm, problem: Problem | None, quick: bool, advised: bool
+) -> Iterator[str]:
     """Yield the answer line by line, the verdict first, each as soon as it is known."""
     width = max(len(algorithm.title), len("Driven by")) + 3
-    for label, text in _findings(check, algorithm, quick, advised):
+    for label, text in _findings(check, algorithm, problem, quick, advised):
         yield f"{label and f'{label}:':{width}}{text}"
 
 
 def _findings(
-    check: Check, algorithm: Algorithm, quick: bool, advised: bool
+    check: Check, algorithm: Algorithm, problem: Problem | None, quick: bool, advised: bool
 ) -> Iterator[tuple[str, str]]:
     finding, title = check.finding, algorithm.title
     if title != "TD(0)":
-        yield (
-            title,
-            f"{_judged(finding.verdict, finding.margin)}{_quality(finding.relative_td_error)}",
-        )
+        quality = _quality(finding.relative_td_error, problem)
+        yield title, _judged(finding.verdict, finding.margin) + quality
         yield "Because", finding.evidence
-        yield from _run(check, advised)
-    yield "TD(0)", headline(check)
+        yield from _run(check, problem, advised)
+    yield "TD(0)", headline(check, problem)
+    if not quick and (value := check.value):
+        yield "Value", f"{value.estimate:.4g} (95% interval {value.low:.4g} to {value.high:.4g})"
+        yield from (("", note) for note in value.notes)
     yield "Whitened", _judged(check.whitened_verdict, check.whitened_margin)
     if finding.algorithm != "fqe":
         yield "Fitted Q", check.fqe_verdict
@@ -90,7 +95,7 @@ def _findings(
     if check.uncovered_share >= 1e-6 and check.cause != "coverage":
         yield "Uncovered", f"{share(check.uncovered_share)} of the bootstrap target"
     if title == "TD(0)":
-        yield from _run(check, advised)
+        yield from _run(check, problem, advised)
     if not check.run and check.max_expected_step_size is not None:
         bound = f"below {check.max_expected_step_size:.3g} for expected TD(0) updates"
         yield "Step size", f"{bound}. Minibatches can need a far smaller one: see --batch-size."
@@ -106,6 +111,8 @@ def _findings(
         )
     if finding.algorithm == "fqe" and finding.verdict != "stable" and check.verdict == "stable":
         yield "Remedy", "use TD(0) without a target network, or lower the discount"
+    if check.target_discount is not None:
+        yield "Target", f"the default, ε-greedy and built for discount {check.target_discount}"
     yield "Scope", f"{algorithm.scope} {TARGETS}" if title == "TD(0)" else algorithm.scope
 
 
@@ -113,7 +120,7 @@ def _judged(verdict: str, margin: float | None) -> str:
     return verdict if margin is None else f"{verdict} (margin {margin:.6g})"
 
 
-def _run(check: Check, advised: bool) -> Iterator[tuple[str, str]]:
+def _run(check: Check, problem: Problem | None, advised: bool) -> Iterator[tuple[str, str]]:
     if (run := check.run) is None or (advised and run.verdict == "unstable"):
         return
     batch = f"at batch size {run.batch_size:,}"
@@ -132,6 +139,8 @@ def _run(check: Check, advised: bool) -> Iterator[tuple[str, str]]:
     if run.updates:
         noise = "" if run.noise is None else f"; then noise of {share(run.noise)} remains"
         yield "Updates", f"about {_about(run.updates)} to come near the fixed point{noise}"
+        if problem and len(problem.actions) > 1:
+            yield "", AVERAGED
         if run.noise is None and check.weights is None:
             yield "", NO_REWARDS
 
@@ -176,8 +185,9 @@ def _remedies(check: Check) -> list[list[str]]:
     return rows
 
 
-def _quality(error: float | None) -> str:
-    return "" if error is None else f"; TD error {share(error * (error > EXACT))} of ‖Q‖"
+def _quality(error: float | None, problem: Problem | None = None) -> str:
+    against = " in the log's own model" if problem and problem.log else ""
+    return "" if error is None else f"; TD error {share(error * (error > EXACT))} of ‖Q‖{against}"
 
 
 def repaired(action: Action, before: Projection, after: Projection) -> str:

@@ -69,10 +69,9 @@ class Problem:
     available: Mask = field(default_factory=lambda: np.empty(0, dtype=bool))  # (S, A); all if empty
     start: Vector | None = None  # where episodes begin, (S,); uniform if None
     horizon: int | None = None  # the steps after which the episodes that give ξ are cut, if known
-    edges: Log | None = (
-        None  # a model's outcomes, with chances as counts, if a pair's reward varies
-    )
+    edges: Log | None = None  # a model's outcomes and their chances, if a pair's reward varies
     episodes: Episodes | None = None  # of the `log`, if it labels them
+    target_discount: float | None = None  # the γ that the default target is optimal for, if used
 
     @classmethod
     def from_arrays(
@@ -160,6 +159,7 @@ class Problem:
             horizon=None if data.uniform_mix else steps,
             edges=model.edges,
             episodes=model.episodes,
+            target_discount=None if given else discount,
         )
 
     def __post_init__(self) -> None:

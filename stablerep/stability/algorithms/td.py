@@ -110,7 +110,7 @@ class TD(Algorithm):
         if behaviour.steps:
             scope = f"This is for episodes of {behaviour.steps:,} steps, each with fresh traces."
         else:
-            scope = "The episodes are not known, so this assumes that a trace is never cut"
+            scope = "This is for traces that are cleared only where an episode ends by itself"
             scope += "." if carried else ". A run can only have these data if it cuts its traces."
         what = "emphasis" if self.emphatic else "trace"
         variance = f"Each step multiplies the second moment of the {what} by {growth:.4g}"

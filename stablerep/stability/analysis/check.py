@@ -8,6 +8,7 @@ import numpy as np
 
 from stablerep.linalg.arrays import Complex, Matrix, Vector
 from stablerep.linalg.inertia import Verdict
+from stablerep.problems.value import Value
 from stablerep.stability.algorithms.base import Finding
 from stablerep.stability.analysis.coverage import Cause
 from stablerep.stability.analysis.remedies import Remedy
@@ -36,11 +37,13 @@ class Check:
     critical_discount: float | None
     weights: Vector | None = field(repr=False)  # the TD fixed point of least norm
     discount: float
+    target_discount: float | None  # the γ that the default target policy was built for
     transform: Matrix | None = field(repr=False)  # (d, rank): Φ·transform is whitened
     eigenvalues: Complex = field(repr=False)  # of A_Φ, on the row space
     whitened_eigenvalues: Complex = field(repr=False)
     stable_share: float | None  # of bootstrap resamples
     relative_td_error: float | None  # ‖Q − Φθ*‖_Ξ / ‖Q‖_Ξ; needs a model
+    value: Value | None  # of the target policy, for a log
     diverging_pairs: tuple[str, ...]  # the pairs or rows that feed the divergence most
     notes: tuple[str, ...]
     remedies: tuple[Remedy, ...]  # if TD(0) is unstable; the most useful first
@@ -82,4 +85,6 @@ def _plain(value: Any, key: str = "") -> object:
         return list(map(_plain, value))
     if is_dataclass(value):
         return {key: _plain(part) for key, part in vars(value).items()}
+    if isinstance(value, float) and np.isinf(value):  # JSON has no infinity
+        return None
     return value.tolist() if isinstance(value, np.ndarray) else value

@@ -7,6 +7,7 @@ import numpy as np
 
 from stablerep.linalg.arrays import Vector
 from stablerep.linalg.inertia import Verdict
+from stablerep.problems.value import value
 from stablerep.stability.algorithms.base import Algorithm
 from stablerep.stability.algorithms.td import TD
 from stablerep.stability.analysis.bootstrap import Resampling
@@ -29,6 +30,8 @@ def diagnose(
     minibatch: Minibatch | None = None,
     resampling: Resampling | None = None,
     remarks: Sequence[str] = (),
+    seed: int = 0,
+    quiet: bool = False,
 ) -> Check:
     """Judge projected features. Whatever needs the rows of a batch is done at once."""
     batch, model, verdict = system.source.batch, system.source.model, system.verdict(given)
@@ -54,6 +57,7 @@ def diagnose(
         return survey.drivers if survey else ()
 
     operator, nothing = system.operator, np.empty(0, dtype=np.complex128)
+    problem = model.behaviour.pairs if model else None
     critical = cache(lambda: system.measure(critical_discount))
     later: dict[str, Callable[[], object]] = {
         "margin": lambda: system.margin,
@@ -72,6 +76,8 @@ def diagnose(
             operator.whitened.eigenvalues.copy() if operator else nothing
         ),
         "relative_td_error": lambda: system.measure(lambda own: own.relative_error),
+        "value": lambda: problem and problem.log and value(problem, seed=seed, quiet=quiet),
+        "target_discount": lambda: problem and problem.target_discount,
         "diverging_pairs": drivers if verdict is Verdict.UNSTABLE else tuple,
         "notes": lambda: (*remarks, *system.notes, *caveats, *cautions(system, survey)),
         "remedies": lambda: system.measure(lambda own: remedies(own, critical, batch_size)) or (),

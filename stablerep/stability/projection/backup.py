@@ -24,6 +24,7 @@ from stablerep.linalg.stationary import perron_root
 from stablerep.linalg.tolerances import EPS, TIE
 from stablerep.problems.planning import choice_matrix
 from stablerep.problems.problem import Problem
+from stablerep.problems.value import value_bounds
 
 PAIRS_NAMED = 3
 
@@ -85,6 +86,15 @@ class Behaviour:
             return mass + problem.discount * arriving
 
         return self._last_sums(accumulate(map(self._on_rows, self._masses()), follow))
+
+    @cached_property
+    def unlogged_shift(self) -> Vector:
+        """The most by which the pairs that a log lacks can move each row's true value."""
+        pairs = self.pairs
+        if not (log := pairs.log):
+            return np.zeros(self.problem.size)
+        bounds = value_bounds(pairs, log, log.counts, pairs.choices if self.of_states else None)
+        return np.asarray(np.abs(bounds - self.problem.values).max(axis=0))
 
     @property
     def untaken(self) -> Mask:

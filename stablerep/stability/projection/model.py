@@ -35,6 +35,7 @@ from stablerep.stability.projection.svd import FeatureSVD, svd_of_rows
 from stablerep.stability.projection.transitions import Transitions, model_transitions
 
 SUMMED_COLUMNS = 256  # up to here a model's rows get an SVD, which adds little to the total cost
+OPEN_SHARE = 0.1  # of ‖Q‖. If unlogged pairs can move Q by more, an error against it means little.
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,9 +147,11 @@ class ModelSource:
         return replace(self)
 
     def relative_error(self, estimate: Vector) -> float | None:
-        """Return ‖Q − estimate‖_Ξ / ‖Q‖_Ξ, unless Q = 0."""
+        """Return ‖Q − estimate‖_Ξ / ‖Q‖_Ξ, unless Q = 0 or a log leaves Q too open to compare."""
         xi, values = self.asked.xi, self.asked.values
-        return norm(xi, values - estimate) / scale if (scale := norm(xi, values)) else None
+        scale, shift = norm(xi, values), np.where(xi > 0, self.behaviour.unlogged_shift, 0.0)
+        known = scale and norm(xi, shift) <= OPEN_SHARE * scale
+        return norm(xi, values - estimate) / scale if known else None
 
     def nested_errors(self, basis: Matrix, ranks: Iterable[int]) -> dict[int, float | None]:
         """Return that error at the fixed point of the first k orthonormal columns, if it exists."""

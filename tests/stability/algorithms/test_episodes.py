@@ -114,7 +114,7 @@ def test_without_episodes_the_assumption_is_stated_and_checked(rooms):
     mixed = load_problem("four-rooms", data={"uniform_mix": 1e-12})
     for problem in (mixed, replace(rooms, xi=np.roll(rooms.xi, 4))):
         found = check(phi, problem=problem, **how).finding
-        assert (found.verdict, "never cut" in found.evidence) == ("stable", True)
+        assert (found.verdict, "by itself" in found.evidence) == ("stable", True)
         assert "cannot carry" in found.caveat
     assert check(phi, problem=mixed, **how).finding.margin == pytest.approx(1.01843, rel=1e-5)
     on_policy = cases.chain(cases.shift(3), xi=[1, 1, 1])
