@@ -33,8 +33,7 @@ from stablerep.stability.algorithms import find_algorithm
 from stablerep.stability.algorithms.base import Finding as Finding
 from stablerep.stability.analysis.accuracy import Errors as Errors
 from stablerep.stability.analysis.accuracy import span_errors
-from stablerep.stability.analysis.bootstrap import Resampling
-from stablerep.stability.analysis.check import Check as Check
+from stablerep.stability.analysis.diagnosis import Check as Check
 from stablerep.stability.analysis.diagnosis import diagnose
 from stablerep.stability.analysis.invariance import invariance_bounds as invariance_bounds
 from stablerep.stability.analysis.monitor import Monitor as Monitor
@@ -45,7 +44,7 @@ from stablerep.stability.projection.data import DataSource
 from stablerep.stability.projection.model import ModelSource
 from stablerep.stability.projection.project import narrow, project, project_model
 from stablerep.stability.projection.projection import Source
-from stablerep.stability.runs.request import Minibatch
+from stablerep.stability.runs.run import Minibatch
 from stablerep.stability.runs.run import Run as Run
 
 
@@ -152,10 +151,9 @@ def check(
     """
     chosen = find_algorithm(algorithm, trace=trace, **parameters)
     minibatch = Minibatch.of(batch_size, step_size)
-    resampling = Resampling(bootstrap, seed) if bootstrap else None
     rows = dict(zip(COLUMNS, (reward, terminated, continuation, weight, episode), strict=True))
     source = _source(phi, next_phi, problem, discount, priority, **rows)
-    return diagnose(project(source, rank_tol), chosen, minibatch, resampling, seed=seed)
+    return diagnose(project(source, rank_tol), chosen, minibatch, bootstrap, seed)
 
 
 def stabilise(

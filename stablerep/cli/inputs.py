@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -63,59 +63,51 @@ def build_telling(settings: ProblemSettings, tell: Callable[[str], None]) -> Pro
     return problem
 
 
-class Given(NamedTuple):
-    """What the flags of `check` and `repair` say. There is no default problem."""
-
-    settings: ProblemSettings
-    problem: Problem | None
-    tell: Callable[[str], None]
-
-    @contextmanager
-    def opened(self, path: Path | None) -> Iterator[tuple[Source, list[str]]]:
-        """Yield a file's features, with their model or as transitions, and notes on the file."""
-        if self.problem:
-            yield self._with_model(path, self.problem), []
-            return
-        if path is None or table_suffix(path):
-            raise InputError(f"there is no problem to check against. {TWO_FORMS}")
-        try:
-            with open_batch(path, self.settings.ignore) as (batch, own, notes):
-                if (discount := self.settings.discount) is None and (discount := own) is None:
-                    raise InputError(f"{path} does not hold the discount. Give --discount.")
-                if own not in (None, discount):
-                    notes.append(f"--discount overrides the discount of {own} in {path}.")
-                yield DataSource.of(batch, discount), notes
-        except NotABatchError as error:
-            raise InputError(f"{error}, and there is no --problem. {TWO_FORMS}") from None
-
-    def _with_model(self, path: Path | None, problem: Problem) -> ModelSource:
-        if path is None:
-            if problem.example is None:
-                raise InputError(
-                    f"{problem.name} has no features of its own. Name a FEATURES file."
-                )
-            return ModelSource.of(problem, problem.example.features)
-        phi, priority = read_features(path, problem, self.settings, self.tell)
-        if priority is not None:
-            self.tell(
-                f"{path} has priorities, so pairs are replayed in proportion to ξ × priority."
-            )
-        return ModelSource.of(problem, phi, priority)
-
-
 def given(
     source: str | None,
     assignments: list[str] | None,
     discount: float | None,
     ignore: list[str] | None,
     tell: Callable[[str], None],
-) -> Given:
+) -> tuple[ProblemSettings, Problem | None]:
+    """Return what the flags of `check` and `repair` say. There is no default problem."""
     settings = spec_from_flags(ProblemOnly, source, assignments, discount, ignore).problem
     if "source" in settings.model_fields_set:
-        return Given(settings, build_telling(settings, tell), tell)
+        return settings, build_telling(settings, tell)
     if settings.model_fields_set - {"discount", "ignore"}:
         raise InputError("--set changes a problem's settings, but there is no --problem. Add one.")
-    return Given(settings, None, tell)
+    return settings, None
+
+
+@contextmanager
+def opened(
+    path: Path | None,
+    settings: ProblemSettings,
+    problem: Problem | None,
+    tell: Callable[[str], None],
+) -> Iterator[tuple[Source, list[str]]]:
+    """Yield a file's features, with their model or as transitions, and notes on the file."""
+    if problem and path:
+        phi, priority = read_features(path, problem, settings, tell)
+        if priority is not None:
+            tell(f"{path} has priorities, so pairs are replayed in proportion to ξ × priority.")
+        yield ModelSource.of(problem, phi, priority), []
+    elif problem:
+        if problem.example is None:
+            raise InputError(f"{problem.name} has no features of its own. Name a FEATURES file.")
+        yield ModelSource.of(problem, problem.example.features), []
+    elif path is None or table_suffix(path):
+        raise InputError(f"there is no problem to check against. {TWO_FORMS}")
+    else:
+        try:
+            with open_batch(path, settings.ignore) as (batch, own, notes):
+                if (discount := settings.discount) is None and (discount := own) is None:
+                    raise InputError(f"{path} does not hold the discount. Give --discount.")
+                if own not in (None, discount):
+                    notes.append(f"--discount overrides the discount of {own} in {path}.")
+                yield DataSource.of(batch, discount), notes
+        except NotABatchError as error:
+            raise InputError(f"{error}, and there is no --problem. {TWO_FORMS}") from None
 
 
 def require_output(path: Path, suffixes: tuple[str, ...], *sources: Path) -> None:

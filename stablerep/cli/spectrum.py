@@ -10,7 +10,7 @@ from stablerep.linalg.arrays import Complex
 from stablerep.pipeline.store import save
 from stablerep.pipeline.style import canvas, house_style, legend_below, power_of_ten, writer
 from stablerep.pipeline.text import share
-from stablerep.stability.analysis.check import Check
+from stablerep.stability.analysis.diagnosis import Check
 
 DPI = 150
 MOST_DECADES = 12

@@ -55,25 +55,23 @@ def check(
 ) -> None:
     """Will TD diverge on these features? Exit code 0 is stable, 3 unstable, 4 undecided."""
     from stablerep.cli import inputs, wording
-    from stablerep.stability.analysis.bootstrap import Resampling
     from stablerep.stability.analysis.diagnosis import diagnose
     from stablerep.stability.projection.project import project
-    from stablerep.stability.runs.request import Minibatch
+    from stablerep.stability.runs.run import Minibatch
 
     tell = o.teller(quiet)
     chosen, assignments = inputs.algorithm_from_flags(
         "td" if algorithm is None else algorithm, assignments, trace=trace, step_ratio=step_ratio
     )
     minibatch = Minibatch.of(batch_size, step_size)
-    resampling = Resampling(bootstrap, seed) if bootstrap else None
     if plot:
         inputs.require_output(plot, (".png", ".pdf", ".svg"))
-    given = inputs.given(problem, assignments, discount, ignore, tell)
-    with given.opened(features) as (source, remarks):
+    settings, model = inputs.given(problem, assignments, discount, ignore, tell)
+    with inputs.opened(features, settings, model, tell) as (source, remarks):
         system = project(source, rank_tol)
         if not (minibatch or as_json):
             minibatch = Minibatch.unasked(system, chosen)
-        result = diagnose(system, chosen, minibatch, resampling, remarks, seed, quiet)
+        result = diagnose(system, chosen, minibatch, bootstrap, seed, remarks=remarks, quiet=quiet)
     notes = [o.with_flags(note) for note in result.notes]
     notes += [f"--quick leaves out {', '.join(SEARCHES)}."] * (quick and as_json)
     for note in notes:
@@ -81,7 +79,7 @@ def check(
     if as_json:
         typer.echo(json.dumps(result.to_dict(SEARCHES * quick) | {"notes": notes}))
     else:
-        for line in wording.explain(result, chosen, given.problem, quick, step_size is None):
+        for line in wording.explain(result, chosen, model, quick, step_size is None):
             typer.echo(line)
     if plot and not len(result.eigenvalues):
         tell(f"did not draw {plot}: the spectrum of so many columns is not computed.")
@@ -167,15 +165,14 @@ def repair(
     from stablerep.stability.projection.project import narrow, project, reproject
 
     tell = o.teller(quiet)
-    given = inputs.given(problem, assignments, discount, ignore, tell)
-    model = given.problem
+    settings, model = inputs.given(problem, assignments, discount, ignore, tell)
     if len(paths) != 2 and not (len(paths) == 1 and model and model.example):
         raise InputError("repair takes two paths: the features, and the .npz file to write.")
     if reweight and (reduce or not model):
         raise InputError("--reweight needs a model or a tabular log in --problem, and no --reduce.")
     *sources, file = paths
     inputs.require_output(file, (".npz",), *sources, Path(problem or ""))
-    with given.opened(sources[0] if sources else None) as (source, remarks):
+    with inputs.opened(sources[0] if sources else None, settings, model, tell) as (source, remarks):
         before = narrow(project(source, rank_tol))
         for note in diagnose(before, TD(), remarks=remarks).notes:
             tell(note)

@@ -8,7 +8,7 @@ from stablerep.pipeline.text import aligned, number, share
 from stablerep.problems.problem import Problem
 from stablerep.stability.algorithms.base import Algorithm
 from stablerep.stability.analysis.accuracy import span_errors
-from stablerep.stability.analysis.check import Check
+from stablerep.stability.analysis.diagnosis import Check
 from stablerep.stability.analysis.remedies import Remedy, three_digits
 from stablerep.stability.analysis.repair import Action, Transform
 from stablerep.stability.projection.operator import given
@@ -205,10 +205,8 @@ def repaired(action: Action, before: Projection, after: Projection) -> str:
 
 def transformed(before: Projection, transform: Transform) -> str:
     found, size = transform.stability, transform.matrix.shape[1]
-    header, after = (
-        ["", "verdict", "margin", "features"],
-        ["after", found.verdict, number(found.margin), size],
-    )
+    header = ["", "verdict", "margin", "features"]
+    after = ["after", found.verdict, number(found.margin), size]
     action = f"{transform.action.capitalize()}: use phi @ transform and next_phi @ transform."
     if transform.action == "unchanged":
         action = "Already stable: `transform` is the identity."

@@ -14,11 +14,6 @@ GENERAL = (
 )
 
 
-def general_advice() -> tuple[str, ...]:
-    """Return the advice for a run whose settings are not known."""
-    return (GENERAL,)
-
-
 class Knob(NamedTuple):
     """A setting, by the library's name for it."""
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from stablerep.guard.values import FRESH_VALUES
+from stablerep.guard.guard import FRESH_VALUES
 
 
 def draw(checks: list[dict[str, Any]]) -> Figure:

@@ -5,14 +5,17 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from stablerep.exceptions import InputError
-from stablerep.guard.advice import general_advice
-from stablerep.guard.values import ValueRange, allowed_range, checked_range, continuations, flat
+from stablerep.guard.advice import GENERAL
+from stablerep.linalg.arrays import Vector, numbers
 from stablerep.problems.batch import checked_discount
+
+# An untrained network's outputs are up to about this size, however small the rewards are.
+FRESH_VALUES = 1.0
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -25,6 +28,77 @@ RangeStatus: TypeAlias = Literal["no-range", "in-range", "out-of-range", "diverg
 # docs/guide/guard.md says how often it is wrong.
 OUT_OF_RANGE = 0.1
 DIVERGING = 2.0
+
+
+class ValueRange(NamedTuple):
+    low: float
+    high: float
+
+    def holding(self, values: Any) -> "ValueRange":
+        """Return the smallest range that holds this one and these values."""
+        low, high = np.min(values, initial=self.low), np.max(values, initial=self.high)
+        return ValueRange(float(low) + 0.0, float(high) + 0.0)  # −0 + 0 is 0
+
+    def excess(self, values: Vector, least_width: float = FRESH_VALUES) -> float:
+        """Return how far the values reach outside the range, over max(its width, `least_width`).
+
+        In that width, an infinite end counts only as far as the values, or 0, reach towards it.
+        """
+        if not np.isfinite(values).all():
+            return math.inf
+        least, most = float(values.min()), float(values.max())
+        if not (outside := max(self.low - least, most - self.high, 0.0)):
+            return 0.0
+        low = self.low if math.isfinite(self.low) else min(least, 0.0)
+        high = self.high if math.isfinite(self.high) else max(most, 0.0)
+        width = max(high - low, least_width)
+        return outside / width if width else math.inf
+
+    def __str__(self) -> str:
+        return f"[{self.low:.4g}, {self.high:.4g}]"
+
+
+def allowed_range(reward: Vector, carried: Vector) -> ValueRange:
+    """Return the smallest interval that holds 0 and each rᵢ/(1 − γcᵢ), for `carried` = γc.
+
+    No backup r + γc·Q′ leaves it, so it holds the values of every policy. If γc = 1 for a
+    nonzero reward, it is unbounded on that reward's side.
+    """
+    paid = reward != 0
+    with np.errstate(divide="ignore", over="ignore"):
+        return ValueRange(0.0, 0.0).holding(reward[paid] / (1 - carried[paid]))
+
+
+def continuations(rows: int, terminated: Any, continuation: Any) -> Vector:
+    """Return c for each row, which is 0 if it is terminal. A single number applies to all rows."""
+    ended = flat(0 if terminated is None else terminated, "terminated")
+    factor = flat(1 if continuation is None else continuation, "continuation")
+    for name, column in (("terminated", ended), ("continuation", factor)):
+        if len(column) not in (1, rows):
+            raise InputError(f"{name} has {len(column)} entries, and reward has {rows}.")
+    if (odd := ended[(ended != 0) & (ended != 1)]).size:
+        raise InputError(f"terminated holds {odd[0]}. It must be true or false.")
+    if (odd := factor[~((factor >= 0) & (factor <= 1))]).size:
+        raise InputError(f"continuation holds {odd[0]}. It must be in [0, 1].")
+    return np.ones(rows) * (1 - ended) * factor
+
+
+def checked_range(given: Any) -> ValueRange:
+    ends = flat(given, "value_range")
+    if len(ends) != 2 or not np.isfinite(ends).any() or not ends[0] <= ends[1]:
+        raise InputError(f"value_range is {given!r}. Give (low, high), with at least one finite.")
+    return ValueRange(*ends.tolist())
+
+
+def flat(values: Any, name: str) -> Vector:
+    """Return the entries of a NumPy, PyTorch or JAX array, or of a list of such arrays."""
+    if isinstance(values, list | tuple) and values and np.ndim(getattr(values[0], "shape", 0)):
+        return np.concatenate([flat(part, name) for part in values])
+    if hasattr(values, "detach"):
+        values = values.detach().cpu().double()
+    elif hasattr(values, "dtype") and values.dtype.name == "bfloat16":
+        values = values.astype(np.float32)
+    return numbers(values, name).astype(np.float64).ravel()
 
 
 @dataclass(frozen=True)
@@ -57,7 +131,7 @@ class Guard:
     def __init__(self, discount: float, *, value_range: tuple[float, float] | None = None) -> None:
         self.discount = checked_discount(discount)
         self.history: list[tuple[int, Seen]] = []
-        self.advice: Callable[[], tuple[str, ...]] = general_advice
+        self.advice: Callable[[], tuple[str, ...]] = lambda: (GENERAL,)
         self.bad_reward: float | None = None  # the first reward that was NaN or infinite
         self.fixed = value_range is not None
         self.range = ValueRange(0.0, 0.0) if value_range is None else checked_range(value_range)

@@ -17,8 +17,14 @@ from scipy.sparse import issparse
 
 from stablerep.exceptions import InputError
 from stablerep.guard.advice import GENERAL
-from stablerep.guard.guard import reward_note
-from stablerep.guard.values import ValueRange, allowed_range, checked_range, continuations, flat
+from stablerep.guard.guard import (
+    ValueRange,
+    allowed_range,
+    checked_range,
+    continuations,
+    flat,
+    reward_note,
+)
 from stablerep.linalg.arrays import Array, Vector, numbers, precision_of
 from stablerep.linalg.tolerances import rank_cut, rounding
 from stablerep.problems.batch import Batch, checked_discount
@@ -101,7 +107,10 @@ def health(
     if bound is not None:
         allowed = allowed or ValueRange(-bound, bound)
     elif rewards.any():  # a sample with no reward in it says nothing of their size
-        bound = _reward_bound(rewards, discount, continuation)
+        # Unlike in the range, a reward that ends an episode is treated as if it could recur.
+        factors = continuations(len(rewards), None, continuation)
+        recurring = allowed_range(rewards, discount * np.where(factors > 0, factors, 1))
+        bound = max(-recurring.low, recurring.high) if discount < 1 else math.inf
         carried = discount * continuations(len(rewards), terminated, continuation)
         own = allowed_range(rewards, carried)
         allowed = allowed or (own if np.isfinite(own).all() else None)
@@ -129,19 +138,6 @@ def health(
     }
     remarks = tuple(note for note, applies in notes.items() if applies)
     return Health(status, risk, ratio, growth, rank, dimension, remarks, excess)
-
-
-def _reward_bound(reward: ArrayLike, discount: float, continuation: ArrayLike | None) -> float:
-    """Return the largest |Q| that these rewards allow: the maximum of |rᵢ|/(1 − γcᵢ).
-
-    A reward summed over n steps has cᵢ = γⁿ⁻¹. Unlike in `allowed_range`, a reward that ends an
-    episode is treated as if it could recur.
-    """
-    if discount == 1:
-        return math.inf
-    factor = np.ravel(1.0 if continuation is None else continuation).astype(np.float64)
-    sizes = np.abs(np.ravel(reward).astype(np.float64))
-    return float(np.max(sizes / (1 - discount * np.where(factor > 0, factor, 1))))
 
 
 def _checked_bound(bound: object) -> float:

@@ -5,16 +5,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from torch import Tensor, nn
 
-from stablerep.exceptions import InputError, suggest
+from stablerep.exceptions import InputError, suggest, whole
 from stablerep.guard.advice import RunSettings
-from stablerep.guard.guard import OUT_OF_RANGE, Guard, Seen
-from stablerep.guard.values import FRESH_VALUES, flat
+from stablerep.guard.guard import FRESH_VALUES, OUT_OF_RANGE, Guard, Seen, flat
 from stablerep.integrations.torch import undisturbed
 from stablerep.linalg.arrays import Array, Matrix, Vector
 
@@ -58,7 +56,7 @@ class Learner(ABC):
         self._rewards = np.full(4, np.nan)
 
     @abstractmethod
-    def unread(self) -> Iterable[tuple[Array, Array]]:
+    def unread(self) -> tuple[Array, Array]:
         """Return the unscaled rewards that the buffer has gained, and whether each terminated."""
 
     @abstractmethod
@@ -87,13 +85,14 @@ class Learner(ABC):
         return any(isinstance(module, nn.LayerNorm) for module in self.critic.modules())
 
     def read_rewards(self) -> None:
-        for reward, ended in self.unread():
-            if not (finite := np.isfinite(reward)).all():
-                self.guard.observe(reward[~finite])
-            kinds: Matrix = np.where([finite & ~ended, finite & ended], reward, np.nan)
-            known = np.column_stack([self._rewards.reshape(2, 2), kinds.reshape(2, -1)])
-            self._rewards = np.column_stack([np.fmin.reduce(known, 1), np.fmax.reduce(known, 1)])
-            self._rewards = self._rewards.ravel()
+        reward, ended = self.unread()
+        if not (finite := np.isfinite(reward)).all():
+            self.guard.observe(reward[~finite])
+        kinds: Matrix = np.where([finite & ~ended, finite & ended], reward, np.nan)
+        known = np.column_stack([self._rewards.reshape(2, 2), kinds])
+        self._rewards = np.column_stack(
+            [np.fmin.reduce(known, 1), np.fmax.reduce(known, 1)]
+        ).ravel()
 
     def measure(self, rows: int) -> Vector:
         """Return the values of a sample, and bring the guard's range up to date."""
@@ -147,7 +146,7 @@ class GuardWatch:
             hint = suggest(str(on_divergence), get_args(Action))
             raise InputError(f"on_divergence is {on_divergence!r}. {hint}")
         self.action, self.value_range = on_divergence, value_range
-        self.every, self.rows = _positive("every", every), _positive("rows", rows)
+        self.every, self.rows = whole("every", every), whole("rows", rows)
         self.guard = Guard(0.0, value_range=value_range)  # until there is a learner
         self.checked_at = 0  # the number of updates at the last check
         self.stopped: str | None = None  # the message to show, once the run is to stop
@@ -199,9 +198,3 @@ class GuardWatch:
         self._kept: tuple[str, Callable[[], None]] | None = (
             (when, self.learner.checkpoint()) if self.action == "restore" else None
         )
-
-
-def _positive(name: str, value: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < 1:
-        raise InputError(f"{name} is {value!r}. It must be a whole number, at least 1.")
-    return value

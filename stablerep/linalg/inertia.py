@@ -16,10 +16,9 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg.lapack import dgecon, dgetrf, dgetrs, dpotrf
 
+from stablerep.linalg.arnoldi import growing_mode, slow_rate
 from stablerep.linalg.arrays import Complex, Matrix, Vector
-from stablerep.linalg.leftmost import growing_mode, slow_rate
-from stablerep.linalg.lyapunov import lyapunov, stein
-from stablerep.linalg.schur import SchurForm
+from stablerep.linalg.schur import SchurForm, lyapunov, stein
 from stablerep.linalg.tolerances import rounding
 
 # From this size on, all the eigenvectors cost enough to try cheaper tests first.

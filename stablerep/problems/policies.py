@@ -96,20 +96,15 @@ def _whole_episodes(chain: Sparse, start: Vector) -> Vector:
 
 
 def log_notes(model: Model, log: Log, policy: Matrix, target: Target) -> Iterator[str]:
-    """Say where the target, or a maximum over actions, goes beyond what a log holds."""
+    """Say where the target goes beyond what a log holds."""
     origin = target.file or (
         f"ε-greedy (ε = {target.epsilon:g}) on the log's empirical model, among each state's "
         "logged actions"
     )
     assert model.xi is not None
     arrivals, logged = model.xi @ model.transitions, model.xi.reshape(policy.shape) > 0
-    share, reach = arrivals @ (policy * ~logged).sum(axis=1), arrivals @ ~logged.all(axis=1)
-    note = f"the target policy is {origin}; {share:.1%} of its next pairs are unlogged."
-    if reach > share:
-        note += (
-            f" Q-learning's maximum can reach an unlogged action after {100 * reach:.3g}% of rows."
-        )
-    yield note
+    share = arrivals @ (policy * ~logged).sum(axis=1)
+    yield f"the target policy is {origin}; {share:.1%} of its next pairs are unlogged."
     if len(apart := np.flatnonzero(~(log.taken(policy.shape) & (policy > 0)).any(axis=1))):
         yield (
             f"in {some(model.states[apart], 'state')} the target takes none of the logged actions, "

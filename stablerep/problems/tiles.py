@@ -1,6 +1,5 @@
 """Features from the lists of active tiles that tile coders return."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, issparse
 
 from stablerep import limits
-from stablerep.exceptions import InputError
+from stablerep.exceptions import InputError, whole
 from stablerep.linalg.arrays import Sparse, numbers
 
 DISTINCT_ROWS = 0.9  # hashed tiles collide now and then, so a few rows may repeat an index
@@ -23,8 +22,7 @@ def one_hot(indices: ArrayLike, size: int) -> Sparse:
     action, give (N, A, size). A pandas Series of lists is read as its rows. Anything else raises
     `InputError`.
     """
-    if isinstance(size, bool) or not isinstance(size, Integral) or size < 1:
-        raise InputError(f"size is {size!r}. It must be the number of tiles, at least 1.")
+    size = whole("size", size)
     if getattr(indices, "dtype", None) == np.dtype(object):  # such as a pandas Series of lists
         indices = np.asarray(indices).tolist()
     tiles = numbers(indices, "indices")
@@ -35,7 +33,7 @@ def one_hot(indices: ArrayLike, size: int) -> Sparse:
         )
     rows = tiles.reshape(-1, tiles.shape[-1] if tiles.ndim > 1 else 1)
     most = np.iinfo(np.int64).max // len(rows)  # SciPy numbers the entries in 64 bits
-    limits.require("size", int(size), most, "Give the number of tiles, or hash them into fewer.")
+    limits.require("size", size, most, "Give the number of tiles, or hash them into fewer.")
     if len(bad := np.argwhere(~((rows >= 0) & (rows < size) & (rows == rows.round())))):
         raise InputError(
             f"indices has {rows[tuple(bad[0])]} in row {bad[0, 0]}. Each must be a whole number "

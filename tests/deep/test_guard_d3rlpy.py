@@ -17,8 +17,7 @@ from d3rlpy.dataset import MDPDataset, MixedReplayBuffer, create_fifo_replay_buf
 from d3rlpy.models import IQNQFunctionFactory, QRQFunctionFactory, VectorEncoderFactory
 
 from stablerep import Diverging, InputError
-from stablerep.integrations.d3rlpy import GuardCallback
-from stablerep.integrations.d3rlpy.learner import D3rlpyLearner
+from stablerep.integrations.d3rlpy import D3rlpyLearner, GuardCallback
 from tests.deep.tasks import SMALL, Chain, dataset
 
 pytestmark = pytest.mark.filterwarnings("error:stablerep could not judge")

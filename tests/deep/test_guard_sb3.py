@@ -20,8 +20,7 @@ from stable_baselines3.common.logger import configure
 from stable_baselines3.common.vec_env import VecNormalize
 
 from stablerep import InputError
-from stablerep.integrations.sb3 import GuardCallback
-from stablerep.integrations.sb3.learner import SB3Learner
+from stablerep.integrations.sb3 import GuardCallback, SB3Learner
 from stablerep.integrations.torch import LayerNormReLU
 from tests.deep.tasks import Chain
 

@@ -7,9 +7,8 @@ import pytest
 import scipy.linalg
 
 from stablerep import check
-from stablerep.linalg import geometry, inertia, leftmost
-from stablerep.linalg.lyapunov import lyapunov, stein
-from stablerep.linalg.schur import SchurForm
+from stablerep.linalg import arnoldi, geometry, inertia
+from stablerep.linalg.schur import SchurForm, lyapunov, stein
 from stablerep.stability.analysis import discount
 from tests.support import wide
 
@@ -91,7 +90,7 @@ def test_choleskys_pivots_give_the_pivoted_qr():
 @pytest.mark.parametrize("slowest", [-1e-4, 0, 1e-7])
 def test_single_precision_is_not_tried_where_a_slow_mode_would_defeat_it(monkeypatch, slowest):
     matrix = np.diag(np.r_[slowest, np.geomspace(1e-3, 1, 299)]) + np.eye(300, k=150) / 10
-    assert leftmost.slow_rate(matrix) == pytest.approx(slowest, abs=1e-12)
+    assert arnoldi.slow_rate(matrix) == pytest.approx(slowest, abs=1e-12)
     monkeypatch.delattr(inertia, "SchurForm")
     found = inertia._shortcut(matrix, np.zeros_like(matrix))
     assert found is None or (found.verdict, slowest) == ("unstable", -1e-4)

@@ -9,10 +9,9 @@ from scipy.linalg import subspace_angles
 from scipy.sparse.linalg import splu
 
 from stablerep import NoConvergenceError, Problem, features, limits, load_problem
-from stablerep.linalg import fill, krylov_schur, resolvent
-from stablerep.linalg.fill import fills_little, front
+from stablerep.linalg import krylov_schur, resolvent
 from stablerep.linalg.geometry import invariance_errors, subspace_distance
-from stablerep.linalg.resolvent import Resolvent
+from stablerep.linalg.resolvent import Resolvent, fills_little, front
 from stablerep.linalg.schur import ordered_schur, perturbed
 from stablerep.methods import decompose, invariant
 from tests.support import maps
@@ -182,8 +181,8 @@ def test_a_problem_solves_with_its_pair_chain(pairs, shape, transpose):
 def test_spectral_methods_need_no_factors(monkeypatch, method, discount):
     problem = random_problem(1_200, discount=discount)
     dense = decompose(problem, method, 3, "dense").columns
-    monkeypatch.setattr(fill, "SMALL", 0)
-    monkeypatch.setattr(fill, "HUBS", 1)
+    monkeypatch.setattr(resolvent, "SMALL", 0)
+    monkeypatch.setattr(resolvent, "HUBS", 1)
     monkeypatch.setattr(limits, "DENSE_PAIRS", 0)
     sparse = decompose(problem, method, 3, "sparse").columns
     assert subspace_distance(problem.xi, dense, sparse) < 1e-7

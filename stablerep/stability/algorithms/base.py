@@ -16,8 +16,14 @@ from stablerep.problems.problem import Problem
 from stablerep.stability.projection.model import ModelSource
 from stablerep.stability.projection.operator import ProjectedOperator
 from stablerep.stability.projection.project import System, project
-from stablerep.stability.simulation.expected import expected_td, td_update
-from stablerep.stability.simulation.trial import Schedule, Trajectory, Trial, watch
+from stablerep.stability.simulation.trial import (
+    Schedule,
+    Trajectory,
+    Trial,
+    expected_td,
+    td_update,
+    watch,
+)
 
 Observed: TypeAlias = Literal["shrank", "grew", "mixed"]
 
@@ -108,11 +114,6 @@ class Algorithm(ABC):
     @property
     def title(self) -> str:
         return self.label.format(**vars(self))
-
-    @property
-    def can_wait(self) -> bool:
-        """Tell whether `judge` reads no rows and refuses nothing, so that it may be put off."""
-        return False
 
     @property
     def batch(self) -> Literal["step", "fit", "streams"]:

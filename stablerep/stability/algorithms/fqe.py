@@ -13,8 +13,7 @@ from stablerep.stability.algorithms.base import Algorithm, Finding
 from stablerep.stability.projection.operator import contracts
 from stablerep.stability.projection.project import System, narrow
 from stablerep.stability.simulation.batches import Batches
-from stablerep.stability.simulation.expected import HORIZON, by_squaring
-from stablerep.stability.simulation.trial import Schedule, Trajectory, Trial
+from stablerep.stability.simulation.trial import HORIZON, Schedule, Trajectory, Trial, by_squaring
 
 
 @dataclass(frozen=True)
@@ -60,8 +59,3 @@ class FittedQ(Algorithm):
             root = np.sqrt(visits[seen])
             fit = np.linalg.lstsq(root[:, None] * trial.features[seen], errors[seen] / root)[0]
             yield (theta := theta + fit)
-
-    def sampled(
-        self, trial: Trial, start: Vector, schedule: Schedule, rng: np.random.Generator
-    ) -> Trajectory:
-        return super().sampled(trial, start, schedule._replace(step_size=1.0), rng)

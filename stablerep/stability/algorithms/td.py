@@ -17,9 +17,8 @@ from stablerep.stability.projection.operator import ProjectedOperator, given
 from stablerep.stability.projection.project import System, narrow, project, project_model
 from stablerep.stability.projection.projection import EVIDENCE, Projection
 from stablerep.stability.simulation.batches import Batches
-from stablerep.stability.simulation.expected import td_update
 from stablerep.stability.simulation.streams import Traces
-from stablerep.stability.simulation.trial import Schedule, Trial
+from stablerep.stability.simulation.trial import Schedule, Trial, td_update
 
 EXPLODES = "its variance explodes"
 CUT = "these data cannot carry its traces"  # they need restarts, which the verdict leaves out
@@ -39,10 +38,6 @@ class TD(Algorithm):
     def has_memory(self) -> bool:
         """Tell whether an update depends on earlier transitions, so that their order matters."""
         return bool(self.trace) or self.emphatic
-
-    @property
-    def can_wait(self) -> bool:
-        return not self.has_memory
 
     @property
     def batch(self) -> Literal["step", "streams"]:
@@ -105,7 +100,10 @@ class TD(Algorithm):
         if obstacle := before.obstacle or source.obstacle:
             return Finding(self.name, Verdict.UNDECIDED, obstacle)
         traced, behaviour = narrow(project(source, before.rank_tol)), source.behaviour
-        (verdict, reason), growth = self._verdict(traced), source.backup.variance_growth
+        verdict, reason = traced.verdict(given), traced.evidence
+        if self.emphatic and not behaviour.steps:  # see `Emphatic`
+            verdict, reason = Verdict.STABLE, "emphasis makes A positive definite for any features."
+        growth = source.backup.variance_growth
         carried = bool(behaviour.steps) or behaviour.uncut
         if behaviour.steps:
             scope = f"This is for episodes of {behaviour.steps:,} steps, each with fresh traces."
@@ -125,9 +123,6 @@ class TD(Algorithm):
             caveat="; ".join([EXPLODES] * (growth >= 1) + [CUT] * (not carried)),
         )
 
-    def _verdict(self, traced: Projection) -> tuple[Verdict, str]:
-        return traced.verdict(given), traced.evidence
-
 
 @dataclass(frozen=True)
 class Emphatic(TD):
@@ -141,11 +136,6 @@ class Emphatic(TD):
     name = "emphatic"
     label = "Emphatic TD({trace:g})"
     emphatic = True
-
-    def _verdict(self, traced: Projection) -> tuple[Verdict, str]:
-        if traced.modelled.behaviour.steps:
-            return super()._verdict(traced)
-        return Verdict.STABLE, "emphasis makes A positive definite for any features."
 
 
 @dataclass(frozen=True)

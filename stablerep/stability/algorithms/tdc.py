@@ -22,8 +22,7 @@ from stablerep.stability.projection.operator import ProjectedOperator
 from stablerep.stability.projection.project import System, narrow
 from stablerep.stability.projection.projection import EVIDENCE
 from stablerep.stability.simulation.batches import Batches
-from stablerep.stability.simulation.expected import td_update
-from stablerep.stability.simulation.trial import Schedule, Trial
+from stablerep.stability.simulation.trial import Schedule, Trial, td_update
 
 LEAVES = (
     "the next features leave the row space of the visited ones, and TDC's correction follows them "

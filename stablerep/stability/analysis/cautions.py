@@ -13,6 +13,7 @@ import numpy as np
 
 from stablerep.linalg.arrays import Array, Complex, Vector
 from stablerep.problems.batch import Batch
+from stablerep.problems.problem import Problem
 from stablerep.stability.projection.model import ModelSource
 from stablerep.stability.projection.project import System
 from stablerep.stability.projection.projection import Projection
@@ -109,6 +110,20 @@ def cautions(system: System, survey: Survey | None) -> Iterator[str]:
         yield from _thin_data(source.totals.rows, system.rank, survey)
     elif source.model.behaviour.of_states and not source.obstacle:
         yield OF_STATES
+
+
+def unlogged_choices(problem: Problem) -> list[str]:
+    """Return a note if Q-learning's maximum can reach an action that the data never take."""
+    unlogged = problem.available & (problem.xi.reshape(problem.policy.shape) == 0)
+    reach = (problem.xi @ problem.transitions) * unlogged.any(axis=1)
+    if not reach.any():
+        return []
+    pair = reach.argmax() * len(problem.actions) + unlogged[reach.argmax()].argmax()
+    return [
+        f"after {100 * reach.sum():.3g}% of rows, Q-learning's maximum can reach an unlogged "
+        f"action (such as {problem.describe(int(pair))}). No data correct its value, yet its "
+        "features can decide the verdict."
+    ]
 
 
 def _thin_data(rows: int, rank: int, survey: Survey | None) -> Iterator[str]:

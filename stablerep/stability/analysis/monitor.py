@@ -5,18 +5,16 @@ from functools import reduce
 from numpy.typing import ArrayLike
 
 from stablerep import limits
-from stablerep.exceptions import InputError
+from stablerep.exceptions import InputError, whole
 from stablerep.linalg.arrays import Array
 from stablerep.problems.batch import Batch, checked_discount
 from stablerep.stability.algorithms import find_algorithm
-from stablerep.stability.analysis.bootstrap import Resampling, require_width
-from stablerep.stability.analysis.check import Check
-from stablerep.stability.analysis.diagnosis import diagnose
-from stablerep.stability.projection.blocks import BLOCKS, Blocks
+from stablerep.stability.analysis.bootstrap import BLOCKS, RESAMPLES, Blocks, require_width
+from stablerep.stability.analysis.diagnosis import Check, diagnose
 from stablerep.stability.projection.data import DataSource, require_ending
 from stablerep.stability.projection.project import project
 from stablerep.stability.projection.projection import checked_rank_tol
-from stablerep.stability.runs.request import Minibatch
+from stablerep.stability.runs.run import Minibatch
 
 
 class Monitor:
@@ -31,7 +29,10 @@ class Monitor:
         self, discount: float, *, rank_tol: float | None = None, bootstrap: int = 0, seed: int = 0
     ) -> None:
         self.discount, self.rank_tol = checked_discount(discount), checked_rank_tol(rank_tol)
-        self.bootstrap, self.seed = Resampling(bootstrap, seed).resamples if bootstrap else 0, seed
+        self.bootstrap, self.seed = (
+            whole("bootstrap", bootstrap or 0, 0, RESAMPLES),
+            whole("seed", seed, 0),
+        )
         # Batches cannot be read again if sums turn out too coarse, so dense rows are kept as QR.
         self._blocks: Blocks | None = None
         self._sample: Array | None = None  # the first rows, for notes on what the features hold
@@ -101,8 +102,7 @@ class Monitor:
             raise InputError("the monitor has no rows yet. Call update first.")
         seed = self.seed if seed is None else seed
         bootstrap = self.bootstrap if bootstrap is None else bootstrap
-        resampling = Resampling(bootstrap, seed, blocks) if bootstrap else None
-        if resampling and blocks.most == 1:
+        if bootstrap and blocks.most == 1:
             raise InputError(
                 "this monitor kept no blocks. Make it with `bootstrap`, or give `episode` with "
                 "every batch, also to any monitor that is merged in."
@@ -111,7 +111,8 @@ class Monitor:
         source = DataSource(blocks.total(), self.discount, sample=self._sample)
         require_ending(source.totals, self.discount)
         minibatch = Minibatch.of(batch_size, step_size)
-        return diagnose(project(source, self.rank_tol), chosen, minibatch, resampling)
+        system = project(source, self.rank_tol)
+        return diagnose(system, chosen, minibatch, bootstrap, seed, blocks=blocks)
 
     def _fitting(self, new: Blocks) -> Blocks:
         """Return the blocks so far, which must be as wide as the new ones, or else those."""

@@ -25,8 +25,7 @@ from stablerep.stability.analysis.repair import reduced, repair_model, reweighte
 from stablerep.stability.projection.operator import ProjectedOperator, given, whitened
 from stablerep.stability.projection.project import reproject
 from stablerep.stability.projection.projection import Projection
-from stablerep.stability.runs.request import Minibatch, why_no_run
-from stablerep.stability.runs.run import Run
+from stablerep.stability.runs.run import Minibatch, Run, why_no_run
 
 MOST_UPDATES = 10**9
 SAME_ERROR = 6  # errors that agree to so many digits keep the order of `SEARCHES`

@@ -1,30 +1,61 @@
-"""Make features stable with the least change: none, whitening, or a larger or a smaller span."""
+"""Why TD(0) is unstable, and the least change that mends it: whitening, or another span."""
 
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 import scipy.linalg
+from scipy.sparse import diags_array, issparse
 
 from stablerep import limits
 from stablerep.exceptions import InputError, NoRepairError
 from stablerep.linalg.arrays import Matrix
 from stablerep.linalg.geometry import norm, reject
-from stablerep.linalg.inertia import Stability, Verdict, certify
+from stablerep.linalg.inertia import Stability, Verdict, certify, judge
 from stablerep.linalg.tolerances import BREAKDOWN, rounding
 from stablerep.problems.problem import Problem
 from stablerep.stability.algorithms.td import nested_stability
-from stablerep.stability.analysis.coverage import cause
 from stablerep.stability.projection.backup import priorities
 from stablerep.stability.projection.model import iteration_matrix
 from stablerep.stability.projection.operator import ProjectedOperator, given, whitened
 from stablerep.stability.projection.project import narrow, project, reproject
 from stablerep.stability.projection.projection import Projection
 
+Cause = Literal["basis", "coverage", "span"]
+
+# Without a model, the effect of the uncovered part cannot be tested by removing it. Coverage is
+# then named as the cause if that part is at least this share of the bootstrap target.
+BLAMED_SHARE = 0.01
+
 Action = Literal["unchanged", "whitened", "extended", "reduced", "reweighted"]
 
 # Modes of Â are kept if their real part is above the first of these that leaves a stable verdict.
 KEPT_MARGINS = (1e-9, 1e-3, 0.1)
+
+
+def cause(projection: Projection) -> Cause | None:
+    """Return the cause, or None unless TD(0) is unstable and the whitened verdict is decided."""
+    if projection.verdict(given) is not Verdict.UNSTABLE:
+        return None
+    span = projection.verdict(whitened)
+    if span is Verdict.UNSTABLE:
+        return "coverage" if _blames_coverage(projection) else "span"
+    return "basis" if span is Verdict.STABLE else None
+
+
+def _blames_coverage(projection: Projection) -> bool:
+    """Tell whether an unstable span would be stable if nothing bootstrapped outside the data."""
+    share, operator = projection.uncovered_share, projection.operator
+    if not projection.model or not share:
+        return share >= BLAMED_SHARE
+    problem, features = projection.model.problem, projection.model.features
+    whitening = operator.transform
+    if not issparse(features):  # dense ones are whitened first, which keeps more digits
+        features, whitening = features @ whitening, np.eye(operator.rank)
+    targets = problem.step(diags_array((problem.xi > 0) * 1.0) @ features)
+    covered = whitening.T @ (features.T @ (diags_array(problem.xi) @ targets)) @ whitening
+    matrix = np.eye(operator.rank) - problem.discount * covered
+    return judge(matrix, operator.whitened_error).verdict is Verdict.STABLE
 
 
 @dataclass(frozen=True, eq=False)

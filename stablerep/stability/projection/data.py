@@ -8,11 +8,9 @@ from typing import TypeAlias
 
 from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Array
-from stablerep.problems.batch import Batch, checked_discount
-from stablerep.problems.chunks import RowTotals
+from stablerep.problems.batch import Batch, RowTotals, checked_discount
 from stablerep.stability.projection.choices import Choices, batch_choices
-from stablerep.stability.projection.moments import GramSums, RunningQR
-from stablerep.stability.projection.sparse import SparseSums
+from stablerep.stability.projection.moments import GramSums, RunningQR, SparseSums
 from stablerep.stability.projection.svd import FeatureSVD
 from stablerep.stability.projection.transitions import Transitions, batch_transitions
 

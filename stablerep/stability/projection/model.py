@@ -24,13 +24,11 @@ from stablerep.linalg.arrays import (
 from stablerep.linalg.geometry import inner, norm
 from stablerep.linalg.inertia import fixed_point
 from stablerep.linalg.tolerances import rounding
-from stablerep.problems.batch import SAMPLE_ROWS
-from stablerep.problems.chunks import RowTotals
+from stablerep.problems.batch import SAMPLE_ROWS, RowTotals
 from stablerep.problems.problem import Problem
 from stablerep.stability.projection.backup import Backup, Behaviour, prioritised
 from stablerep.stability.projection.choices import Choices, model_choices
-from stablerep.stability.projection.moments import GramSums
-from stablerep.stability.projection.sparse import SparseSums
+from stablerep.stability.projection.moments import GramSums, SparseSums
 from stablerep.stability.projection.svd import FeatureSVD, svd_of_rows
 from stablerep.stability.projection.transitions import Transitions, model_transitions
 

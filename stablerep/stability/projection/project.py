@@ -11,8 +11,8 @@ from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Features
 from stablerep.problems.problem import Problem
 from stablerep.stability.projection.model import ModelSource
+from stablerep.stability.projection.moments import SparseSums
 from stablerep.stability.projection.projection import Projection, Source, checked_rank_tol
-from stablerep.stability.projection.sparse import SparseSums
 from stablerep.stability.projection.svd import FeatureSVD
 from stablerep.stability.projection.wide import WideSystem
 

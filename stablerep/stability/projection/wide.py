@@ -16,14 +16,14 @@ from scipy.linalg.blas import dsyr2k
 from scipy.linalg.lapack import dpotrf, dpstrf
 
 from stablerep import limits
+from stablerep.linalg.arnoldi import Mode, growing_mode
 from stablerep.linalg.arrays import Complex, Indices, Matrix, Sparse, Vector
 from stablerep.linalg.inertia import Verdict
-from stablerep.linalg.leftmost import Mode, growing_mode
 from stablerep.linalg.seeds import generator
 from stablerep.linalg.tolerances import rounding
+from stablerep.stability.projection.moments import SparseSums
 from stablerep.stability.projection.operator import Test, given, whitened
 from stablerep.stability.projection.projection import EVIDENCE, Projection, Source
-from stablerep.stability.projection.sparse import SparseSums
 from stablerep.stability.projection.svd import live_columns
 
 # A pivot of the unit-norm columns' Gram matrix counts as zero below this: far above its rounding,

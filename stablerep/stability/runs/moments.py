@@ -20,7 +20,7 @@ from scipy.linalg.blas import dtrmm
 
 from stablerep.linalg.arrays import Features, Matrix, Vector
 from stablerep.linalg.inertia import Verdict, dominates, positive_definite
-from stablerep.linalg.lyapunov import triangular_lyapunov
+from stablerep.linalg.schur import triangular_lyapunov
 from stablerep.linalg.tolerances import rounding
 from stablerep.stability.algorithms.base import OneStep
 from stablerep.stability.projection.transitions import Transitions

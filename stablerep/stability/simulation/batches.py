@@ -18,12 +18,12 @@ SORTED = 8  # up to so many draws per transition, sorting them is faster than a 
 class Batches:
     problem: Problem
     table: Log  # every possible transition, with its chance
-    to_states: bool  # a transition leads to a state, and not to a pair whose action is drawn from π
 
     @classmethod
     def of(cls, problem: Problem, to_states: bool) -> "Batches":
+        """Transitions lead to states, or else to pairs whose action is drawn from π."""
         successors = problem.transitions if to_states else problem.transitions @ problem.choices
-        return cls(problem, outcomes(problem, successors), to_states)
+        return cls(problem, outcomes(problem, successors))
 
     def draws(self, schedule: Schedule, rng: np.random.Generator) -> Iterator[Vector]:
         """Yield each transition's share of one batch after another."""
@@ -36,9 +36,8 @@ class Batches:
             yield (passed[1:] - passed[:-1]) / size
 
     def features(self, features: Matrix) -> tuple[Matrix, Matrix]:
-        """Return each transition's φ and φ′. In a state φ′ is the mean under π, and at an end 0."""
-        following = self.problem.choices @ features if self.to_states else features
-        following = np.vstack([following, np.zeros(features.shape[1])])
+        """Return φ and φ′ of transitions to states. φ′ is the mean under π, and at an end 0."""
+        following = np.vstack([self.problem.choices @ features, np.zeros(features.shape[1])])
         return features[self.table.pairs], following[self.table.next_states]
 
     def td_errors(self, values: Vector, next_values: Vector) -> Vector:

@@ -17,7 +17,7 @@ from stablerep.stability.analysis import diagnosis
 from stablerep.stability.analysis.accuracy import Ranking
 from stablerep.stability.projection.data import DataSource
 from stablerep.stability.projection.project import project
-from stablerep.stability.runs.request import Minibatch
+from stablerep.stability.runs.run import Minibatch
 from tests.support import cases
 
 

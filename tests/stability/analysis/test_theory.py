@@ -9,7 +9,7 @@ from stablerep import check, features, invariance_bounds
 from stablerep.linalg.geometry import orthonormalise, subspace_distance
 from stablerep.methods import decompose
 from stablerep.methods.invariant import iterate
-from stablerep.stability.simulation.expected import expected_td
+from stablerep.stability.simulation.trial import expected_td
 from tests.support import cases, statements
 
 PROBLEMS = [cases.random_problem(seed) for seed in range(60)]
