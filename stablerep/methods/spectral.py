@@ -13,10 +13,9 @@ from scipy.sparse.linalg import splu
 from stablerep import limits
 from stablerep.exceptions import NoConvergenceError, NotDefinedError
 from stablerep.linalg.arrays import Matrix, Operator, Sparse, Vector
-from stablerep.linalg.fill import fills_little, front
 from stablerep.linalg.geometry import complement, graded_qr
 from stablerep.linalg.lanczos import leading_eigenpairs
-from stablerep.linalg.resolvent import Resolvent
+from stablerep.linalg.resolvent import Resolvent, fills_little, front
 from stablerep.linalg.tolerances import TIE
 from stablerep.methods.basis import Basis, Request, ties
 from stablerep.problems.problem import Problem

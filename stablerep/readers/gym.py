@@ -15,7 +15,7 @@ from stablerep import limits
 from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Vector, numbers
 from stablerep.linalg.tolerances import ROW_SUM
-from stablerep.problems.edges import edge_model, without_placeholders
+from stablerep.problems.matrices import edge_model, without_placeholders
 from stablerep.problems.model import Log, Model
 
 # Wrappers that change no transition. A time limit truncates, which does not stop bootstrapping.

@@ -11,7 +11,7 @@ import scipy.sparse
 from stablerep import limits
 from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Array, Indices, Mask, Vector
-from stablerep.problems.edges import edge_model, without_placeholders
+from stablerep.problems.matrices import edge_model, without_placeholders
 from stablerep.problems.model import Episodes, Log, Model, some
 from stablerep.problems.settings import ProblemSettings, setting
 from stablerep.readers.policies import policy_table

@@ -11,8 +11,7 @@ from stablerep import check, features
 from stablerep.paper.td.compute import TdSpec
 from stablerep.stability.algorithms.td import TD
 from stablerep.stability.simulation.batches import Batches
-from stablerep.stability.simulation.expected import expected_td
-from stablerep.stability.simulation.trial import Schedule, Trial
+from stablerep.stability.simulation.trial import Schedule, Trial, expected_td
 from tests.support import cases
 
 

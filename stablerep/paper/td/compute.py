@@ -26,7 +26,7 @@ from stablerep.problems.settings import AnyCase, Block, Real
 from stablerep.stability.algorithms import PARAMETERS, find_algorithm
 from stablerep.stability.algorithms.base import Algorithm, Finding
 from stablerep.stability.projection.project import project_model
-from stablerep.stability.runs.request import USUAL_BATCH
+from stablerep.stability.runs.run import USUAL_BATCH
 from stablerep.stability.simulation.trial import NOT_RUN, PREDICTED, Outcome, Trajectory, Trial
 
 COLUMNS = Columns(

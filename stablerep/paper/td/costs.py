@@ -10,7 +10,7 @@ from stablerep.pipeline.style import canvas, count_axis, curve, legend_below, lo
 from stablerep.pipeline.text import plain
 from stablerep.stability.algorithms.base import Algorithm
 from stablerep.stability.projection.project import project_model
-from stablerep.stability.runs.request import Minibatch
+from stablerep.stability.runs.run import Minibatch
 from stablerep.stability.simulation.trial import Trial
 
 TD_0 = {"algorithm": "td", "trace": 0}  # the paper is about TD(0) alone

@@ -11,8 +11,7 @@ from stablerep.problems.settings import Block, Real, Whole
 from stablerep.stability.algorithms.base import Algorithm
 from stablerep.stability.algorithms.td import TD
 from stablerep.stability.projection.project import project_model
-from stablerep.stability.runs.request import Minibatch, why_no_run
-from stablerep.stability.runs.run import Run
+from stablerep.stability.runs.run import Minibatch, Run, why_no_run
 from stablerep.stability.simulation.trial import SAMPLED_DIVERGED, Schedule, Trial
 
 MOST_UPDATES = 10_000_000

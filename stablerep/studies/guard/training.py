@@ -18,8 +18,8 @@ from stablerep.guard.advice import RunSettings
 from stablerep.guard.guard import LOG, Seen
 from stablerep.integrations import d3rlpy as offline
 from stablerep.integrations import sb3 as online
-from stablerep.integrations.d3rlpy.learner import D3rlpyLearner
-from stablerep.integrations.sb3.learner import SB3Learner
+from stablerep.integrations.d3rlpy import D3rlpyLearner
+from stablerep.integrations.sb3 import SB3Learner
 from stablerep.integrations.torch import LayerNormReLU
 from stablerep.linalg.arrays import Array
 from stablerep.linalg.seeds import generator
