@@ -14,6 +14,11 @@ GENERAL = (
 )
 
 
+def general_advice() -> tuple[str, ...]:
+    """Return the advice for a run whose settings are not known. Unlike a lambda, it pickles."""
+    return (GENERAL,)
+
+
 class Knob(NamedTuple):
     """A setting, by the library's name for it."""
 

@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from stablerep.guard.guard import FRESH_VALUES
 
-
-def draw(checks: list[dict[str, Any]]) -> Figure:
+def draw(checks: list[dict[str, Any]], least_size: float) -> Figure:
     """Draw the smallest and largest Q against the range, on a log scale far outside it."""
     table = pd.DataFrame(checks).replace([np.inf, -np.inf], np.nan).astype({"step": float})
     # A range that is open on one side is drawn as far as the values reach.
@@ -17,7 +15,7 @@ def draw(checks: list[dict[str, Any]]) -> Figure:
     table["high"] = table.high.fillna(np.maximum(table.q_max, table.low))
     figure = Figure(figsize=(6.4, 3.6), layout="constrained")
     axes = figure.subplots()
-    size = np.nanmax([FRESH_VALUES, *table[["low", "high"]].abs().max()])
+    size = np.nanmax([least_size, *table[["low", "high"]].abs().max()])
     if table[["q_min", "q_max"]].abs().max().max() > 10 * size:
         axes.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(size)), linscale=2)
     # Training that is started again counts its steps from 0.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from stablerep.exceptions import InputError
-from stablerep.guard.advice import GENERAL
+from stablerep.guard.advice import general_advice
 from stablerep.linalg.arrays import Vector, numbers
 from stablerep.problems.batch import checked_discount
 
@@ -131,7 +131,7 @@ class Guard:
     def __init__(self, discount: float, *, value_range: tuple[float, float] | None = None) -> None:
         self.discount = checked_discount(discount)
         self.history: list[tuple[int, Seen]] = []
-        self.advice: Callable[[], tuple[str, ...]] = lambda: (GENERAL,)
+        self.advice: Callable[[], tuple[str, ...]] = general_advice
         self.bad_reward: float | None = None  # the first reward that was NaN or infinite
         self.fixed = value_range is not None
         self.range = ValueRange(0.0, 0.0) if value_range is None else checked_range(value_range)
@@ -233,7 +233,7 @@ class Guard:
 
         if not self.history:
             raise InputError("there is nothing to plot yet. Call check first.")
-        figure = draw([{"step": step} | vars(seen) for step, seen in self.history])
+        figure = draw([{"step": step} | vars(seen) for step, seen in self.history], FRESH_VALUES)
         if path is not None:
             figure.savefig(path, dpi=150)
         return figure

@@ -12,6 +12,7 @@ from stablerep.problems.matrices import scale_rows
 from stablerep.problems.model import Log
 from stablerep.problems.planning import action_values, steps_to_end
 from stablerep.problems.problem import Problem
+from stablerep.problems.settings import setting
 
 RESAMPLES, TAIL = 200, 0.025
 FEW_REWARDS, FEW_EPISODES = 10, 20  # with fewer, resamples vary less than fresh logs do
@@ -24,7 +25,7 @@ class Value:
     estimate: float
     low: float
     high: float
-    notes: tuple[str, ...] = ()  # why the interval may be too narrow
+    notes: tuple[str, ...] = ()  # why the interval may miss the truth
 
 
 def value(problem: Problem, *, seed: int = 0, quiet: bool = False) -> Value:
@@ -65,6 +66,11 @@ def value(problem: Problem, *, seed: int = 0, quiet: bool = False) -> Value:
         )
     if by_episode and len(starts) < FEW_EPISODES:
         notes.append(f"there are only {len(starts)} episodes, so the interval may be too narrow.")
+    if problem.target_discount is not None:
+        notes.append(
+            "the default target was fitted to this log, so its value and interval are optimistic. "
+            f"Give your own with {setting('target.file', 'policy.csv')}."
+        )
     low, high = min(float(lows[outer]), estimate), max(float(highs[-1 - outer]), estimate)
     return Value(estimate, low, high, tuple(notes))
 

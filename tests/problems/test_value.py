@@ -169,3 +169,13 @@ def test_the_promised_noise_holds_with_sampled_rewards(cli):
     assert noise == pytest.approx(run.noise, rel=0.25)
     np.save("phi.npy", phi)
     assert "averaged" in cli("check", "phi.npy", "--problem", f"gym:{name}", "--batch-size", 32).out
+
+
+@pytest.mark.slow
+def test_a_target_that_was_fitted_to_the_log_is_called_optimistic():
+    # Every policy is worth 0, and the best of 50 sample means is far above that.
+    rewards = np.random.default_rng(0).normal(size=5_000)
+    rows = {"state": "a", "action": np.arange(5_000) % 50, "reward": rewards, "next_state": "a"}
+    found = value(load_problem(pd.DataFrame(rows)))
+    assert found.estimate > 10
+    assert ["target.file" in note for note in found.notes] == [True]

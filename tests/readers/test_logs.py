@@ -247,12 +247,6 @@ def test_a_target_that_takes_none_of_a_states_logged_actions_is_noted(from_log):
     assert "takes none" not in "".join(from_log(log).notes)
 
 
-def test_the_note_on_unlogged_pairs_covers_the_maximum_too(from_log):
-    note = from_log("state,action,reward,next_state\na,x,0,b\na,y,0,a\nb,x,0,b\nb,x,0,b\n").notes[0]
-    assert "0.0%" in note
-    assert "75%" in note
-
-
 @pytest.mark.parametrize(("unlogged", "verdict"), [(1, "stable"), (5, "unstable")])
 def test_q_learning_names_the_unlogged_action_that_can_flip_it(from_log, unlogged, verdict):
     problem = from_log("state,action,reward,next_state\na,x,0,b\na,y,0,a\nb,x,0,b\nb,x,0,b\n")

@@ -59,3 +59,8 @@ class FittedQ(Algorithm):
             root = np.sqrt(visits[seen])
             fit = np.linalg.lstsq(root[:, None] * trial.features[seen], errors[seen] / root)[0]
             yield (theta := theta + fit)
+
+    def sampled(
+        self, trial: Trial, start: Vector, schedule: Schedule, rng: np.random.Generator
+    ) -> Trajectory:
+        return super().sampled(trial, start, schedule._replace(step_size=1.0), rng)

@@ -53,18 +53,18 @@ class Check:
     critical_discount: float | None
     weights: Vector | None = field(repr=False)  # the TD fixed point of least norm
     discount: float
-    target_discount: float | None  # the γ that the default target policy was built for
     transform: Matrix | None = field(repr=False)  # (d, rank): Φ·transform is whitened
     eigenvalues: Complex = field(repr=False)  # of A_Φ, on the row space
     whitened_eigenvalues: Complex = field(repr=False)
     stable_share: float | None  # of bootstrap resamples
     relative_td_error: float | None  # ‖Q − Φθ*‖_Ξ / ‖Q‖_Ξ; needs a model
-    value: Value | None  # of the target policy, for a log
     diverging_pairs: tuple[str, ...]  # the pairs or rows that feed the divergence most
     notes: tuple[str, ...]
     remedies: tuple[Remedy, ...]  # if TD(0) is unstable; the most useful first
     finding: Finding  # for the algorithm that was asked about
     run: Run | None  # of that algorithm on minibatches, if a batch size was given
+    value: Value | None  # of the target policy, for a log
+    target_discount: float | None  # the γ that the default target policy was built for
 
     @classmethod
     def lazy(cls, later: Mapping[str, Callable[[], object]], **known: object) -> "Check":
@@ -121,7 +121,7 @@ def diagnose(
     batch, model, verdict = system.source.batch, system.source.model, system.verdict(given)
     if batch and not algorithm.per_action:
         batch.require_one_next_action()
-    bootstrap, seed = whole("bootstrap", bootstrap or 0, 0, RESAMPLES), whole("seed", seed, 0)
+    bootstrap, seed = whole("bootstrap", bootstrap or 0, 0, RESAMPLES), whole("seed", seed or 0, 0)
     share, caveats = stable_share(system, bootstrap, seed, blocks) if bootstrap else (None, [])
     if model and algorithm.per_action:
         caveats += unlogged_choices(model.problem)

@@ -31,7 +31,7 @@ class Monitor:
         self.discount, self.rank_tol = checked_discount(discount), checked_rank_tol(rank_tol)
         self.bootstrap, self.seed = (
             whole("bootstrap", bootstrap or 0, 0, RESAMPLES),
-            whole("seed", seed, 0),
+            seed,
         )
         # Batches cannot be read again if sums turn out too coarse, so dense rows are kept as QR.
         self._blocks: Blocks | None = None

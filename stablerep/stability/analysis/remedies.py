@@ -70,7 +70,7 @@ class Change:
 
 
 def remedies(
-    projection: Projection, critical: Callable[[], float | None], batch_size: int | None
+    projection: Projection, critical: Critical, batch_size: int | None
 ) -> tuple[Remedy, ...]:
     """If TD(0) is unstable, return the remedies: first those without a caveat, by accuracy.
 
@@ -135,10 +135,6 @@ def _tdc(before: Projection, _: Critical) -> Change | None:
     return Change(tdc.step_ratio, before.relative_error, tdc, stiffness=float(stiffness))
 
 
-def _emphatic(before: Projection, _: Critical) -> Change | None:
-    return _judged(None, Emphatic(), before)
-
-
 def _trace(before: Projection, _: Critical) -> Change | None:
     """Come down from the highest stable λ until stability is lost. The margin is not monotone."""
     model, operator = before.modelled, before.operator
@@ -168,7 +164,8 @@ def _reduce(before: Projection, _: Critical) -> Change | None:
     if not (model := before.model) or not densifiable(model.features):
         return Change(kept.shape[1], None, operator=lambda: before.operator.within(kept))
     after = reproject(before, model.features @ transform.matrix)
-    return Change(after.rank, after.relative_error, after=after) if _is_stable(after) else None
+    stable = after.verdict(given) is Verdict.STABLE
+    return Change(after.rank, after.relative_error, after=after) if stable else None
 
 
 def _discount(before: Projection, critical: Critical) -> Change | None:
@@ -241,7 +238,7 @@ SEARCHES: dict[str, Callable[[Projection, Critical], Change | None]] = {
     "whiten": _whiten,
     "reweight": _reweight,
     "tdc": _tdc,
-    "emphatic": _emphatic,
+    "emphatic": lambda before, _: _judged(None, Emphatic(), before),
     "trace": _trace,
     "extend": _extend,
     "reduce": _reduce,
@@ -254,10 +251,6 @@ def _judged(value: float | None, algorithm: Algorithm, before: Projection) -> Ch
     if (finding := algorithm.judge(before)).verdict is not Verdict.STABLE:
         return None
     return Change(value, finding.relative_td_error, algorithm, caveat=finding.caveat)
-
-
-def _is_stable(projection: Projection) -> bool:
-    return projection.verdict(given) is Verdict.STABLE
 
 
 def _whitening_helps(projection: Projection) -> bool:

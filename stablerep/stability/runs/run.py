@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -18,7 +18,6 @@ from stablerep.linalg.inertia import Verdict
 from stablerep.linalg.tolerances import TIE
 from stablerep.stability.algorithms.base import Algorithm, OneStep
 from stablerep.stability.projection.project import System, narrow
-from stablerep.stability.projection.transitions import Transitions
 from stablerep.stability.runs.moments import SecondMoment
 from stablerep.stability.runs.steps import Forms
 
@@ -54,29 +53,81 @@ class Run:
     min_diverging_step_size: float | None = None  # from here on it is proved unbounded
 
 
-def plan(
-    update: OneStep,
-    transitions: Iterable[Transitions],
-    batch_size: int,
-    step_size: float | None = None,
-    asked: Matrix | None = None,
-) -> Run:
-    """Return the run of an update whose mean is stable, at this step or else at the advised one.
+@dataclass(frozen=True)
+class Minibatch:
+    batch_size: int
+    step_size: float | None = None
 
-    With `asked` (k, k), the updates also suffice for the distance ‖asked·θ‖ on the row space.
-    """
-    moment = SecondMoment(update, transitions, batch_size)
-    forms = Forms(moment, np.eye(moment.size))
-    safe, unsafe = forms.bracket
-    verdict = forms.verdict(step_size or safe / 2) if step_size or safe else Verdict.UNDECIDED
-    noise = updates = None
-    if verdict is Verdict.STABLE:
-        advise = not step_size
-        if advise and update.blocks == 1:  # TD(0), which may be run with a target network
-            step_size = min(safe, moment.regression_step()) / 2
-        step_size, noise, updates = _course(forms, step_size or safe / 2, advise, asked)
-    diverging = unsafe if unsafe < math.inf else None
-    return Run(batch_size, verdict, safe or None, step_size, noise, updates, diverging)
+    @classmethod
+    def of(cls, batch_size: int | None, step_size: float | None) -> "Minibatch | None":
+        """Check a user's arguments."""
+        if batch_size is None:
+            if step_size is not None:
+                raise InputError("whether a step is safe depends on the batch. Give `batch_size`.")
+            return None
+        step: Any = step_size
+        number = isinstance(step, Real) and not isinstance(step, bool)
+        if step is not None and not (number and 0 < step <= sys.float_info.max):
+            raise InputError(f"`step_size` is {step!r}. Give a positive number.")
+        return cls(whole("`batch_size`", batch_size, 1, LARGEST_BATCH), step and float(step))
+
+    @classmethod
+    def unasked(cls, system: System, algorithm: Algorithm) -> "Minibatch | None":
+        """Return the usual batch, if there is a model and its run costs little."""
+        if not (model := system.source.model) or why_no_run(system, algorithm):
+            return None
+        few = system.dimension <= FEW_COLUMNS and model.transition_entries <= FEW_ENTRIES
+        return cls(USUAL_BATCH) if few else None
+
+    def run(self, system: System, algorithm: Algorithm, expected: Verdict) -> Run | None:
+        """Return the run, if there is one. Unless the expected update is stable, it decides."""
+        if why_no_run(system, algorithm):
+            return None
+        if expected is not Verdict.STABLE:
+            return Run(self.batch_size, expected, step_size=self.step_size)
+        return self.plan(system, algorithm.one_step(narrow(system).operator))
+
+    def plan(self, system: System, update: OneStep) -> Run:
+        """Return the run of an update whose mean is stable, at this step or else the advised one.
+
+        Errors are reported under the problem's own ξ. Priorities can move nearly all the weight
+        away from it, so values that have arrived where the replay is may still be far off there.
+        """
+        moment = SecondMoment(update, system.source.transitions(), self.batch_size)
+        forms, step = Forms(moment, np.eye(moment.size)), self.step_size
+        safe, unsafe = forms.bracket
+        verdict = forms.verdict(step or safe / 2) if step or safe else Verdict.UNDECIDED
+        noise = updates = asked = None
+        if verdict is Verdict.STABLE:
+            if (model := system.source.model) and (model.asked.xi != model.problem.xi).any():
+                rows = model.features @ update.operator.row_space
+                asked = np.asarray(np.linalg.qr(np.sqrt(model.asked.xi)[:, None] * rows, mode="r"))
+            if not step and update.blocks == 1:  # TD(0), which may be run with a target network
+                step = min(safe, moment.regression_step()) / 2
+            step, noise, updates = _course(forms, step or safe / 2, not self.step_size, asked)
+        diverging = unsafe if unsafe < math.inf else None
+        return Run(self.batch_size, verdict, safe or None, step, noise, updates, diverging)
+
+
+def why_no_run(system: System, algorithm: Algorithm) -> str:
+    entries, weights = system.source.transition_entries, algorithm.blocks * system.dimension
+    if not algorithm.blocks:
+        return (
+            "it is for updates that are linear and read one transition each, as those of TD(0) and "
+            f"TDC are. Those of {algorithm.title} are not."
+        )
+    if entries is None:
+        return "a Monitor keeps no rows. Give them to `check`."
+    if weights > limits.RUN_COLUMNS or not system.operator:
+        return f"it is for at most {limits.RUN_COLUMNS:,} weights, and there are {weights:,}."
+    if not 1 / LARGEST_FEATURE < (size := abs(system.operator.triangle).max()) < LARGEST_FEATURE:
+        return f"the features are of size {size:.0e}, outside 1e-50 to 1e50. Rescale them."
+    if algorithm.blocks * entries > limits.RUN_ENTRIES:
+        return (
+            f"the transitions' features hold {entries:,} numbers, and it takes at most "
+            f"{limits.RUN_ENTRIES // algorithm.blocks:,}. Give a random sample of the rows."
+        )
+    return ""
 
 
 def _course(
@@ -84,7 +135,8 @@ def _course(
 ) -> tuple[float, float | None, int]:
     """Return the step, the noise and the updates. An advised step is lowered to limit the noise.
 
-    The squared distance to the fixed point settles at η⟨X(η), E[ggᵀ]/B⟩.
+    The squared distance to the fixed point settles at η⟨X(η), E[ggᵀ]/B⟩. With `asked` (k, k), the
+    updates also suffice for the distance ‖asked·θ‖ on the row space.
     """
     moment, update = forms.moment, forms.moment.update
     rank, theta = update.operator.rank, update.fixed_point / moment.reward_unit
@@ -183,71 +235,3 @@ def _means(step: Matrix, metric: Array, error: Array) -> Iterator[tuple[float, A
         if peak < GONE:
             return
         change, stride = 2 * change + change @ change, 2 * stride
-
-
-@dataclass(frozen=True)
-class Minibatch:
-    batch_size: int
-    step_size: float | None = None
-
-    @classmethod
-    def of(cls, batch_size: int | None, step_size: float | None) -> "Minibatch | None":
-        """Check a user's arguments."""
-        if batch_size is None:
-            if step_size is not None:
-                raise InputError("whether a step is safe depends on the batch. Give `batch_size`.")
-            return None
-        step: Any = step_size
-        number = isinstance(step, Real) and not isinstance(step, bool)
-        if step is not None and not (number and 0 < step <= sys.float_info.max):
-            raise InputError(f"`step_size` is {step!r}. Give a positive number.")
-        return cls(whole("`batch_size`", batch_size, 1, LARGEST_BATCH), step and float(step))
-
-    @classmethod
-    def unasked(cls, system: System, algorithm: Algorithm) -> "Minibatch | None":
-        """Return the usual batch, if there is a model and its run costs little."""
-        if not (model := system.source.model) or why_no_run(system, algorithm):
-            return None
-        few = system.dimension <= FEW_COLUMNS and model.transition_entries <= FEW_ENTRIES
-        return cls(USUAL_BATCH) if few else None
-
-    def run(self, system: System, algorithm: Algorithm, expected: Verdict) -> Run | None:
-        """Return the run, if there is one. Unless the expected update is stable, it decides."""
-        if why_no_run(system, algorithm):
-            return None
-        if expected is not Verdict.STABLE:
-            return Run(self.batch_size, expected, step_size=self.step_size)
-        return self.plan(system, algorithm.one_step(narrow(system).operator))
-
-    def plan(self, system: System, update: OneStep) -> Run:
-        """Return the run of an update whose mean is stable.
-
-        Errors are reported under the problem's own ξ. Priorities can move nearly all the weight
-        away from it, so values that have arrived where the replay is may still be far off there.
-        """
-        model, asked = system.source.model, None
-        if model and (model.asked.xi != model.problem.xi).any():
-            rows = np.sqrt(model.asked.xi)[:, None] * (model.features @ update.operator.row_space)
-            asked = np.asarray(np.linalg.qr(rows, mode="r"))
-        return plan(update, system.source.transitions(), self.batch_size, self.step_size, asked)
-
-
-def why_no_run(system: System, algorithm: Algorithm) -> str:
-    entries, weights = system.source.transition_entries, algorithm.blocks * system.dimension
-    if not algorithm.blocks:
-        return (
-            "it is for updates that are linear and read one transition each, as those of TD(0) and "
-            f"TDC are. Those of {algorithm.title} are not."
-        )
-    if entries is None:
-        return "a Monitor keeps no rows. Give them to `check`."
-    if weights > limits.RUN_COLUMNS or not system.operator:
-        return f"it is for at most {limits.RUN_COLUMNS:,} weights, and there are {weights:,}."
-    if not 1 / LARGEST_FEATURE < (size := abs(system.operator.triangle).max()) < LARGEST_FEATURE:
-        return f"the features are of size {size:.0e}, outside 1e-50 to 1e50. Rescale them."
-    if algorithm.blocks * entries > limits.RUN_ENTRIES:
-        return (
-            f"the transitions' features hold {entries:,} numbers, and it takes at most "
-            f"{limits.RUN_ENTRIES // algorithm.blocks:,}. Give a random sample of the rows."
-        )
-    return ""

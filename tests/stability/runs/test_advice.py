@@ -150,7 +150,7 @@ def test_text_says_so_if_no_remedy_is_worth_taking():
     problem = cases.random_problem(270)
     found = check(cases.random_features(270, problem, 1), problem=problem)
     assert (found.verdict, found.remedies) == ("unstable", ())
-    assert "other features" in " ".join(explain(found, TD(), quick=False, advised=True))
+    assert "other features" in " ".join(explain(found, TD(), None, quick=False, advised=True))
 
 
 def test_the_advised_step_is_safe_with_a_target_network():
