@@ -200,7 +200,8 @@ def repaired(action: Action, before: Projection, after: Projection) -> str:
         quality = number(span_errors(model.problem, basis).policy_error, ".2f"), number(nearest)
         table.append([label, *_standing(projection), *quality, share(projection.relative_error)])
     added = after.rank - before.rank
-    return f"{ACTIONS[action].format(added=added, dropped=-added)}\n{aligned(table)}"
+    against = "\nThe errors are in the log's own model." if model.behaviour.pairs.log else ""
+    return f"{ACTIONS[action].format(added=added, dropped=-added)}\n{aligned(table)}{against}"
 
 
 def transformed(before: Projection, transform: Transform) -> str:

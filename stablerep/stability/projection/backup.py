@@ -91,7 +91,7 @@ class Behaviour:
     def unlogged_shift(self) -> Vector:
         """The most by which the pairs that a log lacks can move each row's true value."""
         pairs = self.pairs
-        if not (log := pairs.log):
+        if not (log := pairs.log) or np.bincount(log.pairs, minlength=pairs.size).all():
             return np.zeros(self.problem.size)
         bounds = value_bounds(pairs, log, log.counts, pairs.choices if self.of_states else None)
         return np.asarray(np.abs(bounds - self.problem.values).max(axis=0))
