@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from stablerep.cli.inputs import opened
+from stablerep.problems.settings import ProblemSettings
 from stablerep.stability.algorithms.td import TD
 from stablerep.stability.analysis.diagnosis import diagnose
 from stablerep.stability.projection.project import project
@@ -36,7 +37,7 @@ def bare_products(folder):
 
 def check_folder(folder):
     """Do what `stablerep check --json` does, which reads every key."""
-    with opened(folder, None, DISCOUNT, print) as (source, _):
+    with opened(folder, ProblemSettings(discount=DISCOUNT), None, print) as (source, _):
         found = diagnose(project(source), TD())
     found.to_dict()
     return found
