@@ -10,7 +10,7 @@ from typer import Argument, Option
 from stablerep.cli import options as o
 from stablerep.exceptions import InputError
 
-SEARCHES = ("critical_discount", "remedies")
+SEARCHES = ("critical_discount", "remedies", "value")
 EXIT_CODES = {"stable": 0, "unstable": 3, "undecided": 4}
 
 
@@ -45,7 +45,7 @@ def check(
     seed: o.Seed = 0,
     quick: Annotated[
         bool,
-        Option("--quick", help="Leave out the searches for the critical discount and remedies."),
+        Option("--quick", help="Leave out the critical discount, the remedies and a log's value."),
     ] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     plot: Annotated[
@@ -55,33 +55,31 @@ def check(
 ) -> None:
     """Will TD diverge on these features? Exit code 0 is stable, 3 unstable, 4 undecided."""
     from stablerep.cli import inputs, wording
-    from stablerep.stability.analysis.bootstrap import Resampling
     from stablerep.stability.analysis.diagnosis import diagnose
     from stablerep.stability.projection.project import project
-    from stablerep.stability.runs.request import Minibatch
+    from stablerep.stability.runs.run import Minibatch
 
     tell = o.teller(quiet)
     chosen, assignments = inputs.algorithm_from_flags(
         "td" if algorithm is None else algorithm, assignments, trace=trace, step_ratio=step_ratio
     )
     minibatch = Minibatch.of(batch_size, step_size)
-    resampling = Resampling(bootstrap, seed) if bootstrap else None
     if plot:
         inputs.require_output(plot, (".png", ".pdf", ".svg"))
-    given = inputs.given(problem, assignments, discount, ignore, tell)
-    with given.opened(features) as (source, remarks):
+    settings, model = inputs.given(problem, assignments, discount, ignore, tell)
+    with inputs.opened(features, settings, model, tell) as (source, remarks):
         system = project(source, rank_tol)
         if not (minibatch or as_json):
             minibatch = Minibatch.unasked(system, chosen)
-        result = diagnose(system, chosen, minibatch, resampling, remarks)
+        result = diagnose(system, chosen, minibatch, bootstrap, seed, remarks=remarks, quiet=quiet)
     notes = [o.with_flags(note) for note in result.notes]
-    notes += [f"--quick leaves out {' and '.join(SEARCHES)}."] * (quick and as_json)
+    notes += [f"--quick leaves out {', '.join(SEARCHES)}."] * (quick and as_json)
     for note in notes:
         tell(note)
     if as_json:
         typer.echo(json.dumps(result.to_dict(SEARCHES * quick) | {"notes": notes}))
     else:
-        for line in wording.explain(result, chosen, quick, step_size is None):
+        for line in wording.explain(result, chosen, model, quick, step_size is None):
             typer.echo(line)
     if plot and not len(result.eigenvalues):
         tell(f"did not draw {plot}: the spectrum of so many columns is not computed.")
@@ -127,7 +125,8 @@ def features(
     if note:
         tell(note)
     inputs.save_features(file, model, phi)
-    typer.echo(f"{method} on {model.name}: {wording.headline(api.check(phi, problem=model))}")
+    result = api.check(phi, problem=model)
+    typer.echo(f"{method} on {model.name}: {wording.headline(result, model)}")
     o.echo_written([file])
 
 
@@ -166,15 +165,14 @@ def repair(
     from stablerep.stability.projection.project import narrow, project, reproject
 
     tell = o.teller(quiet)
-    given = inputs.given(problem, assignments, discount, ignore, tell)
-    model = given.problem
+    settings, model = inputs.given(problem, assignments, discount, ignore, tell)
     if len(paths) != 2 and not (len(paths) == 1 and model and model.example):
         raise InputError("repair takes two paths: the features, and the .npz file to write.")
     if reweight and (reduce or not model):
         raise InputError("--reweight needs a model or a tabular log in --problem, and no --reduce.")
     *sources, file = paths
     inputs.require_output(file, (".npz",), *sources, Path(problem or ""))
-    with given.opened(sources[0] if sources else None) as (source, remarks):
+    with inputs.opened(sources[0] if sources else None, settings, model, tell) as (source, remarks):
         before = narrow(project(source, rank_tol))
         for note in diagnose(before, TD(), remarks=remarks).notes:
             tell(note)

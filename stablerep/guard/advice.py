@@ -15,7 +15,7 @@ GENERAL = (
 
 
 def general_advice() -> tuple[str, ...]:
-    """Return the advice for a run whose settings are not known."""
+    """Return the advice for a run whose settings are not known. Unlike a lambda, it pickles."""
     return (GENERAL,)
 
 

@@ -13,8 +13,7 @@ from stablerep.stability.algorithms.base import Algorithm, Finding
 from stablerep.stability.projection.operator import contracts
 from stablerep.stability.projection.project import System, narrow
 from stablerep.stability.simulation.batches import Batches
-from stablerep.stability.simulation.expected import HORIZON, by_squaring
-from stablerep.stability.simulation.trial import Schedule, Trajectory, Trial
+from stablerep.stability.simulation.trial import HORIZON, Schedule, Trajectory, Trial, by_squaring
 
 
 @dataclass(frozen=True)

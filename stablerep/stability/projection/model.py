@@ -24,17 +24,16 @@ from stablerep.linalg.arrays import (
 from stablerep.linalg.geometry import inner, norm
 from stablerep.linalg.inertia import fixed_point
 from stablerep.linalg.tolerances import rounding
-from stablerep.problems.batch import SAMPLE_ROWS
-from stablerep.problems.chunks import RowTotals
+from stablerep.problems.batch import SAMPLE_ROWS, RowTotals
 from stablerep.problems.problem import Problem
 from stablerep.stability.projection.backup import Backup, Behaviour, prioritised
 from stablerep.stability.projection.choices import Choices, model_choices
-from stablerep.stability.projection.moments import GramSums
-from stablerep.stability.projection.sparse import SparseSums
+from stablerep.stability.projection.moments import GramSums, SparseSums
 from stablerep.stability.projection.svd import FeatureSVD, svd_of_rows
 from stablerep.stability.projection.transitions import Transitions, model_transitions
 
 SUMMED_COLUMNS = 256  # up to here a model's rows get an SVD, which adds little to the total cost
+OPEN_SHARE = 0.1  # of ‖Q‖. If unlogged pairs can move Q by more, an error against it means little.
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,9 +145,11 @@ class ModelSource:
         return replace(self)
 
     def relative_error(self, estimate: Vector) -> float | None:
-        """Return ‖Q − estimate‖_Ξ / ‖Q‖_Ξ, unless Q = 0."""
+        """Return ‖Q − estimate‖_Ξ / ‖Q‖_Ξ, unless Q = 0 or a log leaves Q too open to compare."""
         xi, values = self.asked.xi, self.asked.values
-        return norm(xi, values - estimate) / scale if (scale := norm(xi, values)) else None
+        scale, shift = norm(xi, values), np.where(xi > 0, self.behaviour.unlogged_shift, 0.0)
+        known = scale and norm(xi, shift) <= OPEN_SHARE * scale
+        return norm(xi, values - estimate) / scale if known else None
 
     def nested_errors(self, basis: Matrix, ranks: Iterable[int]) -> dict[int, float | None]:
         """Return that error at the fixed point of the first k orthonormal columns, if it exists."""
