@@ -18,6 +18,10 @@ from stablerep.readers.tables import INDEX, TRUTHS, Table, as_number
 
 LABELS = ("state", "action")
 MISNAMED = re.compile(r"(state|action)_?(ids?|idx|index|indices|no|num(ber)?|names?|labels?)")
+UNLABELLED = (
+    "This column puts the order of the rows in doubt. If it holds labels, name it `state` or "
+    "`action` (in pandas, name the index). If not, remove it."
+)
 
 
 def read_feature_table(
@@ -40,37 +44,23 @@ def read_feature_table(
     notes = [f"{path}: the features are {some(names, 'column', 50)}."]
     if names == [f"column_{k + 1}" for k in range(len(table.cells))]:  # there is no header
         return {"phi": phi[1:] if _is_default_header(phi, problem) else phi}, notes
-    labels = {name.removesuffix("s"): table.labels(name).each() for name in table.places}
-    remarks = [name for name in others if name not in (*names, *indexes)]
-    labels = labels or _unnamed_labels(table, indexes, problem)
-    labels = labels or _unnamed_labels(table, remarks, problem)
-    return {"phi": phi if labels else _in_order(table, phi, indexes)} | labels, notes
-
-
-def _unnamed_labels(table: Table, names: list[str], problem: Problem) -> dict[str, Array]:
-    """Return the first two of these columns, or the first, if they list the problem's labels."""
-    columns = [table.labels(name, optional=True) for name in names[:2]]
-    cells = [column.each() for column in columns]
-    if not cells or not {*problem.states.astype(str)} <= {*cells[0]}:
-        return {}
-    if len({*cells[0]}) == len(cells[0]):
-        alone = len(cells) == 1 or not table.is_numeric(names[0])  # else they are row numbers
-        return {"state": cells[0]} if alone and len(cells[0]) == len(problem.states) else {}
-    if len(cells) == 2 and (columns[1].positions(problem.actions, any_case=True) >= 0).all():
-        return dict(zip(LABELS, cells, strict=True))
-    return {}
+    if labels := {name.removesuffix("s"): table.labels(name).each() for name in table.places}:
+        return {"phi": phi} | labels, notes
+    for name in (name for name in others if name not in (*names, *indexes)):
+        foreign = table.labels(name, optional=True).positions(problem.states) < 0
+        table.require(foreign, name, UNLABELLED)
+    return {"phi": _in_order(table, phi, indexes)}, notes
 
 
 def _in_order(table: Table, phi: Array, indexes: list[str]) -> Array:
     """Undo the sorting of a frame, whose index then counts the rows out of order."""
-    doubt = "So the order of the rows is in doubt. Remove it, or add `state` and `action` columns."
     order = np.arange(len(phi))
     for name in indexes:
-        table.require(np.full(len(phi), table.is_numeric(name)), name, f"It is no count. {doubt}")
+        table.require(np.full(len(phi), table.is_numeric(name)), name, UNLABELLED)
         index = table.numbers(name)
         if name == indexes[0] and (np.diff(np.sort(index)) == 1).all():
             order = index.argsort()
-        table.require(np.diff(index[order], prepend=-np.inf) > 0, name, f"It falls. {doubt}")
+        table.require(np.diff(index[order], prepend=-np.inf) > 0, name, UNLABELLED)
     return phi[order]
 
 

@@ -68,12 +68,22 @@ def test_an_index_that_leaves_the_order_in_doubt_is_refused(tmp_path, text):
         read_table(tmp_path, text)
 
 
-def test_an_unnamed_index_may_hold_the_labels(tmp_path):
+@pytest.mark.parametrize("names", [(None, None), ("room", "move"), ("id", None)])
+def test_labels_under_no_name_or_another_are_refused_until_named(tmp_path, names):
     problem = short_log(tmp_path)
-    index = pd.MultiIndex.from_product([["b", "a"], ["right", "left"]])
-    text = pd.DataFrame({"f": [8, 7, 6, 5]}, index).to_csv()
-    assert read_table(tmp_path, text, problem)[0] == [[5], [6], [7], [8]]
-    assert read_table(tmp_path, ",f\nb,6\na,5\n", problem)[0] == [[5], [6]]
+    index = pd.MultiIndex.from_product([["b", "a"], ["right", "left"]], names=names)
+    by_pair = pd.DataFrame({"f": [8, 7, 6, 5]}, index)
+    for frame in (by_pair, by_pair[::2].droplevel(1)):
+        with pytest.raises(InputError, match="`state`"):
+            read_table(tmp_path, frame.to_csv(), problem)
+    named = by_pair.rename_axis(["state", "action"]).to_csv()
+    assert read_table(tmp_path, named, problem)[0] == [[5], [6], [7], [8]]
+
+
+def test_an_unnamed_index_of_numbered_pairs_is_refused(tmp_path):
+    problem = short_log(tmp_path, "state,action,reward,next_state\n0,0,1,1\n1,1,0,0\n")
+    with pytest.raises(InputError, match="`state`"):
+        read_table(tmp_path, ",,f\n0,1,6\n0,0,5\n1,1,8\n1,0,7\n", problem)
 
 
 @pytest.mark.parametrize(
@@ -133,7 +143,7 @@ def test_a_column_of_dates_is_a_remark(tmp_path):
     assert read_table(tmp_path, "f,g\n1.5,01.02.2020\n2,01.02.2020\n")[0] == [[1.5], [2]]
 
 
-@pytest.mark.parametrize("header", ["state,action,f,,g", "state,action,1,2,0.5", "room,move,f,g,h"])
+@pytest.mark.parametrize("header", ["state,action,f,,g", "state,action,1,2,0.5"])
 def test_labels_order_the_rows_under_any_header(tmp_path, header):
     rows = "b,right,8,1,1\nb,left,7,1,1\na,right,6,1,1\na,left,5,1,1\n"
     found, _ = read_table(tmp_path, f"{header}\n{rows}", short_log(tmp_path))
