@@ -1,6 +1,5 @@
 """Transitions saved as an `.npz` file or a folder of arrays, which are read in chunks."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -41,31 +40,23 @@ def open_batch(path: Path, ignore: list[str]) -> Iterator[BatchFile]:
         rows = (batch := Batch(**fields)).phi.shape[:-1]
         others = MASKS if "terminated" in ours else (*MASKS, *DONES)
         arrays = {n: numbers(ours[n].read(), f"{path}: `{n}`") for n in others if n in ours}
-        discount = _take_discount(path, arrays, math.prod(rows))
+        discounts = set()  # what is not one number for each row can only be γ
+        for name in [name for name in arrays if arrays[name].shape not in (rows, (*rows, 1))]:
+            if name not in DISCOUNTS or arrays[name].size != 1:
+                raise InputError(f"{path}: `{name}` must hold one number for each row, {rows}.")
+            discounts.add(one_discount(arrays.pop(name), f"{path}: `{name}`"))
+        if len(discounts) > 1:
+            raise InputError(f"{path} holds the discounts {sorted(discounts)}. Keep one.")
         if arrays and "terminated" in ours:
             arrays["terminated"] = ours["terminated"].read()
-        for name in (name for name in arrays if arrays[name].shape not in (rows, (*rows, 1))):
-            raise InputError(f"{path}: `{name}` must hold one number for each row, {rows}.")
         mask, said = read_mask(path, {n: a.ravel() for n, a in arrays.items()}, "row {}".format)
         if mask is not None:
             if batch.continuation is not None:
                 raise InputError(f"{path} has both `continuation` and a mask. Keep their product.")
             batch = replace(batch, continuation=mask.reshape(rows))
-        yield BatchFile(batch, discount, said + notes)
+        yield BatchFile(batch, min(discounts, default=None), said + notes)
 
 
 def _sliceable(array: Any) -> Any:
     """Leave a plain array on disk, to be read in chunks. Read any other at once."""
     return array if isinstance(array, StoredArray) and not array.dtype.hasobject else array.read()
-
-
-def _take_discount(path: Path, arrays: dict[str, Any], rows: int) -> float | None:
-    """Remove and return the discount, if the file has it as one number."""
-    found = set()
-    for name in [name for name in DISCOUNTS if name in arrays and arrays[name].size == 1]:
-        # In a batch of one row, an array that holds 0 or 1 is that row's mask, and not γ.
-        if not (arrays[name].ndim and rows == 1 and arrays[name].item() in (0, 1)):
-            found.add(one_discount(arrays.pop(name), f"{path}: `{name}`"))
-    if len(found) > 1:
-        raise InputError(f"{path} holds the discounts {sorted(found)}. Keep one.")
-    return found.pop() if found else None

@@ -84,6 +84,13 @@ def test_one_number_is_the_files_discount_and_the_flag_beats_it(checked, arrays)
     assert "--discount overrides" in beaten["notes"][0]
 
 
+def test_in_a_batch_of_one_row_only_a_scalar_is_the_discount(checked):
+    row = {"phi": [[1.0]], "next_phi": [[1.0]]}
+    assert checked("--quiet", gamma=0.5, **row)["margin"] == pytest.approx(0.5)
+    assert checked(discount=[0], **row)["margin"] == pytest.approx(1)
+    assert "`gamma`" in checked(code=2, gamma=[0.5], **row)
+
+
 def test_vector_environments_give_a_row_for_each_step_of_each(checked):
     arrays = {name: np.tile(rows, (5, 1, 1)) for name, rows in ROWS.items()}
     assert arrays["phi"].shape == (5, 2, 1)
