@@ -65,9 +65,11 @@ def gym_model(environment: Any, name: str) -> Model:
     """Read `P`, in which each pair lists (chance, next state, reward, terminated)."""
     core = environment.unwrapped
     table = _outcomes(core, name)
-    _require_unchanged(environment, name)
+    time_limit = _inspect_wrappers(environment, name)
     states = _ordered(table)
-    actions = _ordered({*_members(core, "action_space"), *(a for s in table for a in table[s])})
+    space: Any = getattr(core, "action_space", None)
+    declared = range(space.start, space.start + space.n) if hasattr(space, "start") else ()
+    actions = _ordered({*declared, *(action for state in table for action in table[state])})
     limits.require(f"{name}, pairs", len(states) * len(actions), limits.PAIRS, "Use a smaller one.")
     rows, columns = ({key: k for k, key in enumerate(keys)} for keys in (states, actions))
     edges = []
@@ -96,20 +98,12 @@ def gym_model(environment: Any, name: str) -> Model:
         edge_list = without_placeholders(edge_list, entered, len(actions))
     model = edge_model(edge_list, next(labels), next(labels), f"{name}: the table", hint, start)
     never = set() if start is None else {s for s, p in zip(states, start, strict=True) if not p}
-    notes = [*model.notes, *_trial(core, name, never)]
+    notes = [*model.notes, *_trial(core, table, name, never)]
     if start is None:
         notes.append(
             f"{name} has no initial_state_distrib: every state is an equally likely start."
         )
-    return replace(model, notes=tuple(notes), horizon=_time_limit(environment))
-
-
-def _time_limit(environment: Any) -> int | None:
-    """Return the fewest steps after which a `TimeLimit` wrapper cuts an episode."""
-    if environment is environment.unwrapped:
-        return None
-    own = vars(environment).get("_max_episode_steps"), _time_limit(environment.env)
-    return min(filter(None, own), default=None)
+    return replace(model, notes=tuple(notes), horizon=time_limit)
 
 
 def _outcomes(core: Any, name: str) -> Outcomes:
@@ -138,12 +132,6 @@ def _outcomes(core: Any, name: str) -> Outcomes:
     return table
 
 
-def _members(core: Any, space: str) -> range:
-    """Return the members of a `Discrete` space."""
-    found: Any = getattr(core, space, None)
-    return range(found.start, found.start + found.n) if hasattr(found, "start") else range(0)
-
-
 def _ordered(keys: Any) -> list[Any]:
     try:
         return sorted(keys)
@@ -166,9 +154,9 @@ def _start(core: Any, states: list[Any], name: str) -> Vector | None:
     return start
 
 
-def _require_unchanged(environment: Any, name: str) -> None:
-    """Refuse an option or a wrapper that changes the environment but not its table."""
-    core = environment.unwrapped
+def _inspect_wrappers(environment: Any, name: str) -> int | None:
+    """Return the shortest time limit. Refuse what changes the environment but not its table."""
+    core, time_limits = environment.unwrapped, []
     if getattr(core, "fickle_passenger", False):  # too rare an event for a trial to meet
         raise InputError(
             f"{name}: fickle_passenger makes moves that P does not list, {MISMATCH}. Turn it off, "
@@ -186,28 +174,25 @@ def _require_unchanged(environment: Any, name: str) -> None:
                 f"{name}: the wrapper {type(environment).__name__} can change rewards, actions or "
                 f"states, {MISMATCH}. Record a .csv log, or pass env.unwrapped to leave it out."
             )
+        time_limits.append(vars(environment).get("_max_episode_steps"))
         environment = environment.env
+    return min(filter(None, time_limits), default=None)
 
 
-def _trial(core: Any, name: str, never: set[Any]) -> list[str]:
+def _trial(core: Any, table: Outcomes, name: str, never: set[Any]) -> list[str]:
     """Run a copy of the environment. Refuse a step that P lacks, or a start in `never`."""
-    rng = np.random.default_rng(0)
-
-    def begin(seed: int | None = None) -> Any:
-        if (state := trial.reset(seed=seed)[0]) in never:
-            raise InputError(
-                f"{name}: an episode began in state {state}, to which initial_state_distrib gives "
-                "no chance. Set it to the distribution that reset draws from."
-            )
-        return state
-
+    rng, state, ended = np.random.default_rng(0), None, True
     try:
         trial = copy.deepcopy(core, {id(core.P): core.P})
-        trial.render_mode, table = None, _outcomes(trial, name)
-        state, ended = begin(seed=0), False
-        for step in range(1, TRIAL_STEPS):
+        trial.render_mode = None
+        for step in range(TRIAL_STEPS):
             if ended or not step % TRIAL_EPISODE or not any(table[state].values()):
-                state, ended = begin(), False
+                state, ended = trial.reset(seed=None if step else 0)[0], False
+                if state in never:
+                    raise InputError(
+                        f"{name}: an episode began in state {state}, to which "
+                        "initial_state_distrib gives no chance. Set it to what reset draws from."
+                    )
                 continue
             offered = [action for action, outcomes in table[state].items() if outcomes]
             action = offered[rng.integers(len(offered))]
@@ -215,8 +200,9 @@ def _trial(core: Any, name: str, never: set[Any]) -> list[str]:
             if not ended and successor not in table:
                 raise KeyError(successor)  # observations are not the table's states
             if not any(
-                chance and end == ended and (end or to == successor) and _same(paid, reward)
+                math.isclose(paid, reward, rel_tol=ROW_SUM)  # float32 rewards pass
                 for chance, to, paid, end in table[state][action]
+                if chance and end == ended and (end or to == successor)
             ):
                 raise InputError(
                     f"{name}: action {action} in state {state} led to state {successor} with "
@@ -228,7 +214,3 @@ def _trial(core: Any, name: str, never: set[Any]) -> list[str]:
     except Exception as error:  # the table can be used even if the user's code does not run
         return [f"{name} could not be run to compare it with its table ({error!r})."]
     return []
-
-
-def _same(listed: float, paid: Any) -> bool:
-    return math.isclose(listed, paid, rel_tol=ROW_SUM)  # float32 rewards pass
