@@ -98,8 +98,6 @@ class Problem:
         (S, A), or one action for each state. `xi` is (S, A), or (S,) to be shared among actions by
         the behaviour. Bad arrays raise `InputError`.
         """
-        from stablerep.readers.policies import with_policy_files
-
         keys = validate(ProblemSettings, {"source": "arrays", **settings}, "problem.")
         keys.refuse_foreign_keys("array")
         if behaviour is not None and behavior is not None:
@@ -107,12 +105,14 @@ class Problem:
         given = {"P": P, "r": r, "pi": pi, "xi": xi, "gamma": gamma, "start": start}
         given |= {"termination": termination, "available": available}
         given["behaviour"] = behavior if behaviour is None else behaviour
-        model = with_policy_files(array_model(given, keys.layout), keys)
-        return cls.from_model(model, keys, keys.source)
+        return cls.from_model(array_model(given, keys.layout), keys, keys.source)
 
     @classmethod
     def from_model(cls, model: Model, settings: ProblemSettings, name: str) -> "Problem":
         """Fill in the discount, the target policy and ξ wherever the source leaves them open."""
+        from stablerep.readers.policies import with_policy_files
+
+        model = with_policy_files(model, settings)
         discount = next(g for g in (settings.discount, model.discount, DISCOUNT) if g is not None)
         target, data, notes = settings.target, settings.data, list(model.notes)
         own_xi = model.xi is not None or model.occupancy is not None

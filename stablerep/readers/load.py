@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import scipy.sparse
 
@@ -24,6 +24,7 @@ from stablerep.readers.table_files import FRAME, read_text, table_suffix
 from stablerep.readers.tables import LABELS
 
 if TYPE_CHECKING:
+    from gymnasium import Env
     from pandas import DataFrame
 
 # A model's optional arrays. `phi` is not read here: the file may serve as the features too.
@@ -32,13 +33,6 @@ SPELLINGS = {"discount": "gamma", "behavior": "behaviour"}  # other names for tw
 # Our names, for each kind of source that has any. Every kind may have a policy file.
 NAMES = {"array": ("P", "r", *ARRAYS, *SPELLINGS), "table": (*logs.COLUMNS, *logs.OPTIONAL)}
 KINDS = {".npz": "array", ".mat": "array"}
-
-
-class Environment(Protocol):
-    """A Gymnasium environment, wrapped or not."""
-
-    @property
-    def unwrapped(self) -> Any: ...
 
 
 def read_model(settings: ProblemSettings) -> Model:
@@ -83,7 +77,7 @@ SOURCES = BUILT_IN | {
 
 
 def load_problem(
-    source: "str | PathLike[str] | Environment | DataFrame" = "four-rooms", **settings: Any
+    source: "str | PathLike[str] | Env[Any, Any] | DataFrame" = "four-rooms", **settings: Any
 ) -> Problem:
     """Load a problem, or raise `InputError`.
 
@@ -99,7 +93,7 @@ def load_problem(
     if hasattr(source, "iloc") and hasattr(source, "columns"):  # without importing pandas
         keys = validate(ProblemSettings, {"source": FRAME.name, **settings}, "problem.")
         _refuse_unused(keys, "table")
-        return _problem(logs.read_transitions(source, keys), keys, FRAME.name)
+        return Problem.from_model(logs.read_transitions(source, keys), keys, FRAME.name)
     if not hasattr(source, "unwrapped"):
         raise InputError(
             f"cannot load a problem from a {type(source).__name__}. Give a name, a path, a "
@@ -115,7 +109,7 @@ def load_problem(
             "problem.options cannot change an environment that already exists. Remove it."
         )
     _refuse_unused(keys, "gym")
-    return _problem(gym_model(source, name), keys, name)
+    return Problem.from_model(gym_model(source, name), keys, name)
 
 
 def is_file(source: str) -> bool:
@@ -137,11 +131,7 @@ def build(settings: ProblemSettings) -> Problem:
             f"{suggest(source, BUILT_IN)}"
         )
     _refuse_unused(settings, kind)
-    return _problem(SOURCES[kind](settings), settings, name)
-
-
-def _problem(model: Model, settings: ProblemSettings, name: str) -> Problem:
-    return Problem.from_model(policies.with_policy_files(model, settings), settings, name)
+    return Problem.from_model(SOURCES[kind](settings), settings, name)
 
 
 def _refuse_unused(settings: ProblemSettings, kind: str) -> None:
