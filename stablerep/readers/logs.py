@@ -48,8 +48,8 @@ def read_transitions(source: "Path | DataFrame", settings: ProblemSettings) -> M
     order = {"order": [settings.order]} if settings.order else {}
     keys = settings.model_copy(update={"columns": settings.columns | order})
     shared = ["probability"] if settings.target.file or settings.data.policy else []
-    schema = Schema(COLUMNS, (*OPTIONAL, *order), keys, shared)
-    table, notes = read_table(source, schema, lambda own: STEPWISE * ("next_state" not in own))
+    schema = Schema(COLUMNS, (*OPTIONAL, *order), keys, shared, advice={"next_state": STEPWISE})
+    table, notes = read_table(source, schema)
     discount = _take_discount(table, notes)
     steps = _steps(table, schema, notes)
     path, is_log, ended = table.path, "probability" not in table, steps.continuation == 0

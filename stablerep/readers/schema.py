@@ -44,6 +44,7 @@ class Schema:
     settings: ProblemSettings = field(default_factory=ProblemSettings)
     shared: Collection[str] = ()  # names that `columns` may map for another file only
     mappable: bool = True  # whether `columns` applies
+    advice: Mapping[str, str] = field(default_factory=dict)  # what a file without this name needs
 
     @property
     def mapped(self) -> dict[str, list[str]]:
@@ -105,6 +106,7 @@ class Schema:
         how += ". A state may be several, as in [x, y]" * ("state" in missing)
         free = [n for n in (*self.required, *self.optional) if n not in (*places, *DONES, *MASKS)]
         faults.append(f"If one is ours ({', '.join(free or places)}) under another name, {how}.")
+        faults += [need for name, need in self.advice.items() if name not in places]
         raise InputError(f"{path}: " + "\n".join(faults))
 
 

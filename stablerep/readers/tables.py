@@ -226,20 +226,12 @@ def open_table(source: "Path | DataFrame", schema: Schema, text: Collection[str]
     return table
 
 
-def read_table(
-    source: "Path | DataFrame", schema: Schema, advice: Callable[[Table], str] = lambda table: ""
-) -> tuple[Table, list[str]]:
-    """Return a table that has rows and obeys its schema, and a note on what is not read.
-
-    `advice` says what else the table needs, so that one refusal can say it all.
-    """
+def read_table(source: "Path | DataFrame", schema: Schema) -> tuple[Table, list[str]]:
+    """Return a table that has rows and obeys its schema, and a note on what is not read."""
     table = open_table(source, schema)
     used = schema.used(table.cells)
     names = [name for name in table.cells if name in used or not INDEX.fullmatch(name)]
-    try:
-        notes = schema.vet(table.path, "column", names, lambda name: table.value_share(name) > 0.5)
-    except InputError as error:
-        raise InputError(f"{error}\n{advice(table)}".strip()) from None
+    notes = schema.vet(table.path, "column", names, lambda name: table.value_share(name) > 0.5)
     if not len(table.lines):
         raise InputError(f"{table.path} has a header but no rows.")
     return table, notes
