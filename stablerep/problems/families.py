@@ -6,7 +6,6 @@ import numpy as np
 import scipy.ndimage
 import scipy.sparse
 from pydantic import Field
-from scipy.sparse.csgraph import dijkstra
 
 from stablerep import limits
 from stablerep.exceptions import InputError
@@ -14,6 +13,7 @@ from stablerep.linalg.arrays import Array, Indices, Matrix, Vector
 from stablerep.linalg.seeds import generator
 from stablerep.problems.grids import grid_model
 from stablerep.problems.model import Model
+from stablerep.problems.planning import distances
 from stablerep.problems.policies import HORIZON
 from stablerep.problems.settings import Block, Chance, ProblemSettings, Whole, validate
 
@@ -39,7 +39,8 @@ class Chain(Block):
 
 def maze(settings: ProblemSettings) -> Model:
     """A map with random walls, cut to the start's component. The goal is farthest from it."""
-    own, rng = validate(Maze, settings.options, "problem.options."), _rng(settings, "maze")
+    own = validate(Maze, settings.options, "problem.options.")
+    rng = generator(settings.seed, "maze")
     for _ in range(MAZE_DRAWS):
         parts = scipy.ndimage.label(rng.random((own.size, own.size)) >= own.walls)[0]
         start = tuple(rng.integers(own.size, size=2))
@@ -53,15 +54,15 @@ def maze(settings: ProblemSettings) -> Model:
     line, same = scipy.sparse.eye_array(own.size, k=1), scipy.sparse.eye_array(own.size)
     joins = (scipy.sparse.kron(line, same) + scipy.sparse.kron(same, line)).tocsr()
     cells = np.flatnonzero(floor)
-    joins = scipy.sparse.csr_matrix(joins[cells][:, cells] > 0)
-    steps = dijkstra(joins, directed=False, indices=np.argmax(marks.flat[cells] == "S"))
+    steps = distances((joins + joins.T)[cells][:, cells], marks.flat[cells] == "S")
     marks.flat[cells[steps.argmax()]] = "G"
     return grid_model("\n".join(map("".join, marks)), settings)
 
 
 def garnet(settings: ProblemSettings) -> Model:
     """Each pair leads to a few random states, and a tenth of the states pay between 1 and 2."""
-    own, rng = validate(Garnet, settings.options, "problem.options."), _rng(settings, "garnet")
+    own = validate(Garnet, settings.options, "problem.options.")
+    rng = generator(settings.seed, "garnet")
     pairs, branches = own.states * own.actions, min(own.branching, own.states)
     limits.require("garnet, pairs", pairs, limits.PAIRS, "Lower its states or actions.")
     ends = np.array([rng.choice(own.states, branches, replace=False) for _ in range(pairs)])
@@ -72,7 +73,8 @@ def garnet(settings: ProblemSettings) -> Model:
 
 def chain(settings: ProblemSettings) -> Model:
     """States in a line, of which two pay 1. A move that fails goes the other way."""
-    own, rng = validate(Chain, settings.options, "problem.options."), _rng(settings, "chain")
+    own = validate(Chain, settings.options, "problem.options.")
+    rng = generator(settings.seed, "chain")
     limits.require("chain, pairs", 2 * own.states, limits.PAIRS, "Lower its states.")
     ends = np.clip(np.arange(own.states)[:, None, None] + [[-1, 1], [1, -1]], 0, own.states - 1)
     reward = np.zeros(own.states)
@@ -82,10 +84,6 @@ def chain(settings: ProblemSettings) -> Model:
 
 
 FAMILIES = {"maze": maze, "garnet": garnet, "chain": chain}
-
-
-def _rng(settings: ProblemSettings, family: str) -> np.random.Generator:
-    return generator(settings.seed, family)
 
 
 def _model(ends: Indices, chances: Matrix, reward: Vector, actions: Array) -> Model:

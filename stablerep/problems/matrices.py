@@ -1,6 +1,6 @@
 """A model from arrays, or from a list of outcomes with their chances, as in a Gymnasium table."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -24,9 +24,11 @@ def array_model(given: Mapping[str, Any], layout: str | None, matlab: bool = Fal
             )
     reward, available = _rewards(arrays)
     moves, ends = _moves(arrays, available)
-    edges = None
+    edges, notes = None, []
     if arrays.paid is not None:
         edges, reward = _edges(moves, reward.copy()).noisy(), moves.multiply(reward).sum(axis=1)
+        if "termination" in arrays and arrays.read("termination").any():
+            notes.append("r is given per next state, so a step that ends the episode pays 0.")
     ended = np.repeat(ends, arrays.actions)
     if len(lost := np.flatnonzero(ended & (reward != 0))):
         raise InputError(
@@ -39,6 +41,8 @@ def array_model(given: Mapping[str, Any], layout: str | None, matlab: bool = Fal
     if xi is not None and len(stray := np.flatnonzero((xi > 0) & ~available & ~ended)):
         place = arrays.pair(stray[0])
         raise InputError(f"xi has mass at {place}, which is unavailable. Set it to 0.")
+    if xi is not None and "behaviour" in arrays:
+        notes.append("behaviour is unused, since xi gives the share of each pair.")
     return Model(
         moves,
         reward,
@@ -48,7 +52,7 @@ def array_model(given: Mapping[str, Any], layout: str | None, matlab: bool = Fal
         arrays.policy("pi", ends),
         xi,
         one_discount(arrays["gamma"], "gamma") if "gamma" in arrays else None,
-        tuple(_notes(arrays)),
+        tuple(notes),
         unavailable=~available.reshape(arrays.shape),
         behaviour=arrays.policy("behaviour", ends) if xi is None else None,
         occupancy=mass if by_state else None,
@@ -106,13 +110,6 @@ def _edges(moves: Sparse, paid: Sparse) -> Log:
     pairs, following = (index.astype(np.intp) for index in table.coords)
     paid.resize(table.shape)
     return Log(pairs, paid[pairs, following], following, table.data)
-
-
-def _notes(arrays: ModelArrays) -> Iterator[str]:
-    if arrays.paid is not None and "termination" in arrays and arrays.read("termination").any():
-        yield "r is given per next state, so a step that ends the episode pays 0."
-    if "behaviour" in arrays and "xi" in arrays and not arrays.is_by_state("xi"):
-        yield "behaviour is unused, since xi gives the share of each pair."
 
 
 def scale_rows(table: Sparse, factors: Array) -> Sparse:

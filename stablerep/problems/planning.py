@@ -56,7 +56,7 @@ def with_endings(transitions: Sparse) -> Sparse:
     return scipy.sparse.hstack([transitions, ending]).tocoo()
 
 
-def distances(chain: Sparse, sources: Vector) -> Vector:
+def distances(chain: Sparse, sources: Array) -> Vector:
     """Return the fewest steps to each state from one where `sources` is not 0, or infinity."""
     graph, first = scipy.sparse.csr_matrix(chain > 0), np.flatnonzero(sources)
     return np.asarray(dijkstra(graph, indices=first, unweighted=True, min_only=True))
