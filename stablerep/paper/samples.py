@@ -22,9 +22,8 @@ from stablerep.pipeline.columns import Columns, Row, count, where
 from stablerep.pipeline.intervals import TAIL, Interval
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
 from stablerep.pipeline.runs import Runs
-from stablerep.pipeline.saved import Saved
 from stablerep.pipeline.spec import Draws, MethodsSpec, Positive, Seeds, Several
-from stablerep.pipeline.stage import Plot, Result, Stage
+from stablerep.pipeline.stage import Plot, Result, Saved, Stage
 from stablerep.pipeline.style import BAND, band, canvas, count_axis, finish, label, log_scale
 from stablerep.pipeline.text import aligned, number
 from stablerep.problems.problem import Problem

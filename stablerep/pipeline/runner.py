@@ -1,19 +1,28 @@
-"""Run a stage's units of work in parallel, and cache the finished ones."""
+"""Run a stage's units of work in parallel, and cache the finished ones.
 
+The cache has one file for each finished unit, named by a hash of all its inputs.
+"""
+
+import gzip
+import hashlib
+import os
+import pickle
+import zlib
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
-from functools import partial
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field, fields
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import joblib
+from scipy.sparse import issparse
 from tqdm import tqdm
 
 from stablerep.exceptions import InputError, NoConvergenceError, NotDefinedError
 from stablerep.methods.own import OwnMethod
-from stablerep.pipeline.cache import code_fingerprint, forget, recall, remember, trim, unit_keys
+from stablerep.pipeline.store import environment, save
 from stablerep.problems.problem import Problem
 
 R = TypeVar("R")
@@ -23,6 +32,8 @@ Failure = NotDefinedError | NoConvergenceError
 CONNECT_SECONDS = 10
 KILLED = "a worker was killed, perhaps for lack of memory. Run again with fewer jobs to resume."
 OTHER_CODE = "a worker runs another version of stablerep. Install this one there, and restart it."
+
+CACHE_BYTES = 2_000_000_000  # past this, the least recently used files are deleted
 
 
 @dataclass(frozen=True)
@@ -57,9 +68,14 @@ class Runner:
         try:
             yield
         except InputError:
-            forget(self.cache, self.own_units)
+            self._forget_own_units()
             raise
-        forget(self.cache, self.own_units)
+        self._forget_own_units()
+
+    def _forget_own_units(self) -> None:
+        if self.cache:
+            for key in self.own_units:
+                (self.cache / f"{key}.pkl").unlink(missing_ok=True)
 
     def run(self, works: Sequence[Work]) -> list[list[Any]]:
         """Return the results of each work's items, computing only those that are not cached."""
@@ -167,3 +183,58 @@ def _on_cluster(address: str, calls: Sequence[Callable[[], R]]) -> Iterator[R]:
                 yield future.result()
         except KilledWorker:
             raise OSError(KILLED) from None
+
+
+@cache
+def code_fingerprint() -> str:
+    """Hash the package's source, in a way that does not depend on the operating system."""
+    paths = sorted(Path(__file__).parents[1].rglob("*.py"), key=Path.as_posix)
+    return hashlib.sha256("".join(path.read_text("utf-8") for path in paths).encode()).hexdigest()
+
+
+def unit_keys(
+    function: Callable[..., Any], arguments: Sequence[Any], items: Sequence[Any]
+) -> dict[str, Any]:
+    """Map the cache key of each `function(*arguments, item)` to its item."""
+    name = function.__module__, function.__qualname__
+    shared = joblib.hash((code_fingerprint(), environment(), name, [*map(_content, arguments)]))
+    return {hashlib.sha256(f"{shared} {item!r}".encode()).hexdigest(): item for item in items}
+
+
+def _content(argument: Any) -> Any:
+    """Return what to hash. For a problem that is its fields, without its cached properties."""
+    if not isinstance(argument, Problem):
+        return argument
+    parts = (getattr(argument, field.name) for field in fields(argument))
+    return [(p.data, p.indices, p.indptr) if issparse(p) else p for p in parts]
+
+
+def recall(folder: Path, key: str, tell: Callable[[str], None]) -> Any:
+    """Return a unit's cached result, or None if it is missing or damaged."""
+    path = folder / f"{key}.pkl"
+    try:
+        result = pickle.loads(gzip.decompress(path.read_bytes()))
+        os.utime(path)
+    except FileNotFoundError:
+        return None
+    except (gzip.BadGzipFile, zlib.error, EOFError):
+        tell(f"{folder} held damaged results, which are computed again.")
+        return None
+    return result
+
+
+def remember(folder: Path, key: str, result: Any) -> None:
+    # gzip is here for its checksum: a pickle with a flipped bit may still load.
+    packed = gzip.compress(pickle.dumps(result), compresslevel=0)
+    save({folder / f"{key}.pkl": lambda stream: stream.write(packed)})
+
+
+def trim(folder: Path) -> None:
+    with suppress(FileNotFoundError):  # another stage is trimming too
+        units = sorted((path.stat().st_mtime, path) for path in folder.rglob("*.pkl"))
+        excess = sum(path.stat().st_size for _, path in units) - CACHE_BYTES
+        for _, path in units:
+            if excess <= 0:
+                return
+            excess -= path.stat().st_size
+            path.unlink()

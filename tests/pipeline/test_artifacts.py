@@ -15,7 +15,7 @@ import pytest
 import stablerep
 from stablerep.exceptions import InputError
 from stablerep.paper.exact import STAGE
-from stablerep.pipeline import cache, runner
+from stablerep.pipeline import runner
 from stablerep.pipeline.runner import Runner, Work
 from stablerep.pipeline.store import sole_writer
 
@@ -93,12 +93,12 @@ def test_a_damaged_cache_entry_is_computed_again(cli, damage):
 
 def test_the_cache_forgets_what_was_used_longest_ago(tmp_path, monkeypatch):
     for age, key in enumerate("abc"):
-        cache.remember(tmp_path, key, key)
+        runner.remember(tmp_path, key, key)
         os.utime(tmp_path / f"{key}.pkl", (age, age))
-    assert cache.recall(tmp_path, "a", print) == "a"
-    monkeypatch.setattr(cache, "CACHE_BYTES", 2 * (tmp_path / "a.pkl").stat().st_size)
-    cache.trim(tmp_path)
-    assert [cache.recall(tmp_path, key, print) for key in "abc"] == ["a", None, "c"]
+    assert runner.recall(tmp_path, "a", print) == "a"
+    monkeypatch.setattr(runner, "CACHE_BYTES", 2 * (tmp_path / "a.pkl").stat().st_size)
+    runner.trim(tmp_path)
+    assert [runner.recall(tmp_path, key, print) for key in "abc"] == ["a", None, "c"]
 
 
 def test_a_disk_that_takes_no_more_is_one_line_and_exit_code_1(tmp_path):
@@ -137,7 +137,7 @@ def test_a_dask_worker_with_other_code_is_refused(cli, tmp_path, change):
     from distributed import LocalCluster
 
     copy = shutil.copytree(Path(stablerep.__file__).parent, tmp_path / "other" / "stablerep")
-    with (copy / "pipeline" / "cache.py").open("a") as source:
+    with (copy / "pipeline" / "runner.py").open("a") as source:
         source.write("CACHE_BYTES = 1\n" if change == "edited" else "del code_fingerprint\n")
     with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         address = cluster.scheduler_address

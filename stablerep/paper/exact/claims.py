@@ -14,7 +14,7 @@ from stablerep.paper.claims import Claim, Judge, Judgement, NotRunError, require
 from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.intervals import Interval
 from stablerep.pipeline.runs import Runs
-from stablerep.pipeline.saved import Saved
+from stablerep.pipeline.stage import Saved
 from stablerep.pipeline.text import markdown, share
 
 D_MAX = 40

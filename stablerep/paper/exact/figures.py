@@ -7,7 +7,7 @@ from pandas import DataFrame
 
 from stablerep.pipeline import style
 from stablerep.pipeline.columns import where
-from stablerep.pipeline.saved import Saved
+from stablerep.pipeline.stage import Saved
 from stablerep.pipeline.style import ERROR_LABELS, canvas, count_axis, finish, log_scale
 
 KEY = "A hollow marker is a basis that is unstable or undecided."

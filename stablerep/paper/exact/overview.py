@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from stablerep.linalg.arrays import Matrix
-from stablerep.pipeline.saved import Saved
+from stablerep.pipeline.stage import Saved
 from stablerep.pipeline.style import canvas, finish, power_of_ten
 
 ENDS = {"S": ("start", "#0072B2", "o"), "G": ("goal", "#E69F00", "*")}

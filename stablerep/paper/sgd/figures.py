@@ -9,7 +9,7 @@ from stablerep.paper.sgd.compute import final
 from stablerep.pipeline import style
 from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.intervals import share_interval
-from stablerep.pipeline.saved import Saved
+from stablerep.pipeline.stage import Saved
 from stablerep.pipeline.style import ERROR_LABELS, canvas, finish, label, look, power_of_ten
 
 STABLE = "stable once whitened (higher is better)"

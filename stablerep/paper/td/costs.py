@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from stablerep.linalg.inertia import Verdict
 from stablerep.pipeline.columns import Columns, Row, where
 from stablerep.pipeline.runs import Runs
-from stablerep.pipeline.saved import Saved
+from stablerep.pipeline.stage import Saved
 from stablerep.pipeline.style import canvas, count_axis, curve, finish, log_scale
 from stablerep.pipeline.text import plain
 from stablerep.stability.algorithms.base import Algorithm

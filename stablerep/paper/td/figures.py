@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from stablerep.paper.td.compute import agrees, curve_name
 from stablerep.pipeline.columns import count, where
-from stablerep.pipeline.saved import Saved
+from stablerep.pipeline.stage import Saved
 from stablerep.pipeline.style import canvas, finish, label, log_scale, look
 from stablerep.pipeline.text import share
 from stablerep.stability.simulation.trial import NOT_RUN

@@ -4,8 +4,7 @@ from pandas import DataFrame
 
 from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.runs import Runs
-from stablerep.pipeline.saved import Saved
-from stablerep.pipeline.stage import Plot, Stage
+from stablerep.pipeline.stage import Plot, Saved, Stage
 from stablerep.pipeline.text import markdown, plain
 from stablerep.studies.control import compute, figures
 

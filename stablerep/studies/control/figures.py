@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from stablerep.linalg.arrays import Array, Vector
 from stablerep.pipeline.columns import where
-from stablerep.pipeline.saved import Saved
+from stablerep.pipeline.stage import Saved
 from stablerep.pipeline.style import GREY, canvas, count_axis, finish, label, look
 from stablerep.studies.control.compute import FEATURES
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from stablerep.linalg.arrays import Matrix
 from stablerep.pipeline.columns import where
-from stablerep.pipeline.saved import Saved
+from stablerep.pipeline.stage import Saved
 from stablerep.pipeline.style import GREY, canvas, finish, log_scale
 from stablerep.studies.deep import scores
 from stablerep.studies.deep.runs import REMEDIES

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patheffects import withStroke
 from pandas import DataFrame
 
-from stablerep.pipeline.saved import Saved
+from stablerep.pipeline.stage import Saved
 from stablerep.pipeline.style import FAINT, HOLLOW, canvas, finish, label, look, power_of_ten
 from stablerep.studies.survey.scores import amount
 
