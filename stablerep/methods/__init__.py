@@ -1,32 +1,31 @@
 """Representations from the model: one function per method, and the table of their names."""
 
 import re
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import TypeAlias
 
 from stablerep import limits
 from stablerep.exceptions import InputError, NotDefinedError, suggest
 from stablerep.linalg.seeds import generator
-from stablerep.methods import control, deflated, invariant, krylov, spectral
-from stablerep.methods.available import on_available
-from stablerep.methods.basis import Basis, Request
+from stablerep.methods import control, invariant, krylov, spectral
+from stablerep.methods.basis import Basis, BuiltIn, Request
 from stablerep.methods.own import OwnMethod, takes_rng
 from stablerep.problems.problem import Problem
 
-METHODS: dict[str, Callable[[Problem, Request], Basis]] = {
-    "pvf": on_available(spectral.pvf),
-    "laplacian": on_available(spectral.laplacian),
-    "safe-laplacian": on_available(spectral.safe_laplacian),
-    "svd": on_available(spectral.svd),
-    "successor-svd": on_available(spectral.successor_svd),
+METHODS: dict[str, BuiltIn] = {
+    "pvf": spectral.pvf,
+    "laplacian": spectral.laplacian,
+    "safe-laplacian": spectral.safe_laplacian,
+    "svd": spectral.svd,
+    "successor-svd": spectral.successor_svd,
     "schur": invariant.schur,
     "krylov": krylov.krylov,
     "orthogonal-krylov": krylov.orthogonal_krylov,
     "bebf": krylov.bebf,
     "orthogonal-iteration": invariant.orthogonal_iteration,
     "random": control.random,
-    "deflated-krylov": deflated.deflated_krylov,
+    "deflated-krylov": krylov.deflated_krylov,
     "values": control.values,
 }
 TABLE_1 = tuple(METHODS)[:8]

@@ -1,5 +1,6 @@
 """What every method is asked for, and what it gives back."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from stablerep.linalg.arrays import Matrix, Vector
 from stablerep.linalg.geometry import inner
 from stablerep.linalg.tolerances import SPAN_ACCURACY, TIE
+from stablerep.problems.problem import Problem
 
 UNSEEN = "on the visited pairs, a further column would depend on these"
 
@@ -58,6 +60,9 @@ class Basis:
     def remarks(self, d: int) -> str:
         """Return the note for a table's row."""
         return "; ".join(filter(None, [self.variant, self.note(d)]))
+
+
+BuiltIn = Callable[[Problem, Request], Basis]
 
 
 def ties(values: Vector, kind: str, scale: Vector | float) -> dict[int, str]:

@@ -1,6 +1,7 @@
 """Bases of the Krylov space of the reward, span{r, Pr, …, P^(d−1) r} (Sections 2.3 and 4.2)."""
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -8,9 +9,13 @@ from stablerep.exceptions import NotDefinedError
 from stablerep.linalg.arnoldi import krylov_basis
 from stablerep.linalg.arrays import Matrix
 from stablerep.linalg.geometry import inner, norm, reject
+from stablerep.linalg.inertia import Verdict
 from stablerep.linalg.tolerances import BREAKDOWN, EPS, NOISE_SHARE
 from stablerep.methods.basis import Basis, Request, drift
+from stablerep.methods.invariant import schur
+from stablerep.problems.planning import ending_chances
 from stablerep.problems.problem import Problem
+from stablerep.stability.algorithms.td import nested_stability
 
 
 def orthogonal_krylov(problem: Problem, request: Request) -> Basis:
@@ -85,3 +90,29 @@ def _require_reward(problem: Problem) -> None:
             "starts from the reward, but the reward is zero on every visited pair. "
             "Raise problem.data.horizon, or set problem.data.uniform_mix."
         )
+
+
+def deflated_krylov(problem: Problem, request: Request) -> Basis:
+    """k Schur vectors, then d − k Arnoldi vectors from r, for the least k on which TD(0) is stable.
+
+    The Schur vectors span an invariant subspace, so ΠPΠ is block triangular and only the Arnoldi
+    block can be unstable. Each larger k shortens that block, and k = d is the Schur basis, which is
+    stable. The result is for the largest d that is asked for, and any smaller d with the same k.
+    """
+    schur_basis, available = cache(lambda: schur(problem, request)), problem.available.ravel()
+    endless = not ending_chances(problem.transitions)[available].any()
+    unsettled = {request.size, *request.smaller}
+    for k in range(1, request.size + 1):
+        # If no episode ends, P1 = 1. An eigensolver could return a mixture, as 1 may be double.
+        lead = Basis(available[:, None].astype(float)) if k == 1 and endless else schur_basis()
+        if lead.rank(k) < k:
+            continue
+        basis = reward_space(problem, request, lead.columns[:, :k])
+        ranks = {d: basis.rank(d) for d in unsettled if d >= k}
+        found = nested_stability(problem, basis.columns, {*ranks.values()})
+        stable = frozenset(d for d, rank in ranks.items() if found[rank].verdict is Verdict.STABLE)
+        if request.size in stable:
+            doubts = {rank: lead.caveats[k] for rank in ranks.values() if k in lead.caveats}
+            return replace(basis, caveats=basis.caveats | doubts, sizes=stable, variant=f"k={k}")
+        unsettled -= stable
+    return replace(schur_basis(), sizes=frozenset({request.size}), variant="k=rank")

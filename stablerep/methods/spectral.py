@@ -5,6 +5,9 @@ factors through the states, P̃ = L Rᵀ for L and R of shape (n, S), where R ha
 So P̃ and P̃ᵀ vanish outside a space of at most 2S dimensions, in which the dense path works.
 """
 
+from dataclasses import replace
+from functools import wraps
+
 import numpy as np
 import scipy.linalg
 import scipy.sparse
@@ -17,7 +20,7 @@ from stablerep.linalg.geometry import complement, graded_qr
 from stablerep.linalg.lanczos import leading_eigenpairs
 from stablerep.linalg.resolvent import Resolvent, fills_little, front
 from stablerep.linalg.tolerances import TIE
-from stablerep.methods.basis import Basis, Request, ties
+from stablerep.methods.basis import Basis, BuiltIn, Request, ties
 from stablerep.problems.problem import Problem
 
 # The dense successor vectors err by eps·‖P̃‖, and ‖P̃‖ grows as 1/√(min ξ), which can swamp a tiny
@@ -27,6 +30,37 @@ REFINE_ABOVE = 100.0
 MOST_UNSAFE = 32  # the most eigenvalues above 1/γ that Lanczos will compute and then discard
 
 
+def on_available(method: BuiltIn) -> BuiltIn:
+    """Run a method on the chain of available pairs, which P never leaves. Other rows are zero.
+
+    The methods here divide by ξ, which is 0 on the unavailable pairs.
+    """
+
+    @wraps(method)
+    def restricted(problem: Problem, request: Request) -> Basis:
+        if problem.available.all():
+            return method(problem, request)
+        pairs = np.flatnonzero(problem.available)
+        chain = Problem(
+            scipy.sparse.csr_array(problem.transitions[pairs] @ problem.choices[:, pairs]),
+            np.ones((len(pairs), 1)),
+            problem.reward[pairs],
+            problem.xi[pairs],
+            problem.discount,
+            np.array([problem.describe(pair).removeprefix("state ") for pair in pairs.tolist()]),
+            np.arange(1),
+        )
+        basis = method(chain, replace(request, size=min(request.size, len(pairs))))
+        columns = np.zeros((problem.size, basis.columns.shape[1]))
+        columns[pairs] = basis.columns
+        exhausted = f"only {len(pairs):,} pairs are available"
+        full = columns.shape[1] == len(pairs)
+        return replace(basis, columns=columns, exhausted=exhausted if full else basis.exhausted)
+
+    return restricted
+
+
+@on_available
 def pvf(problem: Problem, request: Request) -> Basis:
     """Proto-value functions: the top eigenvectors of a P that is self-adjoint under Ξ."""
     flow = scipy.sparse.diags_array(problem.xi) @ problem.transitions @ problem.choices
@@ -38,11 +72,13 @@ def pvf(problem: Problem, request: Request) -> Basis:
     return laplacian(problem, request)
 
 
+@on_available
 def laplacian(problem: Problem, request: Request) -> Basis:
     """The top eigenvectors of K = (P + Ξ⁻¹PᵀΞ) / 2 (Section 4.3)."""
     return _symmetrised(problem, request, np.inf)
 
 
+@on_available
 def safe_laplacian(problem: Problem, request: Request) -> Basis:
     """The top eigenvectors of K among those with eigenvalue below 1/γ (Proposition 4.3)."""
     if problem.discount == 0:
@@ -53,6 +89,7 @@ def safe_laplacian(problem: Problem, request: Request) -> Basis:
     return _symmetrised(problem, request, 1 + excess - gap)
 
 
+@on_available
 def svd(problem: Problem, request: Request) -> Basis:
     """The top left singular vectors of P (Section 3.4), which are those of L."""
     left, _ = _factors(problem)
@@ -66,6 +103,7 @@ def svd(problem: Problem, request: Request) -> Basis:
     return _basis(problem, request.size, values, vectors, "singular values")
 
 
+@on_available
 def successor_svd(problem: Problem, request: Request) -> Basis:
     """The top left singular vectors of Ψ = (I − γP)⁻¹ (Section 3.4)."""
     left, right = _factors(problem)

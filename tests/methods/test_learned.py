@@ -9,22 +9,21 @@ import scipy.sparse
 from stablerep import Problem, check, errors, features, load_problem
 from stablerep.linalg.seeds import generator
 from stablerep.methods.krylov import reward_powers
-from stablerep.methods.learned import objectives
+from stablerep.methods.learned import recipes
 from stablerep.methods.learned.learners import learn
-from stablerep.methods.learned.network import normalise, regression
 from stablerep.methods.learned.optimisers import Adam, Sgd
 from stablerep.methods.learned.recipes import RECIPES
 from stablerep.methods.learned.replay import Replay
-from stablerep.methods.learned.training import Budget, initial_parameters
+from stablerep.methods.learned.training import Budget, initial_parameters, normalise, regression
 from stablerep.problems.sampling import outcomes
 from tests.support import cases
 
 D, BATCH = 3, 16
 PROBLEM = cases.random_problem(0, states=4, episodic=True)
 ROLLOUTS = RECIPES["krylov"].model_copy(update={"targets": "rollouts"})
-TARGETS = {n: objectives.targets(PROBLEM, RECIPES[n], D) for n in ("schur", "bootstrapped-krylov")}
-TARGETS["krylov"] = objectives.targets(PROBLEM, RECIPES["krylov"], D)
-TARGETS["rollouts"] = objectives.targets(PROBLEM, ROLLOUTS, D)
+TARGETS = {n: recipes.targets(PROBLEM, RECIPES[n], D) for n in ("schur", "bootstrapped-krylov")}
+TARGETS["krylov"] = recipes.targets(PROBLEM, RECIPES["krylov"], D)
+TARGETS["rollouts"] = recipes.targets(PROBLEM, ROLLOUTS, D)
 
 
 def draw(count, balanced=False):

@@ -9,7 +9,7 @@ import pytest
 from scipy.stats import binomtest
 
 from stablerep import check, features, load_problem
-from stablerep.methods.learned.own import Data
+from stablerep.methods.learned.learners import Data
 from stablerep.problems.sampling import estimated
 from stablerep.studies.survey import STAGE, compute, scores
 from tests.reproduction import table_faults

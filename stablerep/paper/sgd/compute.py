@@ -11,8 +11,13 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from stablerep import limits
 from stablerep.linalg.arrays import Matrix
 from stablerep.methods import decompose, method_name
-from stablerep.methods.learned.learners import Learner, records, require_learnable, scorable
-from stablerep.methods.learned.own import MOST_RECORDS
+from stablerep.methods.learned.learners import (
+    MOST_RECORDS,
+    Learner,
+    records,
+    require_learnable,
+    scorable,
+)
 from stablerep.methods.learned.recipes import PAPER_RECIPES, RECIPES, Recipe
 from stablerep.methods.learned.training import Budget
 from stablerep.methods.own import OwnMethod
