@@ -5,8 +5,6 @@ from pathlib import Path
 
 from stablerep.paper import exact, samples, sgd, td
 from stablerep.paper.claims import Claim, Judgement, overall
-from stablerep.paper.exact.claims import CLAIMS, sensitivity
-from stablerep.paper.td import costs
 from stablerep.pipeline.columns import Columns
 from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.stage import Stage
@@ -15,10 +13,10 @@ from stablerep.pipeline.text import aligned, markdown, plain
 
 # Each stage, with its claims and the sections that it adds.
 PARTS: list[tuple[Stage, Sequence[Claim], list[Callable[[Runs], str]]]] = [
-    (exact.STAGE, CLAIMS, [sensitivity]),
+    (exact.STAGE, exact.CLAIMS, [exact.sensitivity]),
     (samples.STAGE, [samples.CLAIM], []),
     (sgd.STAGE, sgd.CLAIMS, []),
-    (td.STAGE, [td.CLAIM], [costs.section, td.disagreements]),
+    (td.STAGE, [td.CLAIM], [td.costs, td.disagreements]),
 ]
 CAPTIONS = {
     "figure1": "Figure 1. The problem and its data distribution.",

@@ -6,9 +6,8 @@ import pandas as pd
 
 from stablerep.methods import TABLE_1
 from stablerep.paper.claims import SEEDS, Claim, Judgement, NotRunError
-from stablerep.paper.exact.claims import D_MAX, Reading, each_reading
-from stablerep.paper.td import compute, costs, figures
-from stablerep.paper.td.costs import TD_0
+from stablerep.paper.exact import D_MAX, Reading, each_reading
+from stablerep.paper.td import compute, figures
 from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.intervals import share_interval
 from stablerep.pipeline.runs import Runs
@@ -16,6 +15,7 @@ from stablerep.pipeline.stage import Plot, Stage
 from stablerep.pipeline.text import markdown, plain
 from stablerep.stability.simulation.trial import NOT_RUN, Outcome
 
+TD_0 = {"algorithm": "td", "trace": 0}  # the paper is about TD(0) alone
 MOST_LISTED = 20
 BASIS = ["method", "d"]
 
@@ -63,6 +63,22 @@ def _tally(rows: pd.DataFrame, update: str) -> tuple[int, int, int, str]:
     return agree, made - unsettled, len(rows), words
 
 
+def costs(runs: Runs) -> str:
+    """Say how many transitions the stable bases need at their advised steps."""
+    saved = next(iter(runs.having(TD_0)), None)
+    if not saved or (rows := saved.tables["td.costs"].dropna(subset="transitions")).empty:
+        return ""
+    medians = rows.groupby("method", sort=False)["transitions"].median()
+    listed = ", ".join(f"{plain(str(method))} {median:.1e}" for method, median in medians.items())
+    return (
+        "## What the stable bases cost\n\n"
+        f"At the advised step and a batch of {saved.spec.cost_batch:,}, TD(0) is predicted to "
+        f"need a median of {rows['transitions'].median():.1e} transitions to come near its fixed "
+        f"point, over {len(rows)} stable bases. Each method's median over d is: {listed}. The "
+        "paper's condition for stability does not show this cost.\n"
+    )
+
+
 def disagreements(runs: Runs) -> str:
     """List the runs, on four rooms and on Baird's example, that do not confirm their verdict."""
     found = runs.having(TD_0)[:1] + runs.having(TD_0 | {"problem.source": "baird"})[:1]
@@ -95,7 +111,7 @@ def _why(row: Any) -> str:
 
 PLOTS = {
     "td": Plot(figures.runs),
-    "transitions": Plot(costs.figure),
+    "transitions": Plot(figures.costs),
     "baird": Plot(figures.runs, "baird"),
 }
 CLAIM = Claim(
@@ -107,5 +123,5 @@ CLAIM = Claim(
     "Those are made on bases drawn at random, and stable ones use the advised step",
     each_reading(_theory_matches_practice),
 )
-TABLES = {"td": compute.COLUMNS, "td.costs": costs.COLUMNS}
+TABLES = {"td": compute.COLUMNS, "td.costs": compute.COSTS}
 STAGE = Stage("td", compute.TdSpec, compute.run, TABLES, PLOTS)

@@ -10,10 +10,10 @@ from pydantic import create_model, model_validator
 from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Mask, Vector
 from stablerep.linalg.geometry import inner, norm
+from stablerep.linalg.inertia import Verdict
 from stablerep.linalg.seeds import generator
 from stablerep.methods import AnyMethod, bases
 from stablerep.methods.basis import Basis
-from stablerep.paper.td.costs import cost
 from stablerep.paper.td.sampling import MOST_UPDATES, Sampled, SampledExample, Streams
 from stablerep.pipeline.columns import Columns, Row, count
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
@@ -26,7 +26,7 @@ from stablerep.problems.settings import AnyCase, Block, Real
 from stablerep.stability.algorithms import PARAMETERS, find_algorithm
 from stablerep.stability.algorithms.base import Algorithm, Finding
 from stablerep.stability.projection.project import project_model
-from stablerep.stability.runs.run import USUAL_BATCH
+from stablerep.stability.runs.run import USUAL_BATCH, Minibatch
 from stablerep.stability.simulation.trial import NOT_RUN, PREDICTED, Outcome, Trajectory, Trial
 
 COLUMNS = Columns(
@@ -34,6 +34,11 @@ COLUMNS = Columns(
     "updates distance",
     keys="method update d",
     text="method verdict update outcome",
+)
+COSTS = Columns(
+    "method d verdict relative_td_error batch max_step_size step_size noise updates transitions",
+    keys="method d",
+    text="method verdict",
 )
 # Bases per method that get a sampled run of TD(0) or TDC, so that the claim has over 40 in all.
 # Other algorithms are slower to run, and get one.
@@ -136,7 +141,7 @@ def run_method(
         row = {"method": str(method), "d": d, "rank": trial.features.shape[1]} | _verdict(finding)
         rows.append(row | _ending("expected", algorithm.expected(trial)))
         if cost_batch and algorithm.blocks:
-            rows[-1]["cost"] = row | cost(algorithm, trial, finding.verdict, cost_batch)
+            rows[-1]["cost"] = row | _cost(algorithm, trial, finding.verdict, cost_batch)
         if d in chosen:
             rng = generator(seed, "td", str(method), d)
             rows.append(row | _sample(algorithm, trial, None, sampling, rng))
@@ -161,6 +166,17 @@ def _trials(
 
 def _verdict(finding: Finding) -> Row:
     return {key: getattr(finding, key) for key in ("verdict", "margin", "relative_td_error")}
+
+
+def _cost(algorithm: Algorithm, trial: Trial, verdict: Verdict, batch: int) -> Row:
+    """Predict, without a run, the steps and the length that `check` advises for a stable basis."""
+    row: Row = {"batch": batch}
+    if verdict is Verdict.STABLE:
+        run = Minibatch(batch).run(project_model(trial.problem, trial.features), algorithm, verdict)
+        if run and run.updates:
+            row |= {key: getattr(run, key) for key in ("max_step_size", "step_size", "noise")}
+            row |= {"updates": float(run.updates), "transitions": float(batch * run.updates)}
+    return row
 
 
 def _run_example(problem: Problem, example: Example, spec: TdSpec) -> Iterator[Row]:

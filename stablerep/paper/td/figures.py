@@ -1,4 +1,4 @@
-"""The distance to the fixed point over the course of each run."""
+"""The distance to the fixed point over the course of each run, and what the runs cost."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from stablerep.paper.td.compute import agrees, curve_name
 from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.stage import Saved
-from stablerep.pipeline.style import canvas, finish, label, log_scale, look
+from stablerep.pipeline.style import canvas, count_axis, curve, finish, label, log_scale, look
 from stablerep.pipeline.text import share
 from stablerep.stability.simulation.trial import NOT_RUN
 
@@ -48,6 +48,19 @@ def runs(td: Saved) -> Figure | None:
         axes.set(ylabel="distance to the fixed point (1 at the start)", ylim=SHOWN[update])
         log_scale(axes, "y")
     return finish(figure, "A line is solid if the verdict is stable, and dashed if not.")
+
+
+def costs(td: Saved) -> Figure | None:
+    if (rows := td.tables["td.costs"])["transitions"].isna().all():
+        return None
+    title = f"{td.spec.chosen().title} on {td.problem.name}, in batches of {td.spec.cost_batch:,}"
+    figure, (axes,) = canvas(f"{title} at the advised step", height=3)
+    for method in rows.dropna(subset="transitions")["method"].unique():
+        curve(axes, where(rows, method=method).set_index("d")["transitions"], method)
+    axes.set_ylabel("transitions to converge (fewer is better)")
+    count_axis(axes)
+    log_scale(axes, "y")
+    return finish(figure, "A gap is a basis that is not stable.")
 
 
 def _label(row: Any) -> str:
