@@ -1,13 +1,18 @@
 """`studies.md`: what the saved studies found, as Markdown."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
+from pandas import DataFrame
+
+from stablerep.methods.learned.recipes import PAPER_RECIPES
+from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.stage import Stage
 from stablerep.pipeline.store import save
-from stablerep.studies import algorithms, control, recipes
-from stablerep.studies.survey import findings
+from stablerep.pipeline.text import markdown, number, plain, share
+from stablerep.stability.simulation.trial import PREDICTED, Outcome
+from stablerep.studies import control, survey
 
 INTRODUCTION = """\
 # Beyond the paper
@@ -15,13 +20,6 @@ INTRODUCTION = """\
 This page is written from the artifacts that `stablerep studies` saves. It judges no claim of
 Ghosh and Bellemare (ICML 2020): [report.md](report.md) does that.
 """
-# By the name of the stage whose runs it reads.
-SECTIONS: dict[str, Callable[[Runs], str]] = {
-    "survey": findings.section,
-    "sgd": recipes.section,
-    "control": control.section,
-    "td": algorithms.section,
-}
 CAPTIONS = {
     "survey": "The survey's errors against d, and what it solves with each amount of data.",
     "recipes": "The paper's recipes beside ours.",
@@ -30,12 +28,99 @@ CAPTIONS = {
     "q-learning": "Each basis's verdicts for TD(0) and for Q-learning.",
 }
 
+RECIPES_HEADER = [
+    "recipe",
+    "d",
+    "stable, whitened",
+    "invariance error",
+    "policy error",
+    "TD error/‖Q‖",
+]
+RECIPES = """\
+## Learning features from a log
+
+Each line gives medians over seeds on four rooms, at the end of training. After the `_` in a name
+comes the one ingredient that was changed.
+"""
+
+ALGORITHMS_HEADER = ["algorithm", "d up to", "updates", "stable", "unstable", "undecided"]
+ALGORITHMS = """\
+## Runs of other algorithms
+
+Each cell gives the outcomes of the runs on those four-room bases whose verdict heads its column.
+A run is `over-budget` if it would need more updates than are allowed, and `no-step` if no step
+size is proved safe. Neither kind is made.
+"""
+
 
 def write_studies(stages: Mapping[str, Stage], out: Path) -> list[Path]:
     """Write the page, if any study has been run, and return what was written."""
+    # By the name of the stage whose runs it reads.
+    sections = {
+        "survey": survey.section,
+        "sgd": _recipes,
+        "control": control.section,
+        "td": _algorithms,
+    }
     parts: list[str] = []
-    for name, section in SECTIONS.items():
+    for name, section in sections.items():
         runs = Runs.of(stages[name], out)
         parts += filter(None, [section(runs), *runs.figures(CAPTIONS)])
     save(page := {out / "studies.md": "\n".join([INTRODUCTION, *parts])} if parts else {})
     return [*page]
+
+
+def _recipes(runs: Runs) -> str:
+    """Sum up `sgd` runs of recipes that the paper does not have."""
+    lines = {}
+    for saved in runs.having({}):
+        if {*saved.spec.methods} <= {*PAPER_RECIPES}:
+            continue
+        ends = where(saved.table, step=saved.spec.steps)
+        for method, rows in ends.groupby("method", sort=False):
+            stable = f"{count(rows, whitened_verdict='stable')} of {len(rows)}"
+            invariance, policy = rows[["invariance_error", "policy_error"]].median()
+            errors = number(invariance, ".2g"), number(policy, ".2f")
+            lines[method, saved.spec.d] = [
+                stable,
+                *errors,
+                share(rows["relative_td_error"].median()),
+            ]
+    table = [[plain(name), str(d), *line] for (name, d), line in sorted(lines.items())]
+    return f"{RECIPES}\n{markdown([RECIPES_HEADER, *table])}" if table else ""
+
+
+def _algorithms(runs: Runs) -> str:
+    """Sum up runs of the algorithms that the paper does not cover."""
+    table, decided, agreeing, open_ended, noisy = [ALGORITHMS_HEADER], 0, 0, 0, 0
+    for saved in runs.having({}):
+        if (title := saved.spec.chosen().title) == "TD(0)":
+            continue
+        for update in ("expected", "sampled"):
+            if len(rows := where(saved.table, update=update)):
+                cells = [
+                    _outcomes(where(rows, verdict=verdict)) for verdict in ALGORITHMS_HEADER[3:]
+                ]
+                table.append([title, f"{rows['d'].max():.0f}", update, *cells])
+        rows = where(saved.table[saved.table["verdict"] != "undecided"], update="expected")
+        decided += len(rows)
+        agreeing += int((rows["verdict"].map(PREDICTED) == rows["outcome"]).sum())
+        open_ended += count(rows, outcome=Outcome.INCONCLUSIVE)
+        noisy += count(saved.table, update="sampled", verdict="stable", outcome=Outcome.DIVERGED)
+    if len(table) == 1:
+        return ""
+    words = (
+        f"Of {decided} verdicts, expected runs confirm {agreeing} and contradict "
+        f"{decided - agreeing - open_ended}; {open_ended} ran out of updates."
+    )
+    if noisy:
+        words += (
+            f" Sampled runs diverged on {noisy} of the stable bases: a verdict is about the mean "
+            "update, and importance ratios can make the variance of traces explode."
+        )
+    return f"{ALGORITHMS}\n{markdown(table)}\n{words}\n"
+
+
+def _outcomes(rows: DataFrame) -> str:
+    counts = {outcome: count(rows, outcome=outcome) for outcome in Outcome}
+    return ", ".join(f"{n} {outcome}" for outcome, n in counts.items() if n) or "none"

@@ -10,11 +10,10 @@ import pytest
 import torch
 from torch import nn
 
-from stablerep.studies.deep import losses, signals
-from stablerep.studies.deep.network import Network, encode, head_count
-from stablerep.studies.deep.runs import ARCHITECTURES, Critic, Member, Regimen
+from stablerep.studies.deep.network import Network, encode, head_count, read_signals
+from stablerep.studies.deep.spec import ARCHITECTURES, Critic, Member, Regimen
 from stablerep.studies.deep.tasks import TASKS, collect, returns
-from stablerep.studies.deep.training import Ensemble, train
+from stablerep.studies.deep.training import LOSSES, Ensemble, train
 
 TINY = Path(__file__).with_name("tiny.yaml")
 ROWS = 64
@@ -95,7 +94,7 @@ def test_the_signals_are_those_of_explicit_gradients(architecture):
     discounts = 0.9 * data.continuation[0].numpy()[:, None]
     here, ahead = gradients(q, net), discounts * gradients(following, net)
     matrix = (ahead - here) @ here.T
-    found = signals.read_signals(network, start, start, data, 0.9, 10.0)
+    found = read_signals(network, start, start, data, 0.9, 10.0)
     seem = np.linalg.eigvals(matrix).real.max() / np.linalg.norm(matrix)
     assert found.seem == pytest.approx(seem, rel=1e-3, abs=1e-7)
 
@@ -127,7 +126,7 @@ def test_the_auxiliary_losses_are_their_formulas():
         "schur": np.mean((heads[:, 1:] - unit) ** 2),
         "krylov": np.mean((heads[:, 1:] - powers) ** 2),
     }
-    found = {name: loss(here, lambda _: ahead, data).item() for name, loss in losses.LOSSES.items()}
+    found = {name: loss(here, lambda _: ahead, data).item() for name, loss in LOSSES.items()}
     assert found == pytest.approx(expected, rel=1e-5)
 
 

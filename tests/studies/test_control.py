@@ -12,8 +12,12 @@ import pytest
 from stablerep import Problem, check, features, load_problem
 from stablerep.methods import decompose
 from stablerep.studies.control import STAGE
-from stablerep.studies.control.compute import iterate
-from stablerep.studies.control.iteration import optimal_return, policy_iteration, policy_return
+from stablerep.studies.control.compute import (
+    iterate,
+    optimal_return,
+    policy_iteration,
+    policy_return,
+)
 from tests.reproduction import table_faults
 from tests.support import cases
 

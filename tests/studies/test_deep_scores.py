@@ -10,10 +10,10 @@ from scipy.stats import mannwhitneyu
 
 from stablerep import health
 from stablerep.pipeline.columns import where
-from stablerep.studies.deep import STAGE, compute, scores
+from stablerep.studies.deep import STAGE, TABLES, best_settings, scores
 
 ROOT = Path(__file__).parents[2]
-SIGNALS = compute.TABLES["deep.signals"]
+SIGNALS = TABLES["deep.signals"]
 
 
 def reading(seed, **cells):
@@ -66,7 +66,7 @@ def test_a_run_is_judged_only_while_its_values_have_been_possible():
 def test_a_setting_that_diverges_pays_for_it():
     errors = {1.0: [0.1, None], 2.0: [0.5, 0.5], 3.0: [0.9, 0.9]}
     trials = [{"remedy": "dr3", "setting": k, "error": e} for k in errors for e in errors[k]]
-    assert compute.best_settings(trials) == {"dr3": 2.0}
+    assert best_settings(trials) == {"dr3": 2.0}
 
 
 @pytest.mark.parametrize(

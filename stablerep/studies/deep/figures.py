@@ -9,7 +9,7 @@ from stablerep.pipeline.columns import where
 from stablerep.pipeline.stage import Saved
 from stablerep.pipeline.style import GREY, canvas, finish, log_scale
 from stablerep.studies.deep import scores
-from stablerep.studies.deep.runs import REMEDIES
+from stablerep.studies.deep.spec import REMEDIES
 
 # By signal: its label, colour and marker.
 LOOKS = {

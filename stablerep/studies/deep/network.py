@@ -1,4 +1,4 @@
-"""Many small critics in one array, which a few batched products update, and their logs."""
+"""Many small critics in one array, which a few batched products update; their logs and signals."""
 
 import math
 from collections.abc import Sequence
@@ -10,11 +10,14 @@ import torch
 from torch import Tensor
 from torch.nn.functional import layer_norm
 
+from stablerep.guard.health import head_features, health
 from stablerep.linalg.arrays import Array, Matrix, Vector
-from stablerep.studies.deep.runs import ARCHITECTURES, Critic
+from stablerep.studies.deep.spec import ARCHITECTURES, Critic, Signals
 from stablerep.studies.deep.tasks import TASKS, Experience
 
 GRID = 3  # a max over a continuous push tries this many, evenly spaced
+
+SEEM_ROWS = 512  # its eigenproblem has this size, and costs as much as all of the training
 
 
 @dataclass(frozen=True)
@@ -115,3 +118,60 @@ def next_values(network: Network, parameters: Tensor, batch: Transitions) -> Ten
     heads = network(parameters, batch.next_inputs.flatten(1, 2)).heads
     heads = heads.view(*batch.next_inputs.shape[:3], -1).expand(*batch.next_heads.shape, -1)
     return heads.gather(3, batch.next_heads[..., None])[..., 0]
+
+
+def read_signals(
+    network: Network,
+    parameters: Tensor,
+    target: Tensor,
+    batch: Transitions,
+    discount: float,
+    bound: float,
+) -> Signals:
+    """Read one run's warning signals: `risk`, and the baselines max|Q| and SEEM.
+
+    As in DQN, the target network picks the next action.
+    """
+    best = next_values(network, target, batch)[0].argmax(1)
+    rows, parameters = torch.arange(len(best)), parameters.detach().requires_grad_()
+    next_inputs = batch.next_inputs[0].expand(-1, batch.next_heads.shape[2], -1)[rows, best]
+    here, ahead = network(parameters, batch.input), network(parameters, next_inputs[None])
+    head, next_head = batch.head, batch.next_heads[:, rows, best]
+    weights, biases = network.layers(parameters.detach())[-1]
+    phi, next_phi = (
+        head_features(forward.features[0].detach().numpy(), chosen[0].numpy(), network.sizes[-1])
+        for forward, chosen in ((here, head), (ahead, next_head))
+    )
+    found = health(
+        phi,
+        next_phi,
+        torch.cat([weights[0], biases[0]]).T.ravel().numpy(),
+        discount=discount,
+        continuation=batch.continuation[0].numpy(),
+        value_bound=bound,
+    )
+    factors = gradient_factors(here, head), gradient_factors(ahead, next_head)
+    return Signals(found, seem(*factors, discount * batch.continuation[0, :SEEM_ROWS]))
+
+
+def gradient_factors(forward: Pass, head: Tensor) -> list[tuple[Tensor, Tensor]]:
+    """Return (x, δ) for each layer: row i's gradient of Q is δᵢxᵢᵀ, and δᵢ for the bias."""
+    deltas = torch.autograd.grad(values(forward, head).sum(), forward.outputs)
+    pairs = zip(forward.inputs, deltas, strict=True)
+    return [(x[0, :SEEM_ROWS].detach().double(), d[0, :SEEM_ROWS].double()) for x, d in pairs]
+
+
+def seem(
+    here: list[tuple[Tensor, Tensor]], ahead: list[tuple[Tensor, Tensor]], discounts: Tensor
+) -> float:
+    """Return the rightmost eigenvalue of γG′Gᵀ − GGᵀ over its Frobenius norm (Yue et al., 2023).
+
+    G and G′ hold the gradients of Q in all parameters, at the logged and the next pairs.
+    """
+
+    def kernel(left: list[tuple[Tensor, Tensor]]) -> Tensor:
+        layers = zip(left, here, strict=True)
+        return torch.stack([(x @ y.T + 1) * (d @ e.T) for (x, d), (y, e) in layers]).sum(0)
+
+    matrix = (discounts[:, None] * kernel(ahead) - kernel(here)).numpy()
+    return float(np.linalg.eigvals(matrix).real.max() / np.linalg.norm(matrix))

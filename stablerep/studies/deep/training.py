@@ -1,7 +1,14 @@
-"""Train critics on logs by semi-gradient TD with Adam, side by side, and see which diverge."""
+"""Train critics on logs by semi-gradient TD with Adam, side by side, and see which diverge.
 
-from collections.abc import Iterator, Sequence
+An auxiliary loss acts on a critic's features φ(s, a), the inputs of its last layer. It takes the
+forward pass at the logged pairs, a function that gives the forward pass at the next pairs (by the
+critic, or by a frozen copy), and the minibatch. It returns one loss for each run. The first head is
+Q, and a loss may use the others for its own predictions.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -9,7 +16,6 @@ from torch import Tensor
 
 from stablerep.guard.health import DIVERGED
 from stablerep.linalg.seeds import generator
-from stablerep.studies.deep.losses import LOSSES, PREDICTIVE, REFRESH
 from stablerep.studies.deep.network import (
     Network,
     Pass,
@@ -17,15 +23,44 @@ from stablerep.studies.deep.network import (
     encode,
     head_count,
     next_values,
+    read_signals,
     values,
 )
-from stablerep.studies.deep.runs import ARCHITECTURES, STRIDE, Critic, Member, Progress, Regimen
-from stablerep.studies.deep.signals import read_signals
+from stablerep.studies.deep.spec import ARCHITECTURES, STRIDE, Critic, Member, Progress, Regimen
 from stablerep.studies.deep.tasks import collect, returns
+
+Ahead: TypeAlias = Callable[[bool], Pass]  # frozen or not -> the pass at the next pairs
+
+REFRESH = 100  # steps between copies to the frozen network
 
 BATCH = 32
 ROWS = 1_024  # transitions on which the values and signals are measured
 MEAN_DECAY, SQUARE_DECAY, ADAM_FLOOR = 0.9, 0.999, 1e-8  # PyTorch's defaults
+
+
+def dr3(here: Pass, ahead: Ahead, batch: Transitions) -> Tensor:
+    """The mean of φ·φ′, with gradients through both (Kumar et al., 2022)."""
+    return ((here.features * ahead(False).features).sum(2) * batch.continuation).mean(1)
+
+
+def schur(here: Pass, ahead: Ahead, batch: Transitions) -> Tensor:
+    """Predict the frozen φ′, with each feature scaled to unit mean square (Appendix C.4)."""
+    target = torch.nn.functional.normalize(ahead(True).features, dim=1) * batch.head.shape[1] ** 0.5
+    return _miss(here, target * batch.continuation[..., None])
+
+
+def krylov(here: Pass, ahead: Ahead, batch: Transitions) -> Tensor:
+    """Predict Pⁱr (Appendix C.4). A log has no rollouts, so head i + 1 bootstraps from head i."""
+    later = ahead(True).heads[..., 1:-1] * batch.continuation[..., None]
+    return _miss(here, torch.cat([batch.reward[..., None], later], dim=2))
+
+
+def _miss(here: Pass, target: Tensor) -> Tensor:
+    return (here.heads[..., 1:] - target).square().mean((1, 2))
+
+
+LOSSES = {"dr3": dr3, "schur": schur, "krylov": krylov}
+PREDICTIVE = ("schur", "krylov")  # these need one more head for each feature
 
 
 class Ensemble:

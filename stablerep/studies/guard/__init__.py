@@ -8,18 +8,19 @@ from dataclasses import replace
 from importlib.util import find_spec
 from typing import Annotated, Any
 
+from pandas import DataFrame, Series
 from pydantic import Field
 
 from stablerep.exceptions import InputError
 from stablerep.guard.advice import Knob, RunSettings
-from stablerep.pipeline.columns import Columns, Row
+from stablerep.pipeline.columns import Columns, Row, where
+from stablerep.pipeline.intervals import median_interval, share_interval
 from stablerep.pipeline.runner import Runner, Work
 from stablerep.pipeline.spec import Name, StageSpec
 from stablerep.pipeline.stage import Result, Stage
 from stablerep.pipeline.text import aligned, number
 from stablerep.problems.settings import Real, Whole
 from stablerep.studies.deep.spec import one_of
-from stablerep.studies.guard.scores import summarise
 from stablerep.studies.guard.setups import RETURNS, SETUPS, SOUND, UNSOUND, Setup
 
 RUN, TEXT = "setup remedy seed", "setup remedy settings mode status subset measure"
@@ -125,6 +126,50 @@ def _outcome(setup: Setup, found: Any, sound: bool) -> Row:
         "excess": max((seen.excess for _, seen in found.checks), default=None),
         "diverging_at": next((k for k, seen in found.checks if seen.status == "diverging"), None),
     }
+
+
+def summarise(runs: DataFrame) -> list[Row]:
+    """Return each share and median, with its 95% interval over runs.
+
+    Returns alone decide which runs are healthy and which have failed.
+    """
+    runs = runs.assign(succeeded=runs.progress >= 1)
+    plain, scores = where(runs, remedy="none"), []
+    subsets = {
+        "healthy": where(plain, settings="sound", succeeded=True),
+        "failed": where(plain, settings="unsound", succeeded=False),
+        "sound, fell short": where(plain, settings="sound", succeeded=False),
+        "unsound, succeeded": where(plain, settings="unsound", succeeded=True),
+    }
+    for name, rows in subsets.items():
+        first = (rows.diverging_at / rows.steps).dropna()
+        scores += _share(name, "diverging", rows.diverging_at.notna())
+        scores += _median(name, "first diverging, in the run", first)
+
+    # Remedies are compared on the failed runs that were advised all of them.
+    tried = runs[runs.remedy != "none"]
+    common = tried[
+        tried.groupby(["setup", "seed"]).remedy.transform("size") == tried.remedy.nunique()
+    ]
+    for (remedy, mode), rows in common.groupby(["remedy", "mode"], sort=False):
+        scores += _share(f"{remedy}, {mode}", "succeeded", rows.succeeded)
+        scores += _median(f"{remedy}, {mode}", "progress", rows.progress)
+        scores += _share(f"{remedy}, {mode}", "diverging", rows.diverging_at.notna())
+    return scores
+
+
+def _share(subset: str, measure: str, hits: Series) -> list[Row]:
+    low, high = share_interval(int(hits.sum()), len(hits))
+    return _row(subset, measure, hits.mean(), low, high, len(hits))
+
+
+def _median(subset: str, measure: str, values: Series) -> list[Row]:
+    return _row(subset, measure, values.median(), *median_interval(values.to_numpy()), len(values))
+
+
+def _row(subset: str, measure: str, value: float, low: float, high: float, runs: int) -> list[Row]:
+    row = {"subset": subset, "measure": measure, "value": value, "low": low, "high": high}
+    return [row | {"runs": runs}] if runs else []
 
 
 STAGE = Stage("guard", GuardSpec, run, TABLES)

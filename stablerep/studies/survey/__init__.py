@@ -1,39 +1,109 @@
-"""`survey`: compare methods and learners over many problems, sizes and amounts of data."""
+"""`survey`: compare methods and learners over many problems, sizes and amounts of data.
 
-from textwrap import fill
+Here is what its table says of the paper's findings, of data, and of the deflated basis.
+"""
 
-from stablerep.exceptions import InputError
-from stablerep.pipeline.runner import Runner
-from stablerep.pipeline.stage import Plot, Result, Stage
-from stablerep.pipeline.text import aligned
+from pandas import DataFrame
+
+from stablerep.pipeline.columns import where
+from stablerep.pipeline.runs import Runs
+from stablerep.pipeline.stage import Plot, Stage
+from stablerep.pipeline.text import plain
 from stablerep.studies.survey import compute, figures, scores
-from stablerep.studies.survey.spec import SurveySpec
+
+OURS = "deflated-krylov"
+# A finding of the paper, its methods, what is counted, and the least share that bears it out.
+FINDINGS: list[tuple[str, str, list[str], str, float]] = [
+    (
+        "Schur and safe Laplacian bases are stable",
+        "method",
+        ["schur", "safe-laplacian"],
+        "stable",
+        1,
+    ),
+    ("The Schur basis has low error", "method", ["schur"], "policy_error <= 0.25", 0.5),
+    ("The successor SVD has low error", "method", ["successor-svd"], "policy_error <= 0.05", 0.5),
+    ("The successor SVD is mostly unstable", "method", ["successor-svd"], "unstable", 0.5),
+    ("The orthogonal Krylov basis is stable", "method", ["orthogonal-krylov"], "stable", 0.9),
+    ("The raw Krylov basis is unstable", "method", ["krylov"], "unstable", 0.9),
+    ("The paper's Schur loss gives stable features", "learner", ["schur"], "stable", 0.9),
+    ("The paper's Krylov loss gives stable features", "learner", ["krylov"], "stable", 0.9),
+]
 
 
-def run(_: None, spec: SurveySpec, runner: Runner) -> Result:
-    runs = compute.COLUMNS.frame(rows := compute.rows(spec, runner))
-    failed = runs[runs["note"].str.startswith("failed", na=False)]
-    failures = [
-        f"{scores.entrant(own.iloc[0])}: {len(own):,} runs count as not solved. The first, on "
-        f"{own['problem'].iloc[0]}, {own['note'].iloc[0]}"
-        for _, own in failed.groupby(["kind", "method"], sort=False)
+def section(runs: Runs) -> str:
+    if not (saved := next(iter(runs.having({})), None)):
+        return ""
+    cells = saved.tables["survey.summary"]
+    cells = where(cells, d=cells["d"].max())
+    title, board = next(scores.boards(cells))
+    parts = [
+        f"## The survey\n\nAt {title}. {scores.KEY.format(saved.spec.tolerance)} "
+        "[survey.md](survey.md) has every other size and amount of data.\n",
+        scores.as_markdown(board),
+        "### Which of the paper's findings carry over\n\nEach cell gives the share of runs, over "
+        "every d, that bear the finding out. Each method and learner had the most data that "
+        "it was given. Low error is a policy error of at most 0.25 for Schur and 0.05 for the "
+        "successor SVD, as in the report.\n",
+        _findings(saved.table),
+        f"### How much data each method needs\n\nEach cell gives the least data with which half of "
+        f"the runs are solved, at d = {cells['d'].max():.0f}. A method that is not listed never "
+        "solves half. Learners were tried on the logs in survey.md only.\n",
+        _data_needed(cells),
+        f"### Where `{OURS}` does not help\n\n{_no_help(cells)}",
     ]
-    if len(failed) == len(runs):
-        raise InputError("\n".join(failures))
-    summary = scores.COLUMNS.frame(cells := [*scores.summarise(runs, spec.tolerance)])
-    # Show the first board, and the first that has a learner.
-    boards = [*scores.boards(summary)]
-    learned = [board for board in boards if any("(learned)" in line[0] for line in board[1])]
-    shown = [
-        f"{title}\n{aligned(table)}" for title, table in dict(boards[:1] + learned[:1]).items()
+    return "\n".join(parts)
+
+
+def _findings(runs: DataFrame) -> str:
+    runs = runs.assign(**{name: runs["verdict"] == name for name in ("stable", "unstable")})
+    data = runs["transitions"].fillna(float("inf"))
+    runs = runs[data == data.groupby(runs["kind"]).transform("max")]
+    table = [["finding", "needs", *(problems := runs["problem"].unique())]]
+    for text, kind, methods, counted, least in FINDINGS:
+        own = where(runs[runs["method"].isin(methods)], kind=kind)
+        if own["method"].nunique() == len(methods):
+            shares = own.eval(counted).groupby(own["problem"]).mean().reindex(problems)
+            found = (f"{'yes' if share >= least else 'no'} ({share:.0%})" for share in shares)
+            table.append([text, f"{least:.0%}", *found])
+    return scores.as_markdown(table)
+
+
+def _data_needed(cells: DataFrame) -> str:
+    table = [["method", *(problems := cells["problem"].unique())]]
+    for _, own in cells[cells["solved"] >= 0.5].groupby(["kind", "method"], sort=False):
+        least = own.groupby("problem")["transitions"].min().map(scores.amount)
+        found = least.reindex(problems, fill_value="never").str.removesuffix(" transitions")
+        table.append([scores.entrant(own.iloc[0]), *found])
+    return scores.as_markdown(table)
+
+
+def _no_help(cells: DataFrame) -> str:
+    """List where the exact basis solves under half of the runs, or no more than some rival."""
+    lines, cells = [], where(cells, kind="method")
+    for problem, own in cells[cells["transitions"].isna()].groupby("problem", sort=False):
+        rivals = own[~own["method"].isin([OURS, "values"])].sort_values("median_error")
+        for ours in where(own, method=OURS).itertuples() if len(rivals) else ():
+            rival = rivals.loc[rivals["solved"].idxmax()]
+            if ours.solved < 0.5 or ours.solved <= rival["solved"]:
+                lines.append(
+                    f"- On {plain(str(problem))}, with the true model, it solves {ours.solved:.0%} "
+                    f"of the runs, with a median error of {ours.median_error:.2g}. The best other "
+                    f"basis, {plain(rival['method'])}, has {rival['solved']:.0%} and "
+                    f"{rival['median_error']:.2g}.\n"
+                )
+    solved = cells.fillna({"transitions": 0}).set_index(["method", "problem", "transitions"])[
+        "solved"
     ]
-    texts = {
-        "survey.md": scores.markdown_page(summary, spec.tolerance),
-        "survey.tex": scores.latex_page(summary, spec.tolerance),
-    }
-    said = "\n\n".join([fill(scores.KEY.format(spec.tolerance), 100), *shown, *failures])
-    return Result(said, {"survey": rows, "survey.summary": cells}, texts=texts)
+    if {OURS, "values"} <= {*cells["method"]}:
+        ahead = solved["values"] >= solved[OURS]
+        lines.append(
+            "- A small model can simply be solved. The control `values`, whose one feature is the "
+            f"Q of the model that it is given, solves as many runs or more in {ahead.sum()} of the "
+            f"{len(ahead)} pairs of a problem and an amount of data.\n"
+        )
+    return "".join(lines)
 
 
 TABLES = {"survey": compute.COLUMNS, "survey.summary": scores.COLUMNS}
-STAGE = Stage("survey", SurveySpec, run, TABLES, {"survey": Plot(figures.survey)})
+STAGE = Stage("survey", compute.SurveySpec, compute.run, TABLES, {"survey": Plot(figures.survey)})

@@ -1,32 +1,52 @@
 """Give each method a model and each learner a log, and judge the features on the true problem."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from textwrap import fill
+from typing import Annotated, Any, Self
 
 import numpy as np
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from stablerep import limits
 from stablerep.exceptions import InputError, NoConvergenceError, NotDefinedError
 from stablerep.linalg.arrays import Matrix
 from stablerep.linalg.seeds import generator
-from stablerep.methods import AnyMethod, bases, find_method, is_random
+from stablerep.methods import TABLE_1, AnyMethod, bases, find_method, is_random, method_name
 from stablerep.methods.learned.learners import records, scorable
 from stablerep.methods.learned.recipes import RECIPES
 from stablerep.methods.learned.training import Budget
 from stablerep.methods.own import OwnMethod
 from stablerep.pipeline.columns import Columns, Row
 from stablerep.pipeline.runner import Runner, Work
+from stablerep.pipeline.spec import (
+    Draws,
+    Method,
+    OwnCode,
+    Positive,
+    Seeds,
+    Several,
+    SeveralOrNone,
+    Solver,
+    Steps,
+)
+from stablerep.pipeline.stage import Result
+from stablerep.pipeline.text import aligned
+from stablerep.problems.families import FAMILIES
 from stablerep.problems.problem import Problem
 from stablerep.problems.sampling import estimated
+from stablerep.problems.settings import Block, ProblemSettings, Real
 from stablerep.readers.load import build
 from stablerep.stability.analysis.accuracy import span_errors
 from stablerep.stability.projection.operator import given
 from stablerep.stability.projection.project import project_model
-from stablerep.studies.survey.spec import SurveySpec
+from stablerep.studies.survey import scores
+
+Learner = Annotated[str, AfterValidator(lambda name: method_name(name, RECIPES))]
+OrTrueModel = BeforeValidator(lambda given: [None] if given is None else given)
 
 RUN = "problem instance kind method d transitions seed"
 COLUMNS = Columns(
@@ -39,13 +59,113 @@ FAILURES = InputError, NoConvergenceError, np.linalg.LinAlgError
 Features = dict[int, tuple[Matrix, str]]  # by d, each with its note
 
 
-class Instance(NamedTuple):
-    problem: Problem
-    name: str
-    number: int
+class Entry(ProblemSettings):
+    """A problem's keys, and any numbers of instances (of a family) and of seeds of its own."""
+
+    instances: Seeds | None = None
+    seeds: Seeds | None = None
+
+    @property
+    def is_family(self) -> bool:
+        return self.source.lower() in FAMILIES
+
+    def instance(self, number: int) -> ProblemSettings:
+        keys = {key: getattr(self, key) for key in ProblemSettings.model_fields}
+        return ProblemSettings.model_validate(keys | {"seed": self.seed + number})
 
 
-def rows(spec: SurveySpec, runner: Runner) -> list[Row]:
+class Learning(Block):
+    """Training is slow, so learners can be given a part of the survey."""
+
+    instances: Seeds | None = None
+    largest: bool = False  # true gives them only the largest d, and the largest log
+    steps: Steps = Budget.steps  # of the built-in learners
+
+
+def merged(keys: Any, more: Any) -> Any:
+    if not (isinstance(keys, dict) and isinstance(more, dict)):
+        return more
+    return keys | {key: merged(keys.get(key), value) for key, value in more.items()}
+
+
+def _label(name: str) -> str:
+    if not name.isprintable() or name.strip()[:1] in "=+-@":
+        raise ValueError("A spreadsheet would take this name for a formula. Choose another")
+    return name
+
+
+class SurveySpec(OwnCode):
+    folder: None = None
+    sweep: Annotated[dict[str, Any], Field(max_length=0)] = {}
+    problems: Annotated[
+        dict[Annotated[str, AfterValidator(_label)], Entry], Field(min_length=1)
+    ] = {name: Entry(source=name) for name in FAMILIES}
+    methods: SeveralOrNone[Method] = [*TABLE_1, "random", "values", "deflated-krylov"]
+    learners: SeveralOrNone[Learner] = []
+    d: Several[Positive] = [4, 8, 16]
+    # None is the true model.
+    transitions: Annotated[Several[Draws | None], OrTrueModel] = [None, 10**4, 10**6]
+    instances: Seeds = 30  # of each family
+    seeds: Seeds = 1
+    tolerance: Annotated[Real, Field(ge=0)] = 0.1
+    learning: Learning = Learning()
+    solver: Solver = "auto"
+
+    def learned(self, values: Sequence[int | None]) -> list[int]:
+        """Return those of the sizes, of bases or of logs, that learners get."""
+        sizes = sorted(filter(None, values))
+        return sizes[-1:] if self.learning.largest else sizes
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_entries(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """An entry's name is its default source, and the keys under `problem` go to every entry."""
+        entries = given.get("problems", dict.fromkeys(FAMILIES))
+        if not isinstance(entries, dict) or not isinstance(given.get("problem", {}), dict):
+            return given
+        given, filled = dict(given), {}
+        shared = given.pop("problem", {})
+        for name, keys in entries.items():
+            if isinstance(keys, dict | None):
+                keys = merged({"source": str(name)} | (keys or {}), shared)
+            filled[str(name)] = keys
+        return given | {"problems": filled}
+
+    @model_validator(mode="after")
+    def _has_work(self) -> Self:
+        if not (self.methods or self.learners):
+            raise ValueError("There is nothing to compare. Give `methods` or `learners`")
+        if self.learners and not any(self.transitions):
+            raise ValueError("Learners never get the true model. Add a number to `transitions`")
+        return self
+
+
+def run(_: None, spec: SurveySpec, runner: Runner) -> Result:
+    runs = COLUMNS.frame(rows := _rows(spec, runner))
+    failed = runs[runs["note"].str.startswith("failed", na=False)]
+    failures = [
+        f"{scores.entrant(own.iloc[0])}: {len(own):,} runs count as not solved. The first, on "
+        f"{own['problem'].iloc[0]}, {own['note'].iloc[0]}"
+        for _, own in failed.groupby(["kind", "method"], sort=False)
+    ]
+    if len(failed) == len(runs):
+        raise InputError("\n".join(failures))
+    summary = scores.COLUMNS.frame(cells := [*scores.summarise(runs, spec.tolerance)])
+    # Show the first board, and the first that has a learner.
+    boards = [*scores.boards(summary)]
+    learned = [board for board in boards if any("(learned)" in line[0] for line in board[1])]
+    shown = [
+        f"{title}\n{aligned(table)}" for title, table in dict(boards[:1] + learned[:1]).items()
+    ]
+    texts = {
+        "survey.md": scores.markdown_page(summary, spec.tolerance),
+        "survey.tex": scores.latex_page(summary, spec.tolerance),
+    }
+    said = "\n\n".join([fill(scores.KEY.format(spec.tolerance), 100), *shown, *failures])
+    return Result(said, {"survey": rows, "survey.summary": cells}, texts=texts)
+
+
+def _rows(spec: SurveySpec, runner: Runner) -> list[Row]:
     """Return a row for each run."""
     folder, learning = Path(spec.method_folder or ""), spec.learning
     methods = [find_method(name, folder) for name in spec.methods]
@@ -54,17 +174,25 @@ def rows(spec: SurveySpec, runner: Runner) -> list[Row]:
     for name, entry in spec.problems.items():
         seeds = range(entry.seeds or spec.seeds)
         for number in range((entry.instances or spec.instances) if entry.is_family else 1):
-            instance = Instance(build(entry.instance(number)), name, number)
-            for note in instance.problem.notes:
+            problem = build(entry.instance(number))
+            for note in problem.notes:
                 runner.tell(f"{name}: {note}")
             for method in methods:
                 # With the true model, a method that draws nothing gives one result for every seed.
                 random = is_random(method)
                 items = [(t, s) for t in spec.transitions for s in seeds if t or random or not s]
-                arguments = *instance, "method", method, spec.d, spec.solver
+                arguments = problem, name, number, "method", method, spec.d, spec.solver
                 works.append(Work(judge, arguments, items, together=len(items)))
             for learner in learners if number < (learning.instances or number + 1) else ():
-                shared = *instance, "learner", learner, spec.learned(spec.d), learning.steps
+                shared = (
+                    problem,
+                    name,
+                    number,
+                    "learner",
+                    learner,
+                    spec.learned(spec.d),
+                    learning.steps,
+                )
                 works.append(Work(judge, shared, [*product(logs, seeds)], together=1))
     runs = len(spec.d) * sum(len(work.items) for work in works)
     limits.require("runs of the survey", runs, MOST_RUNS, "Lower instances or seeds.")
@@ -83,6 +211,7 @@ def judge(
 ) -> list[list[Row]]:
     """Return, for each amount of data and seed, a row for each d. A failure is a row's note."""
     results = []
+    make: Callable[..., Features] = _computed if kind == "method" else _learned
     # One decomposition serves every d. The user's code may fail at one d alone.
     groups = [sizes] if kind == "method" and isinstance(method, str) else [[d] for d in sizes]
     for transitions, seed in items:
@@ -95,7 +224,7 @@ def judge(
             own_seed, capped = int(rng.integers(2**32)), {min(d, problem.size) for d in group}
             try:
                 known = estimated(problem, transitions, rng) if transitions else problem
-                features = KINDS[kind](known, method, capped, setting, own_seed)
+                features = make(known, method, capped, setting, own_seed)
                 found |= {d: _score(problem, *features[min(d, problem.size)]) for d in group}
             except FAILURES as error:
                 found |= {d: {"note": f"failed: {' '.join(str(error).split())}"} for d in group}
@@ -123,9 +252,6 @@ def _learned(
     if (features := scorable(logged, last.features)) is None:
         raise NotDefinedError("training diverged, or left only zeros.")
     return {d: (project_model(logged, features).basis, "")}
-
-
-KINDS: dict[str, Callable[..., Features]] = {"method": _computed, "learner": _learned}
 
 
 def _score(problem: Problem, features: Matrix, note: str) -> Row:
