@@ -10,7 +10,7 @@ from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.stage import Stage
 from stablerep.pipeline.store import save
-from stablerep.pipeline.text import markdown, number, plain, share
+from stablerep.pipeline.text import markdown, number, share
 from stablerep.stability.simulation.trial import PREDICTED, Outcome
 from stablerep.studies import control, survey
 
@@ -28,14 +28,6 @@ CAPTIONS = {
     "q-learning": "Each basis's verdicts for TD(0) and for Q-learning.",
 }
 
-RECIPES_HEADER = [
-    "recipe",
-    "d",
-    "stable, whitened",
-    "invariance error",
-    "policy error",
-    "TD error/‖Q‖",
-]
 RECIPES = """\
 ## Learning features from a log
 
@@ -43,7 +35,6 @@ Each line gives medians over seeds on four rooms, at the end of training. After 
 comes the one ingredient that was changed.
 """
 
-ALGORITHMS_HEADER = ["algorithm", "d up to", "updates", "stable", "unstable", "undecided"]
 ALGORITHMS = """\
 ## Runs of other algorithms
 
@@ -81,26 +72,24 @@ def _recipes(runs: Runs) -> str:
             stable = f"{count(rows, whitened_verdict='stable')} of {len(rows)}"
             invariance, policy = rows[["invariance_error", "policy_error"]].median()
             errors = number(invariance, ".2g"), number(policy, ".2f")
-            lines[method, saved.spec.d] = [
-                stable,
-                *errors,
-                share(rows["relative_td_error"].median()),
-            ]
-    table = [[plain(name), str(d), *line] for (name, d), line in sorted(lines.items())]
-    return f"{RECIPES}\n{markdown([RECIPES_HEADER, *table])}" if table else ""
+            td_error = share(rows["relative_td_error"].median())
+            lines[method, saved.spec.d] = [stable, *errors, td_error]
+    header = ["recipe", "d", "stable, whitened", "invariance error", "policy error", "TD error/‖Q‖"]
+    table = [[name, str(d), *line] for (name, d), line in sorted(lines.items())]
+    return f"{RECIPES}\n{markdown([header, *table])}" if table else ""
 
 
 def _algorithms(runs: Runs) -> str:
     """Sum up runs of the algorithms that the paper does not cover."""
-    table, decided, agreeing, open_ended, noisy = [ALGORITHMS_HEADER], 0, 0, 0, 0
+    verdicts = "stable", "unstable", "undecided"
+    table = [["algorithm", "d up to", "updates", *verdicts]]
+    decided = agreeing = open_ended = noisy = 0
     for saved in runs.having({}):
         if (title := saved.spec.chosen().title) == "TD(0)":
             continue
         for update in ("expected", "sampled"):
             if len(rows := where(saved.table, update=update)):
-                cells = [
-                    _outcomes(where(rows, verdict=verdict)) for verdict in ALGORITHMS_HEADER[3:]
-                ]
+                cells = [_outcomes(where(rows, verdict=verdict)) for verdict in verdicts]
                 table.append([title, f"{rows['d'].max():.0f}", update, *cells])
         rows = where(saved.table[saved.table["verdict"] != "undecided"], update="expected")
         decided += len(rows)

@@ -87,7 +87,7 @@ def disagreements(runs: Runs) -> str:
         return ""
     table = [["basis", "update", "verdict", "outcome", "why"]]
     for _, row in rows.head(MOST_LISTED).iterrows():
-        basis = f"{plain(row['method'])}, d = {row['d']:.0f}"
+        basis = f"{row['method']}, d = {row['d']:.0f}"
         table.append([basis, row["update"], row["verdict"], row["outcome"], _why(row)])
     more = f"\nThe td.csv files hold all {len(rows)}.\n" if len(rows) > MOST_LISTED else ""
     return f"## TD runs that do not confirm their verdict\n\n{markdown(table)}{more}"

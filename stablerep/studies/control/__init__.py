@@ -41,7 +41,7 @@ def _iteration(control: Saved) -> str:
         f"**Policy iteration** ({spec.iterations} iterations, ε = {spec.epsilon:g}) improves on "
         "each TD fixed point, stable or not. After an unstable iteration, the returns are "
         "therefore not ones that TD(0) would reach. Fixed features are built once, and refreshed "
-        f"ones again for each policy.\n\n{''.join(lines)}\n{_table(compute.run_table(rows))}"
+        f"ones again for each policy.\n\n{''.join(lines)}\n{markdown(compute.run_table(rows))}"
     )
 
 
@@ -58,7 +58,7 @@ def _q_learning(rows: DataFrame) -> str:
         words += " So stability for TD(0) does not carry over, though a run from zero may converge."
     always = (rows["q_verdict"] == "stable").groupby(rows["method"], sort=False).all()
     words += f" Proved stable at every d: {plain(', '.join(always.index[always])) or 'no method'}."
-    return f"{words}\n\n{_table(compute.verdict_table(rows))}"
+    return f"{words}\n\n{markdown(compute.verdict_table(rows))}"
 
 
 def _named(runs: list[DataFrame]) -> str:
@@ -67,10 +67,6 @@ def _named(runs: list[DataFrame]) -> str:
         sizes.setdefault(plain(run["method"].iloc[0]), []).append(f"{run['d'].iloc[0]:.0f}")
     names = "; ".join(f"{method} at d = {', '.join(own)}" for method, own in sizes.items())
     return f" ({names})" if names else ""
-
-
-def _table(rows: list[list[str]]) -> str:
-    return markdown([[plain(cell) for cell in row] for row in rows])
 
 
 PLOTS = {"control": Plot(figures.iterations), "q-learning": Plot(figures.verdicts)}

@@ -8,7 +8,7 @@ from pandas import DataFrame
 from stablerep.pipeline.columns import where
 from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.stage import Plot, Stage
-from stablerep.pipeline.text import plain
+from stablerep.pipeline.text import markdown, plain
 from stablerep.studies.survey import compute, figures, scores
 
 OURS = "deflated-krylov"
@@ -40,7 +40,7 @@ def section(runs: Runs) -> str:
     parts = [
         f"## The survey\n\nAt {title}. {scores.KEY.format(saved.spec.tolerance)} "
         "[survey.md](survey.md) has every other size and amount of data.\n",
-        scores.as_markdown(board),
+        markdown(board),
         "### Which of the paper's findings carry over\n\nEach cell gives the share of runs, over "
         "every d, that bear the finding out. Each method and learner had the most data that "
         "it was given. Low error is a policy error of at most 0.25 for Schur and 0.05 for the "
@@ -66,7 +66,7 @@ def _findings(runs: DataFrame) -> str:
             shares = own.eval(counted).groupby(own["problem"]).mean().reindex(problems)
             found = (f"{'yes' if share >= least else 'no'} ({share:.0%})" for share in shares)
             table.append([text, f"{least:.0%}", *found])
-    return scores.as_markdown(table)
+    return markdown(table)
 
 
 def _data_needed(cells: DataFrame) -> str:
@@ -75,7 +75,7 @@ def _data_needed(cells: DataFrame) -> str:
         least = own.groupby("problem")["transitions"].min().map(scores.amount)
         found = least.reindex(problems, fill_value="never").str.removesuffix(" transitions")
         table.append([scores.entrant(own.iloc[0]), *found])
-    return scores.as_markdown(table)
+    return markdown(table)
 
 
 def _no_help(cells: DataFrame) -> str:

@@ -9,7 +9,7 @@ from pandas import DataFrame
 
 from stablerep.pipeline.columns import Columns, Row
 from stablerep.pipeline.intervals import median_interval, share_interval
-from stablerep.pipeline.text import latex, markdown, plain
+from stablerep.pipeline.text import latex, markdown
 
 CELL = "problem kind method d transitions"
 MEASURES = " ".join(f"{m} {m}_low {m}_high" for m in ("stable", "solved", "median_error"))
@@ -77,13 +77,8 @@ def boards(summary: DataFrame) -> Iterator[tuple[str, list[list[str]]]]:
         yield f"d = {d:.0f}, from {amount(transitions)}", [["method", *problems], *lines]
 
 
-def as_markdown(table: list[list[str]]) -> str:
-    """Lay a table out, with the user's names in its first row and column kept as text."""
-    return markdown([[*map(plain, table[0])], *([plain(row[0]), *row[1:]] for row in table[1:])])
-
-
 def markdown_page(summary: DataFrame, tolerance: float) -> str:
-    parts = [f"## {title}\n\n{as_markdown(table)}" for title, table in boards(summary)]
+    parts = [f"## {title}\n\n{markdown(table)}" for title, table in boards(summary)]
     return "\n".join([f"# Survey\n\n{KEY.format(tolerance)}\n", *parts])
 
 
