@@ -155,6 +155,11 @@ def read_spec(
     return validate(schema, values)
 
 
+def shipped_default(stage: str, key: str) -> Any:
+    """Return a key's value in a stage's shipped spec, so that a long default is written once."""
+    return _parse((SHIPPED / f"{stage}.yaml").read_text("utf-8"), stage)[key]
+
+
 def expand(spec: S) -> list[tuple[dict[str, Any], S]]:
     """Return each combination of a sweep's values, with the ordinary spec that it stands for."""
     runs = math.prod(map(len, spec.sweep.values()))

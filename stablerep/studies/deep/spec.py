@@ -12,7 +12,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from stablerep.exceptions import suggest
 from stablerep.guard.health import Health
-from stablerep.pipeline.spec import Name, Seed, Several, StageSpec, Steps
+from stablerep.pipeline.spec import Name, Seed, Several, StageSpec, Steps, shipped_default
 from stablerep.problems.settings import Block, Real, Whole
 from stablerep.studies.deep.tasks import BEHAVIOURS, TASKS
 
@@ -119,6 +119,7 @@ Step = Annotated[Steps, Field(multiple_of=STRIDE)]
 Setting = Annotated[Real, Field(gt=0, le=1e12)]
 Tasks = Several[Annotated[str, one_of("task", TASKS)]]
 Architectures = Several[Annotated[str, one_of("architecture", ARCHITECTURES)]]
+Remedy = Annotated[str, one_of("remedy", REMEDIES)]
 Seeds = Annotated[Several[Seed], Field(max_length=100)]
 
 
@@ -149,14 +150,7 @@ class DeepSpec(StageSpec):
     targets: Several[Annotated[str, one_of("target", TARGET_UPDATES)]] = list(TARGET_UPDATES)
     tuning: Tuning = Tuning()
     held_out: HeldOut = HeldOut()
-    remedies: dict[Annotated[str, one_of("remedy", REMEDIES)], Several[Setting]] = {
-        "none": [1e-4, 3e-4, 1e-3, 3e-3],
-        "target-network": [10, 30, 100, 300],
-        "layer-norm": [1e-4, 3e-4, 1e-3, 3e-3],
-        "dr3": [0.01, 0.1, 1, 10],
-        "schur": [1, 30, 1_000, 30_000],
-        "krylov": [1, 30, 1_000, 30_000],
-    }
+    remedies: dict[Remedy, Several[Setting]] = shipped_default("deep", "remedies")
 
     @model_validator(mode="after")
     def _is_fair(self) -> Self:

@@ -3,7 +3,7 @@
 Only training needs the deep learning libraries.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
 from typing import Annotated, Any
@@ -12,11 +12,11 @@ from pandas import DataFrame, Series
 from pydantic import Field
 
 from stablerep.exceptions import InputError
-from stablerep.guard.advice import Knob, RunSettings
+from stablerep.guard.advice import RunSettings
 from stablerep.pipeline.columns import Columns, Row, where
 from stablerep.pipeline.intervals import median_interval, share_interval
 from stablerep.pipeline.runner import Runner, Work
-from stablerep.pipeline.spec import Name, StageSpec
+from stablerep.pipeline.spec import Name, StageSpec, shipped_default
 from stablerep.pipeline.stage import Result, Stage
 from stablerep.pipeline.text import aligned, number
 from stablerep.problems.settings import Real, Whole
@@ -32,45 +32,13 @@ TABLES = {
 }
 
 
-def _set(setup: Setup, knob: Knob | None) -> Setup | None:
-    return None if knob is None else setup.but(**{knob.name: knob.value})
-
-
-# Each follows one line of the guard's advice, or gives None if the run got no such line.
-ADVISED: dict[str, Callable[[Setup, RunSettings], Setup | None]] = {
-    "slower-target": lambda setup, found: _set(setup, found.slower_target),
-    "layer-norm": lambda setup, found: replace(setup, layer_norm=True),
-    "lower-rate": lambda setup, found: _set(setup, found.lower_rate),
-}
-
-
-SEEDS = {
-    "dqn-cartpole": 8,
-    "dqn-acrobot": 1,
-    "sac-pendulum": 3,
-    "td3-pendulum": 3,
-    "tqc-pendulum": 2,
-    "cql-cartpole": 8,
-    "cql-acrobot": 8,
-    "cql-pendulum": 2,
-    "iql-pendulum": 2,
-    "iql-mountaincar": 5,
-    "dqn-cartpole-no-target": 5,
-    "dqn-cartpole-high-rate": 4,
-    "td3-pendulum-no-target": 2,
-    "offline-dqn-cartpole": 4,
-    "offline-dqn-acrobot": 3,
-    "offline-ddpg-pendulum": 3,
-}
-
-
 class GuardSpec(StageSpec):
     folder: Name | None = "guard"
     # The number of seeds for each setup. They start at 1: seed 0 was used to choose the setups.
     runs: Annotated[
         dict[Annotated[str, one_of("setup", SETUPS)], Annotated[Whole, Field(ge=0, le=100)]],
         Field(min_length=1),
-    ] = SEEDS
+    ] = shipped_default("guard", "runs")
     length: Annotated[Real, Field(ge=0.1, le=100)] = 1.0  # multiplies the steps of every run
 
 
@@ -87,8 +55,7 @@ def run(_: None, spec: GuardSpec, runner: Runner) -> Result:
         (name, remedy, seed): changed
         for (name, _, seed), setup in plan.items()
         if name in UNSOUND and _progress(setup, done[name, "none", seed]) < 1
-        for remedy, follow in ADVISED.items()
-        if (changed := follow(setup, done[name, "none", seed].settings))
+        for remedy, changed in _advised(setup, done[name, "none", seed].settings)
     }
     plan, done = plan | remedied, done | _train(remedied, runner)
 
@@ -101,6 +68,15 @@ def run(_: None, spec: GuardSpec, runner: Runner) -> Result:
     shown = [[r["subset"], r["runs"], r["measure"], number(r["value"])] for r in scores]
     summary = aligned([["subset", "runs", "measure", "value"], *shown])
     return Result(summary, dict(zip(TABLES, (runs, checks, scores), strict=True)))
+
+
+def _advised(setup: Setup, found: RunSettings) -> Iterator[tuple[str, Setup]]:
+    """Yield a remedy's name and its setup, for each line of advice that the guard gave a run."""
+    if knob := found.slower_target:
+        yield "slower-target", setup.but(**{knob.name: knob.value})
+    yield "layer-norm", replace(setup, layer_norm=True)
+    if knob := found.lower_rate:
+        yield "lower-rate", setup.but(**{knob.name: knob.value})
 
 
 def _train(plan: dict[tuple[str, str, int], Setup], runner: Runner) -> dict[Any, Any]:
