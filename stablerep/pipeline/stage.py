@@ -83,16 +83,13 @@ class Record(BaseModel):
 
 @dataclass(frozen=True)
 class Saved:
-    """The artifacts of one run of a stage. If it was not run, this is false, with empty tables."""
+    """The artifacts of one run of a stage."""
 
     folder: Path
     spec: Any  # of the stage's schema
     tables: Mapping[str, DataFrame]  # by file name, without `.csv`
-    record: Record = field(default_factory=Record)
+    record: Record
     point: Mapping[str, Any] = field(default_factory=dict)  # the swept values, in a sweep
-
-    def __bool__(self) -> bool:
-        return len(self.table) > 0
 
     @property
     def place(self) -> Path:
@@ -201,12 +198,12 @@ class Stage:
 
         return files | {place / f"{self.name}.json": write_record}
 
-    def load(self, folder: Path) -> Saved:
-        """Return what a run left in a folder."""
+    def load(self, folder: Path) -> Saved | None:
+        """Return what a run left in a folder, if any. A table that it did not write is empty."""
         path, main = folder / f"{self.name}.json", folder / f"{self.name}.csv"
         if not (path.exists() and main.exists()):
-            return self.nothing(folder)
-        record, tables = read_record(path), dict(self.nothing(folder).tables)
+            return None
+        record, tables = read_record(path), {name: c.frame([]) for name, c in self.tables.items()}
         if record.spec is None or (record.problem is None and issubclass(self.spec, ProblemSpec)):
             raise InputError(f"{path} is damaged. Run `stablerep {self.name}` again.")
         for name, columns in self.tables.items():
@@ -221,16 +218,14 @@ class Stage:
 
     def load_sweep(self, folder: Path) -> list[Saved]:
         index = folder / f"{self.name}.sweep.json"
-        runs = read_record(index).runs if index.exists() else []
-        loaded = [replace(self.load(folder / run.folder), point=run.values) for run in runs]
-        for run, saved in zip(runs, loaded, strict=True):
+        loaded = []
+        for run in read_record(index).runs if index.exists() else []:
+            saved = self.load(place := folder / run.folder)
             if not saved or run.spec not in ("", saved.record.settings):
                 fault = "holds a run that is not of this sweep" if saved else "is missing"
-                raise InputError(f"{saved.folder} {fault}. Run the sweep again, or remove {index}.")
+                raise InputError(f"{place} {fault}. Run the sweep again, or remove {index}.")
+            loaded.append(replace(saved, point=run.values))
         return loaded
-
-    def nothing(self, folder: Path) -> Saved:
-        return Saved(folder, self.spec(), {name: c.frame([]) for name, c in self.tables.items()})
 
 
 def _record(problem: Problem | None, spec: StageSpec) -> Record:
