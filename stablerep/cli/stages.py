@@ -48,7 +48,7 @@ def exact(
     """Compute features from the true model, and measure stability and error (Figures 1 and 2)."""
     from stablerep.paper.exact import STAGE
 
-    flags = {"problem.source": problem, "problem.ignore": ignore, "methods": method, "d_max": d_max}
+    flags = _by_key(problem, ignore, method, d_max=d_max)
     run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
 
 
@@ -69,13 +69,7 @@ def samples(
     """Compute features from sampled transitions, and measure their error (Figure 3)."""
     from stablerep.paper.samples import STAGE
 
-    flags = {
-        "problem.source": problem,
-        "problem.ignore": ignore,
-        "methods": method,
-        "d_max": d_max,
-        "seeds": seeds,
-    }
+    flags = _by_key(problem, ignore, method, d_max=d_max, seeds=seeds)
     run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
 
 
@@ -95,7 +89,7 @@ def sgd(
     """Learn features by gradient descent (Figure 4)."""
     from stablerep.paper.sgd import STAGE
 
-    flags = {"problem.source": problem, "problem.ignore": ignore, "methods": method, "seeds": seeds}
+    flags = _by_key(problem, ignore, method, seeds=seeds)
     run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
 
 
@@ -118,12 +112,7 @@ def td(
     """Run TD or another algorithm on each method's features, to test the verdicts."""
     from stablerep.paper.td import STAGE
 
-    flags: dict[str, Any] = {
-        "problem.source": problem,
-        "problem.ignore": ignore,
-        "methods": method,
-        "d_max": d_max,
-    }
+    flags = _by_key(problem, ignore, method, d_max=d_max)
     flags |= {"algorithm": algorithm, "trace": trace, "step_ratio": step_ratio}
     run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
 
@@ -175,7 +164,7 @@ def control(
     """Run policy iteration on each method's features, and judge them for Q-learning."""
     from stablerep.studies.control import STAGE
 
-    flags = {"problem.source": problem, "problem.ignore": ignore, "methods": method}
+    flags = _by_key(problem, ignore, method)
     run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
 
 
@@ -207,6 +196,11 @@ def guard(
     from stablerep.studies.guard import STAGE
 
     run(STAGE, spec, {}, assignments, out, jobs, scheduler, force, quiet)
+
+
+def _by_key(problem: o.Source, ignore: o.Ignore, method: o.Methods, **more: Any) -> dict[str, Any]:
+    """Return the values of flags by their keys in a spec."""
+    return {"problem.source": problem, "problem.ignore": ignore, "methods": method, **more}
 
 
 def run(

@@ -128,14 +128,11 @@ def _detail(claim: Claim, found: Mapping[str, Judgement]) -> str:
     """Give the criterion, our reading's measurement, and the readings that have each status."""
     readings: dict[str, list[str]] = {}
     for name, own in found.items():
-        readings.setdefault(own.status if own.parts else own.measured, []).append(name)
-    lines = "".join(f"- It {_verb(key)} under {_listed(own)}.\n" for key, own in readings.items())
+        verb = "is inconclusive" if own.status == "inconclusive" else own.status
+        readings.setdefault(verb if own.parts else own.measured, []).append(name)
+    lines = "".join(f"- It {key} under {_listed(own)}.\n" for key, own in readings.items())
     ours = next(iter(found.values())).measured
     return f"### {claim.text}\n\nCriterion: {claim.criterion}.\n\nOur reading: {ours}.\n\n{lines}"
-
-
-def _verb(status: str) -> str:
-    return "is inconclusive" if status == "inconclusive" else status
 
 
 def _listed(words: Sequence[str]) -> str:
