@@ -73,25 +73,6 @@ def bebf(problem: Problem, request: Request) -> Basis:
     return replace(space, columns=columns)
 
 
-def reward_powers(problem: Problem, count: int) -> Matrix:
-    """Return [r, Pr, …, P^(count−1) r], of shape (n, count)."""
-    powers = np.empty((problem.size, count), order="F")
-    powers[:, 0] = problem.reward
-    for k in range(1, count):
-        powers[:, k] = problem.step(powers[:, k - 1])
-    return powers
-
-
-def _require_reward(problem: Problem) -> None:
-    if not problem.reward.any():
-        raise NotDefinedError("starts from the reward, but the reward is zero everywhere.")
-    if not problem.reward[problem.xi > 0].any():
-        raise NotDefinedError(
-            "starts from the reward, but the reward is zero on every visited pair. "
-            "Raise problem.data.horizon, or set problem.data.uniform_mix."
-        )
-
-
 def deflated_krylov(problem: Problem, request: Request) -> Basis:
     """k Schur vectors, then d − k Arnoldi vectors from r, for the least k on which TD(0) is stable.
 
@@ -116,3 +97,22 @@ def deflated_krylov(problem: Problem, request: Request) -> Basis:
             return replace(basis, caveats=basis.caveats | doubts, sizes=stable, variant=f"k={k}")
         unsettled -= stable
     return replace(schur_basis(), sizes=frozenset({request.size}), variant="k=rank")
+
+
+def reward_powers(problem: Problem, count: int) -> Matrix:
+    """Return [r, Pr, …, P^(count−1) r], of shape (n, count)."""
+    powers = np.empty((problem.size, count), order="F")
+    powers[:, 0] = problem.reward
+    for k in range(1, count):
+        powers[:, k] = problem.step(powers[:, k - 1])
+    return powers
+
+
+def _require_reward(problem: Problem) -> None:
+    if not problem.reward.any():
+        raise NotDefinedError("starts from the reward, but the reward is zero everywhere.")
+    if not problem.reward[problem.xi > 0].any():
+        raise NotDefinedError(
+            "starts from the reward, but the reward is zero on every visited pair. "
+            "Raise problem.data.horizon, or set problem.data.uniform_mix."
+        )

@@ -157,7 +157,8 @@ def read_spec(
 
 def shipped_default(stage: str, key: str) -> Any:
     """Return a key's value in a stage's shipped spec, so that a long default is written once."""
-    return _parse((SHIPPED / f"{stage}.yaml").read_text("utf-8"), stage)[key]
+    path = SHIPPED / f"{stage}.yaml"
+    return _parse(path.read_text("utf-8"), str(path))[key]
 
 
 def expand(spec: S) -> list[tuple[dict[str, Any], S]]:

@@ -28,7 +28,7 @@ def aligned(rows: Sequence[Sequence[object]]) -> str:
 
 
 def markdown(rows: Sequence[Sequence[str]]) -> str:
-    """Lay out a header and rows as a Markdown table. Names in the first row and column stay text."""
+    """Lay out a header and rows as a Markdown table. Its first row and column stay text."""
     body = ([plain(name), *cells] for name, *cells in rows[1:])
     ruled = [[*map(plain, rows[0])], ["---"] * len(rows[0]), *body]
     return "".join(f"| {' | '.join(row)} |\n" for row in ruled)

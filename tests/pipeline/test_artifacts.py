@@ -154,6 +154,7 @@ def test_a_dask_worker_with_other_code_is_refused(cli, tmp_path, change):
 
 
 def test_a_worker_that_joins_later_checks_the_code_too(monkeypatch):
+    monkeypatch.setattr(runner, "unit_keys", lambda *_: {"key": 1})
     monkeypatch.setattr(runner, "code_fingerprint", iter(["ours", "theirs"]).__next__)
     with pytest.raises(InputError, match="another version"):
         Runner().run([Work(abs, (), [1])])

@@ -29,7 +29,7 @@ Learner: TypeAlias = Recipe | OwnMethod
 COPIES = 8  # of the parameters in memory, counting Adam's state and the target network
 RUNAWAY = 1e30  # features start near 1: above this they diverged, and below 1/this they vanished
 
-MOST_RECORDS = 10_000
+MOST_RECORDS = 10_000  # of one seed's features
 
 
 def learn(
