@@ -5,8 +5,6 @@ from pathlib import Path
 
 from stablerep.paper import exact, samples, sgd, td
 from stablerep.paper.claims import Claim, Judgement, overall
-from stablerep.paper.exact.claims import CLAIMS, sensitivity
-from stablerep.paper.td import costs
 from stablerep.pipeline.columns import Columns
 from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.stage import Stage
@@ -15,10 +13,10 @@ from stablerep.pipeline.text import aligned, markdown, plain
 
 # Each stage, with its claims and the sections that it adds.
 PARTS: list[tuple[Stage, Sequence[Claim], list[Callable[[Runs], str]]]] = [
-    (exact.STAGE, CLAIMS, [sensitivity]),
+    (exact.STAGE, exact.CLAIMS, [exact.sensitivity]),
     (samples.STAGE, [samples.CLAIM], []),
     (sgd.STAGE, sgd.CLAIMS, []),
-    (td.STAGE, [td.CLAIM], [costs.section, td.disagreements]),
+    (td.STAGE, [td.CLAIM], [td.costs, td.disagreements]),
 ]
 CAPTIONS = {
     "figure1": "Figure 1. The problem and its data distribution.",
@@ -130,14 +128,11 @@ def _detail(claim: Claim, found: Mapping[str, Judgement]) -> str:
     """Give the criterion, our reading's measurement, and the readings that have each status."""
     readings: dict[str, list[str]] = {}
     for name, own in found.items():
-        readings.setdefault(own.status if own.parts else own.measured, []).append(name)
-    lines = "".join(f"- It {_verb(key)} under {_listed(own)}.\n" for key, own in readings.items())
+        verb = "is inconclusive" if own.status == "inconclusive" else own.status
+        readings.setdefault(verb if own.parts else own.measured, []).append(name)
+    lines = "".join(f"- It {key} under {_listed(own)}.\n" for key, own in readings.items())
     ours = next(iter(found.values())).measured
     return f"### {claim.text}\n\nCriterion: {claim.criterion}.\n\nOur reading: {ours}.\n\n{lines}"
-
-
-def _verb(status: str) -> str:
-    return "is inconclusive" if status == "inconclusive" else status
 
 
 def _listed(words: Sequence[str]) -> str:

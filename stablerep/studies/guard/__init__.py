@@ -3,23 +3,24 @@
 Only training needs the deep learning libraries.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
 from importlib.util import find_spec
 from typing import Annotated, Any
 
+from pandas import DataFrame, Series
 from pydantic import Field
 
 from stablerep.exceptions import InputError
-from stablerep.guard.advice import Knob, RunSettings
-from stablerep.pipeline.columns import Columns, Row
+from stablerep.guard.advice import RunSettings
+from stablerep.pipeline.columns import Columns, Row, where
+from stablerep.pipeline.intervals import median_interval, share_interval
 from stablerep.pipeline.runner import Runner, Work
-from stablerep.pipeline.spec import Name, StageSpec
+from stablerep.pipeline.spec import Name, StageSpec, shipped_default
 from stablerep.pipeline.stage import Result, Stage
 from stablerep.pipeline.text import aligned, number
 from stablerep.problems.settings import Real, Whole
 from stablerep.studies.deep.spec import one_of
-from stablerep.studies.guard.scores import summarise
 from stablerep.studies.guard.setups import RETURNS, SETUPS, SOUND, UNSOUND, Setup
 
 RUN, TEXT = "setup remedy seed", "setup remedy settings mode status subset measure"
@@ -31,45 +32,13 @@ TABLES = {
 }
 
 
-def _set(setup: Setup, knob: Knob | None) -> Setup | None:
-    return None if knob is None else setup.but(**{knob.name: knob.value})
-
-
-# Each follows one line of the guard's advice, or gives None if the run got no such line.
-ADVISED: dict[str, Callable[[Setup, RunSettings], Setup | None]] = {
-    "slower-target": lambda setup, found: _set(setup, found.slower_target),
-    "layer-norm": lambda setup, found: replace(setup, layer_norm=True),
-    "lower-rate": lambda setup, found: _set(setup, found.lower_rate),
-}
-
-
-SEEDS = {
-    "dqn-cartpole": 8,
-    "dqn-acrobot": 1,
-    "sac-pendulum": 3,
-    "td3-pendulum": 3,
-    "tqc-pendulum": 2,
-    "cql-cartpole": 8,
-    "cql-acrobot": 8,
-    "cql-pendulum": 2,
-    "iql-pendulum": 2,
-    "iql-mountaincar": 5,
-    "dqn-cartpole-no-target": 5,
-    "dqn-cartpole-high-rate": 4,
-    "td3-pendulum-no-target": 2,
-    "offline-dqn-cartpole": 4,
-    "offline-dqn-acrobot": 3,
-    "offline-ddpg-pendulum": 3,
-}
-
-
 class GuardSpec(StageSpec):
     folder: Name | None = "guard"
     # The number of seeds for each setup. They start at 1: seed 0 was used to choose the setups.
     runs: Annotated[
         dict[Annotated[str, one_of("setup", SETUPS)], Annotated[Whole, Field(ge=0, le=100)]],
         Field(min_length=1),
-    ] = SEEDS
+    ] = shipped_default("guard", "runs")
     length: Annotated[Real, Field(ge=0.1, le=100)] = 1.0  # multiplies the steps of every run
 
 
@@ -86,8 +55,7 @@ def run(_: None, spec: GuardSpec, runner: Runner) -> Result:
         (name, remedy, seed): changed
         for (name, _, seed), setup in plan.items()
         if name in UNSOUND and _progress(setup, done[name, "none", seed]) < 1
-        for remedy, follow in ADVISED.items()
-        if (changed := follow(setup, done[name, "none", seed].settings))
+        for remedy, changed in _advised(setup, done[name, "none", seed].settings)
     }
     plan, done = plan | remedied, done | _train(remedied, runner)
 
@@ -100,6 +68,15 @@ def run(_: None, spec: GuardSpec, runner: Runner) -> Result:
     shown = [[r["subset"], r["runs"], r["measure"], number(r["value"])] for r in scores]
     summary = aligned([["subset", "runs", "measure", "value"], *shown])
     return Result(summary, dict(zip(TABLES, (runs, checks, scores), strict=True)))
+
+
+def _advised(setup: Setup, found: RunSettings) -> Iterator[tuple[str, Setup]]:
+    """Yield a remedy's name and its setup, for each line of advice that the guard gave a run."""
+    if knob := found.slower_target:
+        yield "slower-target", setup.but(**{knob.name: knob.value})
+    yield "layer-norm", replace(setup, layer_norm=True)
+    if knob := found.lower_rate:
+        yield "lower-rate", setup.but(**{knob.name: knob.value})
 
 
 def _train(plan: dict[tuple[str, str, int], Setup], runner: Runner) -> dict[Any, Any]:
@@ -125,6 +102,50 @@ def _outcome(setup: Setup, found: Any, sound: bool) -> Row:
         "excess": max((seen.excess for _, seen in found.checks), default=None),
         "diverging_at": next((k for k, seen in found.checks if seen.status == "diverging"), None),
     }
+
+
+def summarise(runs: DataFrame) -> list[Row]:
+    """Return each share and median, with its 95% interval over runs.
+
+    Returns alone decide which runs are healthy and which have failed.
+    """
+    runs = runs.assign(succeeded=runs.progress >= 1)
+    plain, scores = where(runs, remedy="none"), []
+    subsets = {
+        "healthy": where(plain, settings="sound", succeeded=True),
+        "failed": where(plain, settings="unsound", succeeded=False),
+        "sound, fell short": where(plain, settings="sound", succeeded=False),
+        "unsound, succeeded": where(plain, settings="unsound", succeeded=True),
+    }
+    for name, rows in subsets.items():
+        first = (rows.diverging_at / rows.steps).dropna()
+        scores += _share(name, "diverging", rows.diverging_at.notna())
+        scores += _median(name, "first diverging, in the run", first)
+
+    # Remedies are compared on the failed runs that were advised all of them.
+    tried = runs[runs.remedy != "none"]
+    common = tried[
+        tried.groupby(["setup", "seed"]).remedy.transform("size") == tried.remedy.nunique()
+    ]
+    for (remedy, mode), rows in common.groupby(["remedy", "mode"], sort=False):
+        scores += _share(f"{remedy}, {mode}", "succeeded", rows.succeeded)
+        scores += _median(f"{remedy}, {mode}", "progress", rows.progress)
+        scores += _share(f"{remedy}, {mode}", "diverging", rows.diverging_at.notna())
+    return scores
+
+
+def _share(subset: str, measure: str, hits: Series) -> list[Row]:
+    low, high = share_interval(int(hits.sum()), len(hits))
+    return _row(subset, measure, hits.mean(), low, high, len(hits))
+
+
+def _median(subset: str, measure: str, values: Series) -> list[Row]:
+    return _row(subset, measure, values.median(), *median_interval(values.to_numpy()), len(values))
+
+
+def _row(subset: str, measure: str, value: float, low: float, high: float, runs: int) -> list[Row]:
+    row = {"subset": subset, "measure": measure, "value": value, "low": low, "high": high}
+    return [row | {"runs": runs}] if runs else []
 
 
 STAGE = Stage("guard", GuardSpec, run, TABLES)
