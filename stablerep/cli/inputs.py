@@ -9,7 +9,8 @@ import numpy as np
 
 from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Array, dense
-from stablerep.pipeline.spec import ProblemOnly, assignment, read_spec
+from stablerep.pipeline.spec import ProblemOnly
+from stablerep.pipeline.specfile import assignment, read_spec
 from stablerep.pipeline.store import as_npz, save
 from stablerep.problems.problem import Problem
 from stablerep.problems.settings import ProblemSettings

@@ -73,8 +73,9 @@ def plot(
     quiet: o.Quiet = False,
 ) -> None:
     """Draw the figures from the saved results."""
-    from stablerep.pipeline.runs import draw_all
-    from stablerep.pipeline.spec import PlotSpec, read_spec
+    from stablerep.pipeline.gallery import draw_all
+    from stablerep.pipeline.spec import PlotSpec
+    from stablerep.pipeline.specfile import read_spec
 
     settings = read_spec(PlotSpec, spec, assignments or [], {})
     drawn = draw_all(all_stages().values(), out, settings, _hinter(out, quiet))
@@ -114,7 +115,7 @@ def _run_all(
     quiet: bool,
 ) -> None:
     """Run each stage on its shipped spec, and draw the figures."""
-    from stablerep.pipeline.spec import SHIPPED
+    from stablerep.pipeline.specfile import SHIPPED
 
     for stage, spec in map(str.split, runs):
         typer.echo(f"$ stablerep {stage} {spec}")

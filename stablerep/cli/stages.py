@@ -133,8 +133,9 @@ def survey(
     quiet: o.Quiet = False,
 ) -> None:
     """Compare methods and learners, your own included, over many problems."""
-    from stablerep.pipeline.runs import draw_all
-    from stablerep.pipeline.spec import SHIPPED, PlotSpec
+    from stablerep.pipeline.gallery import draw_all
+    from stablerep.pipeline.spec import PlotSpec
+    from stablerep.pipeline.specfile import SHIPPED
     from stablerep.studies.survey import STAGE
 
     # `--problem` replaces the spec's problems, before `--set` changes them.
@@ -216,7 +217,7 @@ def run(
 ) -> None:
     """Run a stage, and print its summary. `flags` go by spec key, and are None if not given."""
     from stablerep.pipeline.runner import Runner
-    from stablerep.pipeline.spec import read_spec
+    from stablerep.pipeline.specfile import read_spec
 
     settings = read_spec(stage.spec, spec, assignments or [], flags)
     named = bool(flags.get("methods"))

@@ -1,17 +1,13 @@
-"""Find a stage's runs by what their records say, anywhere under `--out`, and draw them."""
+"""Find a stage's runs by what their records say, wherever under `--out` they were saved."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from stablerep.exceptions import InputError
-from stablerep.pipeline.spec import PlotSpec
 from stablerep.pipeline.stage import Plot, Saved, Stage, stamp
-from stablerep.pipeline.store import Writer, save
-from stablerep.pipeline.style import house_style, writer
 from stablerep.problems.settings import DISCOUNT, ProblemSettings
 
 DEPTH = 2  # of the subfolders that are searched
@@ -77,29 +73,3 @@ def _leaves(values: BaseModel | Mapping[str, Any], prefix: str = "") -> Iterator
             yield from _leaves(value, f"{prefix}{name}.")
         else:  # on the paper's map, a horizon that is not set is the paper's
             yield prefix + name, PAPER_HORIZON if name == "horizon" and not value else value
-
-
-def draw_all(
-    stages: Iterable[Stage], out: Path, spec: PlotSpec, tell: Callable[[str], None]
-) -> list[str]:
-    """Draw into `out/figures`, say which commands make the rest, and return the figures' names."""
-    files: dict[Path, Writer] = {}
-    missing = []
-    with house_style(spec):
-        for stage in stages:
-            runs = Runs.of(stage, out)
-            for name, plot in stage.plots.items():
-                found = runs.behind(plot)
-                if figure := found and plot.draw(found if plot.swept else found[0]):
-                    paths = (out / "figures" / f"{name}.{suffix}" for suffix in spec.formats)
-                    files |= {path: writer(figure, path, spec.dpi, stamp(found)) for path in paths}
-                elif name.startswith("figure"):  # only the paper's own are missed
-                    missing.append(f"{name} (`stablerep {stage.name}`)")
-        if not files:
-            raise InputError(
-                f"{out} holds no artifacts to draw. Run a stage such as exact into it first."
-            )
-        save(files)
-    if missing:
-        tell(f"not drawn, for lack of artifacts: {', '.join(missing)}.")
-    return list(dict.fromkeys(path.stem for path in files))

@@ -18,7 +18,8 @@ from stablerep.linalg.arrays import Array
 from stablerep.linalg.geometry import norm
 from stablerep.pipeline.columns import Columns, Row
 from stablerep.pipeline.runner import Runner
-from stablerep.pipeline.spec import Name, ProblemSpec, StageSpec, expand
+from stablerep.pipeline.spec import Name, ProblemSpec, StageSpec
+from stablerep.pipeline.specfile import expand
 from stablerep.pipeline.store import (
     FORMAT_VERSION,
     Writer,

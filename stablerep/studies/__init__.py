@@ -1,1 +1,1 @@
-"""What goes beyond the paper: control, and the two studies of deep critics."""
+"""What goes beyond the paper: the survey, control, and two studies of deep critics."""

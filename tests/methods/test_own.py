@@ -282,7 +282,7 @@ def test_own_methods_keep_their_looks_from_one_figure_to_the_next(cli, monkeypat
         figures[path.stem] = {line.get_label(): line.get_color() for line in lines}
         return ""
 
-    monkeypatch.setattr("stablerep.pipeline.runs.writer", writer)
+    monkeypatch.setattr("stablerep.pipeline.gallery.writer", writer)
     cli("plot")
     assert figures["figure2"] == figures["figure3"]
     assert len({*figures["figure2"].values()}) == 5

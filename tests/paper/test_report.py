@@ -13,7 +13,7 @@ from stablerep.cli.results import FIGURES, READINGS, all_stages
 from stablerep.methods.learned import training
 from stablerep.paper.claims import overall
 from stablerep.paper.samples import transitions_needed
-from stablerep.pipeline.spec import read_spec
+from stablerep.pipeline.specfile import read_spec
 from tests.reproduction import CALM_STEPS, claims, faults, sgd, statuses, table_faults
 
 COMMITTED = Path(__file__).parents[2] / "outputs"

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from stablerep.cli.results import all_stages
-from stablerep.pipeline.spec import PlotSpec, expand, read_spec
+from stablerep.pipeline.spec import PlotSpec
+from stablerep.pipeline.specfile import expand, read_spec
 
 SCHEMAS = {name: stage.spec for name, stage in all_stages().items()}
 PIPELINES = Path(__file__).parents[2] / "pipelines"

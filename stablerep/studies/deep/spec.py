@@ -12,7 +12,8 @@ from pydantic import AfterValidator, Field, model_validator
 
 from stablerep.exceptions import suggest
 from stablerep.guard.health import Health
-from stablerep.pipeline.spec import Name, Seed, Several, StageSpec, Steps, shipped_default
+from stablerep.pipeline.spec import Name, Seed, Several, StageSpec, Steps
+from stablerep.pipeline.specfile import shipped_default
 from stablerep.problems.settings import Block, Real, Whole
 from stablerep.studies.deep.tasks import BEHAVIOURS, TASKS
 

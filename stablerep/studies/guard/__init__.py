@@ -16,7 +16,8 @@ from stablerep.guard.advice import RunSettings
 from stablerep.pipeline.columns import Columns, Row, where
 from stablerep.pipeline.intervals import median_interval, share_interval
 from stablerep.pipeline.runner import Runner, Work
-from stablerep.pipeline.spec import Name, StageSpec, shipped_default
+from stablerep.pipeline.spec import Name, StageSpec
+from stablerep.pipeline.specfile import shipped_default
 from stablerep.pipeline.stage import Result, Stage
 from stablerep.pipeline.text import aligned, number
 from stablerep.problems.settings import Real, Whole

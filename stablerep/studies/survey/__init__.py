@@ -10,6 +10,7 @@ from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.stage import Plot, Stage
 from stablerep.pipeline.text import markdown, plain
 from stablerep.studies.survey import compute, figures, scores
+from stablerep.studies.survey.spec import SurveySpec
 
 OURS = "deflated-krylov"
 # A finding of the paper, its methods, what is counted, and the least share that bears it out.
@@ -106,4 +107,4 @@ def _no_help(cells: DataFrame) -> str:
 
 
 TABLES = {"survey": compute.COLUMNS, "survey.summary": scores.COLUMNS}
-STAGE = Stage("survey", compute.SurveySpec, compute.run, TABLES, {"survey": Plot(figures.survey)})
+STAGE = Stage("survey", SurveySpec, compute.run, TABLES, {"survey": Plot(figures.survey)})

@@ -1,52 +1,37 @@
 """Give each method a model and each learner a log, and judge the features on the true problem."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from textwrap import fill
-from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from stablerep import limits
 from stablerep.exceptions import InputError, NoConvergenceError, NotDefinedError
 from stablerep.linalg.arrays import Matrix
 from stablerep.linalg.seeds import generator
-from stablerep.methods import TABLE_1, AnyMethod, bases, find_method, is_random, method_name
+from stablerep.methods import AnyMethod, bases, find_method, is_random
 from stablerep.methods.learned.learners import records, scorable
 from stablerep.methods.learned.recipes import RECIPES
 from stablerep.methods.learned.training import Budget
 from stablerep.methods.own import OwnMethod
 from stablerep.pipeline.columns import Columns, Row
 from stablerep.pipeline.runner import Runner, Work
-from stablerep.pipeline.spec import (
-    Draws,
-    Method,
-    OwnCode,
-    Positive,
-    Seeds,
-    Several,
-    SeveralOrNone,
-    Solver,
-    Steps,
-)
 from stablerep.pipeline.stage import Result
 from stablerep.pipeline.text import aligned
-from stablerep.problems.families import FAMILIES
 from stablerep.problems.problem import Problem
 from stablerep.problems.sampling import estimated
-from stablerep.problems.settings import Block, ProblemSettings, Real
 from stablerep.readers.load import build
 from stablerep.stability.analysis.accuracy import span_errors
 from stablerep.stability.projection.operator import given
 from stablerep.stability.projection.project import project_model
 from stablerep.studies.survey import scores
-
-Learner = Annotated[str, AfterValidator(lambda name: method_name(name, RECIPES))]
-OrTrueModel = BeforeValidator(lambda given: [None] if given is None else given)
+from stablerep.studies.survey.spec import (
+    SurveySpec,
+)
 
 RUN = "problem instance kind method d transitions seed"
 COLUMNS = Columns(
@@ -57,87 +42,6 @@ COLUMNS = Columns(
 MOST_RUNS = 1_000_000
 FAILURES = InputError, NoConvergenceError, np.linalg.LinAlgError
 Features = dict[int, tuple[Matrix, str]]  # by d, each with its note
-
-
-class Entry(ProblemSettings):
-    """A problem's keys, and any numbers of instances (of a family) and of seeds of its own."""
-
-    instances: Seeds | None = None
-    seeds: Seeds | None = None
-
-    @property
-    def is_family(self) -> bool:
-        return self.source.lower() in FAMILIES
-
-    def instance(self, number: int) -> ProblemSettings:
-        keys = {key: getattr(self, key) for key in ProblemSettings.model_fields}
-        return ProblemSettings.model_validate(keys | {"seed": self.seed + number})
-
-
-class Learning(Block):
-    """Training is slow, so learners can be given a part of the survey."""
-
-    instances: Seeds | None = None
-    largest: bool = False  # true gives them only the largest d, and the largest log
-    steps: Steps = Budget.steps  # of the built-in learners
-
-
-def merged(keys: Any, more: Any) -> Any:
-    if not (isinstance(keys, dict) and isinstance(more, dict)):
-        return more
-    return keys | {key: merged(keys.get(key), value) for key, value in more.items()}
-
-
-def _label(name: str) -> str:
-    if not name.isprintable() or name.strip()[:1] in "=+-@":
-        raise ValueError("A spreadsheet would take this name for a formula. Choose another")
-    return name
-
-
-class SurveySpec(OwnCode):
-    folder: None = None
-    sweep: Annotated[dict[str, Any], Field(max_length=0)] = {}
-    problems: Annotated[
-        dict[Annotated[str, AfterValidator(_label)], Entry], Field(min_length=1)
-    ] = {name: Entry(source=name) for name in FAMILIES}
-    methods: SeveralOrNone[Method] = [*TABLE_1, "random", "values", "deflated-krylov"]
-    learners: SeveralOrNone[Learner] = []
-    d: Several[Positive] = [4, 8, 16]
-    # None is the true model.
-    transitions: Annotated[Several[Draws | None], OrTrueModel] = [None, 10**4, 10**6]
-    instances: Seeds = 30  # of each family
-    seeds: Seeds = 1
-    tolerance: Annotated[Real, Field(ge=0)] = 0.1
-    learning: Learning = Learning()
-    solver: Solver = "auto"
-
-    def learned(self, values: Sequence[int | None]) -> list[int]:
-        """Return those of the sizes, of bases or of logs, that learners get."""
-        sizes = sorted(filter(None, values))
-        return sizes[-1:] if self.learning.largest else sizes
-
-    @model_validator(mode="before")
-    @classmethod
-    def _fill_entries(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """An entry's name is its default source, and the keys under `problem` go to every entry."""
-        entries = given.get("problems", dict.fromkeys(FAMILIES))
-        if not isinstance(entries, dict) or not isinstance(given.get("problem", {}), dict):
-            return given
-        given, filled = dict(given), {}
-        shared = given.pop("problem", {})
-        for name, keys in entries.items():
-            if isinstance(keys, dict | None):
-                keys = merged({"source": str(name)} | (keys or {}), shared)
-            filled[str(name)] = keys
-        return given | {"problems": filled}
-
-    @model_validator(mode="after")
-    def _has_work(self) -> Self:
-        if not (self.methods or self.learners):
-            raise ValueError("There is nothing to compare. Give `methods` or `learners`")
-        if self.learners and not any(self.transitions):
-            raise ValueError("Learners never get the true model. Add a number to `transitions`")
-        return self
 
 
 def run(_: None, spec: SurveySpec, runner: Runner) -> Result:
@@ -170,7 +74,7 @@ def _rows(spec: SurveySpec, runner: Runner) -> list[Row]:
     folder, learning = Path(spec.method_folder or ""), spec.learning
     methods = [find_method(name, folder) for name in spec.methods]
     learners = [find_method(name, folder, RECIPES) for name in spec.learners]
-    works, logs = [], spec.learned(spec.transitions)
+    works, sizes, logs = [], spec.learned(spec.d), spec.learned(spec.transitions)
     for name, entry in spec.problems.items():
         seeds = range(entry.seeds or spec.seeds)
         for number in range((entry.instances or spec.instances) if entry.is_family else 1):
@@ -184,15 +88,7 @@ def _rows(spec: SurveySpec, runner: Runner) -> list[Row]:
                 arguments = problem, name, number, "method", method, spec.d, spec.solver
                 works.append(Work(judge, arguments, items, together=len(items)))
             for learner in learners if number < (learning.instances or number + 1) else ():
-                shared = (
-                    problem,
-                    name,
-                    number,
-                    "learner",
-                    learner,
-                    spec.learned(spec.d),
-                    learning.steps,
-                )
+                shared = problem, name, number, "learner", learner, sizes, learning.steps
                 works.append(Work(judge, shared, [*product(logs, seeds)], together=1))
     runs = len(spec.d) * sum(len(work.items) for work in works)
     limits.require("runs of the survey", runs, MOST_RUNS, "Lower instances or seeds.")
