@@ -44,7 +44,7 @@ EXACT = 1e-12  # a smaller relative error is rounding, and is shown as 0
 SLOW = "the slowest mode is lost in rounding. Whiten the features (`transform`), and check again."
 TARGETS = (
     "With a target network, a short period behaves like TD(0) and a very long one like fitted Q. "
-    "Periods between are not judged, and all need more updates."
+    "Periods between are not judged, and all need more updates. Remedies are judged without one."
 )
 AVERAGED = "this is for next actions averaged under π. Sampling them adds noise."
 NO_REWARDS = "without rewards the noise at this step is unknown, and can be large. Give `reward`."

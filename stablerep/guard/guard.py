@@ -42,15 +42,16 @@ class ValueRange(NamedTuple):
     def excess(self, values: Vector, least_width: float = FRESH_VALUES) -> float:
         """Return how far the values reach outside the range, over max(its width, `least_width`).
 
-        In that width, an infinite end counts only as far as the values, or 0, reach towards it.
+        In that width, an infinite end counts only as far as the values reach towards it, less
+        what they overshoot the other end by, so that values that diverge both ways are seen.
         """
         if not np.isfinite(values).all():
             return math.inf
         least, most = float(values.min()), float(values.max())
         if not (outside := max(self.low - least, most - self.high, 0.0)):
             return 0.0
-        low = self.low if math.isfinite(self.low) else min(least, 0.0)
-        high = self.high if math.isfinite(self.high) else max(most, 0.0)
+        low = self.low if math.isfinite(self.low) else min(least + outside, 0.0)
+        high = self.high if math.isfinite(self.high) else max(most - outside, 0.0)
         width = max(high - low, least_width)
         return outside / width if width else math.inf
 

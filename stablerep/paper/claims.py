@@ -55,9 +55,9 @@ def overall(statuses: Collection[str]) -> str:
     if counts["not run"]:
         return "not run" if counts["not run"] == total else "incomplete"
     if counts["inconclusive"] == total:
-        return f"inconclusive under {total} of {total} readings"
-    unsettled = f", inconclusive under {counts['inconclusive']}" if counts["inconclusive"] else ""
-    return f"holds under {counts['holds']} of {total} readings{unsettled}"
+        return f"inconclusive under {total} of {total}"
+    others = (f", {s} under {counts[s]}" for s in ("fails", "inconclusive") if counts[s])
+    return f"holds under {counts['holds']} of {total}{''.join(others)}"
 
 
 def require_values(*values: float) -> None:

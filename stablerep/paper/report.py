@@ -40,12 +40,11 @@ These are the empirical claims of Ghosh and Bellemare (ICML 2020) in our words, 
 `stablerep report` from the artifacts beside this file. The paper gives no thresholds, so the
 criteria are ours. We chose them after seeing the results.
 
-The paper leaves some details open, and a *reading* is one way to fill them in. For exact bases,
-a reading says what happens at the goal and how the optimal policy breaks ties. Ours is
-`continue/uniform`. For trained features, it says whether the layers have biases, and whether the
-Krylov loss has a penalty on correlated features. Ours has neither. Random runs are costly, so they
-are made only with our rules for the goal and for ties. [report.csv](report.csv) has the
-measurements under every reading.
+For exact bases, a reading says what happens at the goal and how the optimal policy breaks ties.
+Ours is `continue/uniform`. For trained features, it says whether the layers have biases, and
+whether the Krylov loss has a penalty on correlated features. Ours has neither. Random runs are
+costly, so they are made only with our rules for the goal and for ties. [report.csv](report.csv)
+has the measurements under every reading.
 
 Under one reading a claim **holds** if all of its criterion is met, and **fails** if any part is
 missed. It is **inconclusive** if an interval straddles its threshold, or if undecided verdicts or
@@ -88,7 +87,8 @@ def write_report(out: Path, tell: Callable[[str], None]) -> str:
     table = [_row(claim, [*found.values()]) for claim, found in judged]
     sections = [
         TITLE,
-        markdown([["claim", "finding under our reading", "status"], *table]),
+        "The paper leaves details open, and a *reading* is one way to fill them in.\n",
+        markdown([["claim", "finding under our reading", "status, by readings"], *table]),
         _conclusions(judged),
         *(f"{plain(remark)}\n" for remark in remarks),
         KEY,
@@ -129,7 +129,7 @@ def _detail(claim: Claim, found: Mapping[str, Judgement]) -> str:
     readings: dict[str, list[str]] = {}
     for name, own in found.items():
         verb = "is inconclusive" if own.status == "inconclusive" else own.status
-        readings.setdefault(verb if own.parts else own.measured, []).append(name)
+        readings.setdefault(verb if own.parts else own.measured, []).append(f"`{name}`")
     lines = "".join(f"- It {key} under {_listed(own)}.\n" for key, own in readings.items())
     ours = next(iter(found.values())).measured
     return f"### {claim.text}\n\nCriterion: {claim.criterion}.\n\nOur reading: {ours}.\n\n{lines}"

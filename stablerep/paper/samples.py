@@ -158,7 +158,7 @@ def figure3(samples: Saved) -> Figure:
     log_scale(panels[-1], "x")
     log_scale(panels[-1], "y")
     short = ", ".join(map(label, rows["method"][~rows["whole"]].unique()))
-    key = f"Bases that fall short of d are left out, with no point where most do: {short}."
+    key = f"Left out where most seeds have a rank below d: {short}."
     return finish(figure, key if short else "")
 
 

@@ -69,10 +69,11 @@ class Log:
 
 @dataclass(frozen=True, eq=False)
 class Episodes:
-    """The E episodes of a `Log`. With weights w (E,), a resample has the counts w @ `counts`."""
+    """The E episodes of a `Log`. A resample is a weighted sum of the rows of `counts`."""
 
     counts: Sparse  # (E, rows of the log): how often each episode has each distinct transition
-    starts: Indices  # (E,): the state in which each begins
+    starts: Indices | None  # (E,): the state in which each begins; None if the order is in doubt
+    repeats: Vector  # (E,): how often each occurred, which is its first row's `count`
 
 
 @dataclass(frozen=True, eq=False)

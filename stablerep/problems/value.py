@@ -16,6 +16,10 @@ from stablerep.problems.settings import setting
 
 RESAMPLES, TAIL = 200, 0.025
 FEW_REWARDS, FEW_EPISODES = 10, 20  # with fewer, resamples vary less than fresh logs do
+NO_STARTS = (
+    "there is no value, since some rows do not lead to the next in their episode, and so its start "
+    f"is in doubt. Name the column that sorts each episode, as in {setting('order', 'time')}."
+)
 
 
 @dataclass(frozen=True)
@@ -44,13 +48,16 @@ def value(problem: Problem, *, seed: int = 0, quiet: bool = False) -> Value:
     if not log:
         exact = float(np.average(values, weights=problem.start))
         return Value(exact, exact, exact)
-    by_episode = episodes is not None and len(episodes.starts) > 1
     starts = episodes.starts if episodes else log.pairs // len(problem.actions)
-    weights = np.ones(len(starts)) if episodes else log.counts
+    if starts is None:
+        raise InputError(NO_STARTS)
+    by_episode = episodes is not None and len(starts) > 1
+    weights = episodes.repeats if episodes else log.counts
     estimate, ends = float(np.average(values[starts], weights=weights)), []
     for _ in tqdm(range(RESAMPLES), "Resampling", leave=False, delay=2, disable=quiet or None):
         if episodes and by_episode:
-            counts = (weights := _resample(np.ones(len(starts)), rng)) @ episodes.counts
+            weights = _resample(episodes.repeats, rng)
+            counts = (weights / np.where(weights > 0, episodes.repeats, 1)) @ episodes.counts
         else:
             counts = _resample(log.counts, rng)
             weights = weights if episodes else counts
@@ -61,11 +68,11 @@ def value(problem: Problem, *, seed: int = 0, quiet: bool = False) -> Value:
     by_reward = np.bincount(np.unique(log.rewards, return_inverse=True)[1], log.counts)
     if (rare := round(by_reward.sum() - by_reward.max())) < FEW_REWARDS:
         notes.append(
-            f"the commonest reward is that of all rows but {rare}. A reward that the log never saw "
-            "is in no resample, so the interval may be far too narrow."
+            f"the number of rows that differ from the commonest reward is {rare}. A reward that "
+            "the log never saw is in no resample, so the interval may be far too narrow."
         )
-    if by_episode and len(starts) < FEW_EPISODES:
-        notes.append(f"there are only {len(starts)} episodes, so the interval may be too narrow.")
+    if episodes and by_episode and (few := episodes.repeats.sum()) < FEW_EPISODES:
+        notes.append(f"there are only {few:g} episodes, so the interval may be too narrow.")
     if problem.target_discount is not None:
         notes.append(
             "the default target was fitted to this log, so its value and interval are optimistic. "
@@ -73,6 +80,12 @@ def value(problem: Problem, *, seed: int = 0, quiet: bool = False) -> Value:
         )
     low, high = min(float(lows[outer]), estimate), max(float(highs[-1 - outer]), estimate)
     return Value(estimate, low, high, tuple(notes))
+
+
+def logged_value(problem: Problem, seed: int, quiet: bool) -> Value | None:
+    """Return the value for `check`, which gives one only for a log whose starts are known."""
+    known = problem.log and not (problem.episodes and problem.episodes.starts is None)
+    return value(problem, seed=seed, quiet=quiet) if known else None
 
 
 def value_bounds(problem: Problem, log: Log, counts: Vector, mean: Matrix | None = None) -> Matrix:

@@ -14,6 +14,7 @@ from stablerep.linalg.arrays import Array, Indices, Mask, Vector
 from stablerep.problems.matrices import edge_model, without_placeholders
 from stablerep.problems.model import Episodes, Log, Model, some
 from stablerep.problems.settings import ProblemSettings, setting
+from stablerep.problems.value import NO_STARTS
 from stablerep.readers.policies import policy_table
 from stablerep.readers.schema import DISCOUNTS, DONES, MASKS, Schema, read_mask
 from stablerep.readers.steps import CLOCKS, link_steps, sort_episodes
@@ -40,7 +41,8 @@ class Steps(NamedTuple):
     rewards: Vector
     arrivals: Cells  # the next states
     continuation: Vector  # 0 where the episode ended
-    episodes: Indices | None  # if they are known, the rows are in their order
+    episodes: Indices | None  # if they are known, each one's rows are together
+    in_order: bool = True  # whether each episode's first row is surely its start
 
 
 def read_transitions(source: "Path | DataFrame", settings: ProblemSettings) -> Model:
@@ -110,11 +112,13 @@ def _steps(table: Table, schema: Schema, notes: list[str]) -> Steps:
         raise InputError(f"{path} has next states or marks its endings. Remove problem.endings.")
     if "next_state" in table:
         table.flags("truncated")  # checked, but a truncated step bootstraps like any other
-        arrivals, episodes = table.labels("next_state", optional=ended), None
-        if order and (order.strides is not None or _follow_on(table, arrivals)[order.same].all()):
+        arrivals, episodes, in_order = table.labels("next_state", optional=ended), None, True
+        if order:
             episodes = np.roll(~order.same, 1).cumsum() - 1
+            in_order = order.strides is not None or all(_follow_on(table, arrivals)[order.same])
+        notes += [] if in_order else [f"{path}: {NO_STARTS}"]
         rewards = table.numbers("reward", barred="probability" in table)
-        return Steps(rewards, arrivals, continuation, episodes)
+        return Steps(rewards, arrivals, continuation, episodes, in_order)
     if not order or not (endings or marked or "truncated" in table):
         lacking = "nothing says how its episodes end" if order else "cannot link its rows"
         raise InputError(f"{path}: no column next_state, and {lacking}. {STEPWISE}")
@@ -159,7 +163,8 @@ def _continuation(table: Table, notes: list[str]) -> Vector:
 def _log_model(rows: Log, steps: Steps, states: Array, actions: Array) -> Model:
     """Count the rows. One that goes on with a factor c counts as c steps and 1 − c endings."""
     labels, factors = steps.episodes, steps.continuation
-    firsts = rows.pairs[[] if labels is None else np.diff(labels, prepend=-1) > 0]
+    firsts = rows.take(np.flatnonzero([] if labels is None else np.diff(labels, prepend=-1) > 0))
+    starts = firsts.pairs // len(actions) if steps.in_order else None
     if len(split := np.flatnonzero((factors > 0) & (factors < 1))):
         rows = rows.take(source := np.r_[: len(factors), split])
         rows.next_states[len(factors) :] = len(states)
@@ -170,7 +175,7 @@ def _log_model(rows: Log, steps: Steps, states: Array, actions: Array) -> Model:
     each = None if labels is None else scipy.sparse.csr_array((rows.counts, (labels, merged)))
     if not (occurred := log.counts > 0).all():
         log, each = log.take(occurred), None if each is None else each[:, occurred]
-    episodes = None if each is None else Episodes(each, firsts // len(actions))
+    episodes = None if each is None else Episodes(each, starts, firsts.counts)
     notes = []
     if len(idle := np.delete(states, log.pairs // len(actions))):
         notes.append(

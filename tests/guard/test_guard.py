@@ -198,3 +198,9 @@ def test_the_plot_of_a_single_check_shows_the_range():
     guard.check([900.0, 30_000.0], step=200)
     (bar,) = guard.plot().axes[0].collections[-1].get_segments()
     assert bar == pytest.approx(np.array([[200, 0], [200, 100]]))
+
+
+def test_values_that_diverge_both_ways_do_not_widen_an_open_range():
+    guard = Guard(0.99, value_range=(-np.inf, 0))
+    assert guard.check(np.linspace(-1e6, 1e6, 101)).status == "diverging"
+    assert guard.check(np.linspace(-200, 5, 101)).status == "in-range"

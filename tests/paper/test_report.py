@@ -202,7 +202,7 @@ def test_the_report_shows_no_figure_of_another_run(cli):
 
 @pytest.mark.parametrize(
     ("found", "counts"),
-    [("holds holds", "2 2"), ("holds fails inconclusive", "1 3 1"), ("fails fails", "0 2")],
+    [("holds holds", "2 2"), ("holds fails inconclusive", "1 3 1 1"), ("fails fails", "0 2 2")],
 )
 def test_a_status_counts_its_readings(found, counts):
     assert re.findall(r"\d+", overall(found.split())) == counts.split()

@@ -179,3 +179,21 @@ def test_a_target_that_was_fitted_to_the_log_is_called_optimistic():
     found = value(load_problem(pd.DataFrame(rows)))
     assert found.estimate > 10
     assert ["target.file" in note for note in found.notes] == [True]
+
+
+def test_episodes_in_doubtful_order_have_no_value_until_a_column_sorts_them():
+    rows = pd.DataFrame({"state": [*"abc"], "next_state": [*"bcc"], "reward": [0, 0, 1]})
+    rows = rows.assign(action="go", episode=1, terminated=[False, False, True], t=[0, 1, 2])[::-1]
+    problem = load_problem(rows, discount=0.5)
+    assert check([1.0, 2.0, 3.0], problem=problem).value is None
+    with pytest.raises(InputError, match="order"):
+        value(problem)
+    assert value(load_problem(rows, discount=0.5, order="t")).estimate == pytest.approx(0.25)
+
+
+def test_an_episode_counts_as_often_as_it_occurred():
+    rows = {"episode": [1, 2], "state": [*"ab"], "reward": [0, 1], "count": [900, 100]}
+    found = value(load_problem(pd.DataFrame(rows).assign(action="go"), endings="terminated"))
+    spread = 1.96 * np.sqrt(0.1 * 0.9 / 1_000)
+    assert found.estimate == pytest.approx(0.1)
+    assert (found.low, found.high) == pytest.approx((0.1 - spread, 0.1 + spread), abs=0.005)

@@ -191,7 +191,7 @@ def test_episodes_follow_counts_and_continuation():
 
 
 def test_rows_in_no_known_order_make_no_episodes():
-    assert load_problem(WHOLE.drop(columns="step")[::-1]).episodes is None
+    assert load_problem(WHOLE.drop(columns="step")[::-1]).episodes.starts is None
     assert load_problem(WHOLE.drop(columns="episode")).episodes is None
 
 

@@ -35,6 +35,8 @@ def _learns(method: str, changes: dict[str, Any], spec: str, runs: Runs) -> Judg
         raise NotRunError(f"`stablerep sgd {spec}`")
     stable = count(final, whitened_verdict="stable")
     untrained = count(saved.table, method=method, step=0, whitened_verdict="stable")
+    steps = where(saved.table, method=method, whitened_verdict="stable").groupby("step").size()
+    best = max(steps[steps.index > 0], default=0)
     chance = share_interval(stable, len(final))
     # A run that diverged counts as worse than any other, instead of being left out.
     learned = final["invariance_error"].fillna(np.inf)
@@ -52,12 +54,13 @@ def _learns(method: str, changes: dict[str, Any], spec: str, runs: Runs) -> Judg
     return Judgement(
         [chance.at_least(0.9), earned, gain.at_least(0.5)],
         f"{stable} of {len(final)} stable once whitened {chance:.0%} ({untrained} before training; "
+        f"{best} at the best of {saved.spec.records} later records; "
         f"{count(final, verdict='stable')} unwhitened); median invariance error {middle:.2f} "
         f"closes {closed(middle, start.median()):.0%} {gain:.0%} of the gap from "
         f"{start.median():.2f} to {end:.2f}; policy error {number(ours, '.2f')} (exact basis "
         f"{number(exact, '.2f')}); TD error {share(final['relative_td_error'].median())} of ‖Q‖",
         f"Training closes {closed(middle, start.median()):.0%} of the gap in invariance error. "
-        f"Whitened, {stable} of {len(final)} seeds are stable after training, and {untrained} "
+        f"Whitened, {stable} of {len(final)} seeds are stable at the last step, and {untrained} "
         "were before it.",
     )
 

@@ -10,7 +10,7 @@ import numpy as np
 from stablerep.exceptions import whole
 from stablerep.linalg.arrays import Complex, Matrix, Vector
 from stablerep.linalg.inertia import Verdict
-from stablerep.problems.value import Value, value
+from stablerep.problems.value import Value, logged_value
 from stablerep.stability.algorithms.base import Algorithm, Finding
 from stablerep.stability.algorithms.td import TD
 from stablerep.stability.analysis.bootstrap import RESAMPLES, Blocks, stable_share
@@ -162,7 +162,7 @@ def diagnose(
             operator.whitened.eigenvalues.copy() if operator else nothing
         ),
         "relative_td_error": lambda: system.measure(lambda own: own.relative_error),
-        "value": lambda: problem and problem.log and value(problem, seed=seed, quiet=quiet),
+        "value": lambda: problem and logged_value(problem, seed, quiet),
         "target_discount": lambda: problem and problem.target_discount,
         "diverging_pairs": drivers if verdict is Verdict.UNSTABLE else tuple,
         "notes": lambda: (*remarks, *system.notes, *caveats, *cautions(system, survey)),
