@@ -114,6 +114,6 @@ def test_the_readme_gives_the_figures_of_the_committed_outputs():
     assert len(lines) >= 4
     for method, line in lines:
         shares = (100 * cells.loc[method, problem][["solved", "stable"]] for problem in problems)
-        assert line == " | ".join("{:.0f} / {:.0f}".format(*own) for own in shares)
+        assert line == " | ".join("{:.0f}/{:.0f}".format(*own) for own in shares)
     schur = pd.read_csv(ROOT / "outputs/exact.csv").query("method == 'schur' and d == 40")
     assert f"{schur.relative_td_error.item():.1%}" in readme
