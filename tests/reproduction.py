@@ -28,7 +28,7 @@ def close(new, old, columns):
     """Yield a fault for each column in which some row differs."""
     for column in columns:
         same = (new[column] == old[column]) | (new[column].isna() & old[column].isna())
-        if pd.api.types.is_numeric_dtype(old[column]):
+        if old[column].dtype.kind in "iuf":
             allowed = np.maximum(RELATIVE * old[column].abs(), ABSOLUTE)
             allowed = POLICY_ERROR if column == "policy_error" else allowed
             same |= (new[column] - old[column]).abs() <= allowed

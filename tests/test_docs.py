@@ -19,6 +19,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 GUIDE = [f"docs/guide/{name}.md" for name in ("reproduce", "own-method", "check", "steps")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "script", [b for page in GUIDE for b in blocks(page, "sh") if "import torch" not in b]
 )

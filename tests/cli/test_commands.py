@@ -16,6 +16,7 @@ QUICK_SGD = "--seeds", 2, "--set", "steps=200", "--set", "records=2"
 FEW_FORMATS = "--set", "formats=png", "--set", "dpi=40"
 
 
+@pytest.mark.slow
 def test_help_loads_neither_scipy_nor_matplotlib():
     command = [sys.executable, "-X", "importtime", "-m", "stablerep", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -30,6 +31,7 @@ def test_help_leads_with_the_paper(cli):
     assert places == sorted(places)
 
 
+@pytest.mark.slow
 def test_reproduce_runs_its_list_from_the_shipped_specs_and_resumes(cli, monkeypatch):
     monkeypatch.setattr("stablerep.cli.results.FIGURES", ["exact exact"])
     monkeypatch.setattr("stablerep.cli.results.READINGS", [])
@@ -44,6 +46,7 @@ def test_every_public_name_loads():
     assert [getattr(stablerep, name).__name__ for name in stablerep.__all__] == stablerep.__all__
 
 
+@pytest.mark.slow
 def test_exact_writes_what_its_rows_describe(cli, rooms):
     done = cli("exact", "--d-max", 33)
     assert "pvf needs a reversible chain" in done.err
@@ -95,6 +98,7 @@ def test_a_failed_write_leaves_the_earlier_artifacts_whole(cli, monkeypatch):
     } == before
 
 
+@pytest.mark.slow
 def test_a_run_that_diverges_is_a_result(cli):
     done = cli("sgd", *QUICK_SGD, "--set", "recipes.schur.step_size=1e4")
     last = pd.read_csv("outputs/sgd.csv").query("step == 200").set_index("method")
@@ -118,6 +122,7 @@ def test_sampling_error_falls_as_the_root_of_the_transitions(cli):
     assert 30 < early / late < 300
 
 
+@pytest.mark.slow
 def test_plot_draws_what_it_can_and_names_the_rest(cli):
     assert "exact" in cli("plot", code=2).err
     cli("exact", "--d-max", 3, "--method", "schur")
@@ -133,6 +138,7 @@ def test_plot_draws_what_it_can_and_names_the_rest(cli):
     assert b"CreationDate" not in first["figure1.pdf"]
 
 
+@pytest.mark.slow
 def test_a_users_labels_stay_text_through_every_stage(cli):
     rows = ["=1+1,$x_1,1,$\\bad{$", "$\\bad{$,$x_1,0,=1+1", "=1+1,@b,0,=1+1"]
     Path("$a_$.csv").write_text("\n".join(["state,action,reward,next_state", *rows]))
@@ -152,6 +158,7 @@ def test_a_users_labels_stay_text_through_every_stage(cli):
     assert np.load("phi.npz")["action"].tolist() == ["$x_1", "@b"] * 2
 
 
+@pytest.mark.slow
 def test_a_sweep_runs_each_point_and_is_drawn(cli):
     Path("map.txt").write_text(maps.open_grid(3))
     cli(
@@ -187,6 +194,7 @@ def test_the_exit_code_of_check_is_the_verdict(cli, discount, code):
     ).out.startswith("Fitted Q")
 
 
+@pytest.mark.slow
 def test_export_check_repair_check(cli):
     source = "--problem", "four-rooms"
     assert "TD error" in cli("features", "--method", "successor-svd", "-d", 10, "phi.npz").out

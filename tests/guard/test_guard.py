@@ -168,6 +168,7 @@ def test_bad_input_is_refused(use, message):
         use()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("last", [2, 1e9, math.nan])
 def test_the_plot_shows_the_extremes_that_were_checked(tmp_path, last):
     guard = guarding()

@@ -13,6 +13,7 @@ from stablerep.stability.analysis import discount
 from tests.support import wide
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("drift", [0.1, 0.5, 1.0])
 def test_the_sweep_over_frequencies_finds_the_crossing_of_the_march(monkeypatch, drift):
     rows = wide.relu(1_500, 150, drift)

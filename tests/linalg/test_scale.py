@@ -75,6 +75,7 @@ def unpivoted(name, discount):
     return splu(matrix, "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_factors")
 @pytest.mark.parametrize("transpose", [False, True])
 @pytest.mark.parametrize("discount", [0.7, 0.9999])
@@ -176,6 +177,7 @@ def test_a_problem_solves_with_its_pair_chain(pairs, shape, transpose):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_factors")
 @pytest.mark.parametrize(("method", "discount"), [("successor-svd", 0.9), ("safe-laplacian", 0.7)])
 def test_spectral_methods_need_no_factors(monkeypatch, method, discount):
@@ -188,6 +190,7 @@ def test_spectral_methods_need_no_factors(monkeypatch, method, discount):
     assert subspace_distance(problem.xi, dense, sparse) < 1e-7
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("no_factors")
 def test_safe_laplacian_says_when_it_cannot_pass_the_unsafe_eigenvalues(monkeypatch):
     monkeypatch.setattr(limits, "DENSE_PAIRS", 0)

@@ -43,6 +43,7 @@ KINDS = {
 }
 
 
+@pytest.mark.slow
 def test_it_is_stable_and_orthonormal_where_the_krylov_basis_is_not():
     variants, unstable, breakdowns = set(), 0, 0
     for problem in (draw(seed) for draw in KINDS.values() for seed in range(8)):

@@ -160,6 +160,7 @@ def test_only_the_papers_krylov_recipe_learns_from_more_than_the_log(name):
     assert not np.array_equal(own, with_other_log)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "aim"), [("orthogonal-schur", "schur"), ("bootstrapped-krylov", "orthogonal-krylov")]
 )
@@ -173,6 +174,7 @@ def test_our_recipes_find_the_exact_span_of_a_small_grid(tmp_path, name, aim):
     assert check(learned, problem=problem).verdict == "stable"
 
 
+@pytest.mark.slow
 def test_orthogonal_schur_copes_with_many_pairs_and_a_run_that_ends_mid_pass():
     states = np.arange(2_000)
     following = np.where(states >= 8, states // 2, (states + 1) % 4 + 4 * (states // 4))

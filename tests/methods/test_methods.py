@@ -81,6 +81,7 @@ def assert_top_eigenvectors(problem, basis, symmetric, expected):
     assert symmetric @ vectors == pytest.approx(vectors * expected, abs=1e-8 * scale)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("solver", "d"), [("dense", D), ("sparse", 3), ("dense", 10_000)])
 def test_spectral_methods_give_the_top_vectors_in_order(problem, solver, d):
     p = cases.whitened(problem, cases.dense(problem))
@@ -104,6 +105,7 @@ def test_schur_is_invariant_and_leading(problem, solver):
     assert np.sort(found)[::-1] == pytest.approx(moduli[: len(found)], abs=1e-5)
 
 
+@pytest.mark.slow
 def test_schur_stays_invariant_and_stable_up_to_n(problem):
     rows = score(problem, "schur", decompose(problem, "schur", problem.size), problem.size)
     assert max(row["invariance_error"] for row in rows) < 1e-8
@@ -255,6 +257,7 @@ def test_rounding_that_breaks_a_symmetry_adds_no_krylov_column(tmp_path, side):
     assert rank - 1 <= decompose(problem, "orthogonal-krylov", 40).rank(40) <= rank
 
 
+@pytest.mark.slow
 def test_both_solvers_give_the_same_verdicts_on_four_rooms(rooms):
     for method in ("laplacian", "safe-laplacian", "svd", "successor-svd", "schur"):
         dense, sparse = (
@@ -264,6 +267,7 @@ def test_both_solvers_give_the_same_verdicts_on_four_rooms(rooms):
         assert dense == sparse
 
 
+@pytest.mark.slow
 def test_the_sparse_path_forms_no_square_matrix(tmp_path):
     (tmp_path / "map.txt").write_text(maps.four_rooms(45))
     problem = load_problem(tmp_path / "map.txt", data={"uniform_mix": 0.1})

@@ -85,6 +85,7 @@ def test_bairds_features_stay_unstable_since_nothing_whitens_them(cli):
     assert pd.read_csv("outputs/exact.csv").verdict.iloc[-1] == "unstable"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["td", "q-learning"])
 def test_td_runs_each_basis_and_dependent_columns_do_not_stall_it(cli, algorithm):
     cli("td", *ROOM, "--method", OWN, *QUICK["td"], "--algorithm", algorithm)
@@ -98,6 +99,7 @@ def test_td_runs_each_basis_and_dependent_columns_do_not_stall_it(cli, algorithm
             assert row.outcome == {"stable": "converged", "unstable": "diverged"}[row.verdict]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stage", ["samples", "control"])
 def test_a_function_that_returns_a_built_in_basis_gets_its_rows(cli, stage):
     text = "import stablerep\ndef f(problem, d): return stablerep.features(problem, 'bebf', d)"
@@ -177,6 +179,7 @@ def test_a_method_that_cannot_be_loaded_or_called_says_why(cli, name, text, mess
     assert message in cli("exact", *ROOM, f"--method={name}", code=2).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [OWN, "own_package.methods:Basis"])
 def test_the_cache_notices_an_edit(cli, name):
     Path("own_package").mkdir()
@@ -203,6 +206,7 @@ def test_an_edit_to_anything_that_a_method_reads_is_noticed(cli):
         assert (np.load("outputs/exact.npz")["reads.py:f.1"] == size).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("edited", "reused"), [(False, True), (True, False)])
 def test_an_interrupted_run_resumes_unless_a_helper_has_changed(cli, edited, reused):
     Path("shift.py").write_text("BY = 1")
@@ -238,6 +242,7 @@ def test_a_path_follows_its_spec_and_a_flag_the_working_folder(cli):
     assert (np.load("outputs/exact-1/exact.npz")[f"{OWN}.1"] != 1).all()
 
 
+@pytest.mark.slow
 def test_any_name_is_drawn_and_reported_as_text_without_its_file(cli):
     name = '_a,"b" $x^$ <i>|.py:Basis'
     Path("Mine.py").rename(file := Path(name.removesuffix(":Basis")))
@@ -270,6 +275,7 @@ def test_each_own_method_has_a_look_and_a_label_of_its_own(name):
         assert not {look[k] for look in looks} & {look[k] for look in style.LOOKS.values()}
 
 
+@pytest.mark.slow
 def test_own_methods_keep_their_looks_from_one_figure_to_the_next(cli, monkeypatch):
     names = [f"Mine.py:f{k}" for k in range(5)]
     Path("Mine.py").write_text(f"{MINE}\nf0 = f1 = f2 = f3 = f4 = Basis")
@@ -288,6 +294,7 @@ def test_own_methods_keep_their_looks_from_one_figure_to_the_next(cli, monkeypat
     assert len({*figures["figure2"].values()}) == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("problem", ["map.txt", "baird"])
 def test_td_draws_a_method_even_if_it_has_no_sampled_run(cli, problem):
     keys = "--set", "sampled.updates=1", "--set", "example.updates=10", "--d-max", 2
@@ -310,6 +317,7 @@ def test_samples_says_why_a_method_that_reads_the_map_fails(cli):
     cli(*command, "--set", "known_policy=true")
 
 
+@pytest.mark.slow
 def test_a_dask_worker_needs_no_file_and_says_what_it_cannot_load(cli, tmp_path, monkeypatch):
     from distributed import LocalCluster
 

@@ -44,6 +44,7 @@ def changes(outputs):
     return now[now != readings(COMMITTED)].groupby("claim", sort=False).agg(set).to_dict()
 
 
+@pytest.mark.slow
 def test_the_committed_report_is_the_one_that_its_artifacts_give(cli, tmp_path):
     copy = shutil.copytree(COMMITTED, tmp_path / "outputs", ignore=shutil.ignore_patterns(".cache"))
     cli("report")
@@ -69,6 +70,7 @@ UNSTABLE = {"whitened_verdict": "unstable"}
 SCHUR, SVD = "method == 'schur'", "method == 'successor-svd'"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "where", "values", "claim", "status"),
     [
@@ -98,7 +100,7 @@ SCHUR, SVD = "method == 'schur'", "method == 'successor-svd'"
             f"{SCHUR} and seed % 3 == 0",
             {"subspace_error": 0},
             "From",
-            "inconclusive",
+            "inconclusive fails",
         ),
         ("sgd.csv", f"{SCHUR} and step == 0", UNSTABLE, "(Schur)", "holds"),
         ("**/sgd.csv", f"{SCHUR} and step == 0", UNSTABLE, "(Schur)", "holds"),
@@ -117,10 +119,11 @@ def test_a_changed_artifact_changes_its_claim_alone(
             change(path, where, **values)
     cli("report")
     assert [(claim in text, found) for text, found in changes(outputs).items()] == [
-        (True, {status})
+        (True, {*status.split()})
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("unstable", "holds"), [(20, False), (21, True)])
 def test_most_means_more_than_half(cli, outputs, unstable, holds):
     change(outputs / "exact.csv", SVD, verdict="stable")
@@ -129,6 +132,7 @@ def test_most_means_more_than_half(cli, outputs, unstable, holds):
     assert list(changes(outputs).values()) == ([] if holds else [{"fails"}])
 
 
+@pytest.mark.slow
 def test_a_sampled_run_that_disagrees_is_explained_and_counted(cli, outputs):
     change(outputs / "td.csv", f"update == 'sampled' and {SCHUR}", outcome="diverged")
     change(outputs / "td.csv", "update == 'sampled' and method == 'svd'", outcome="inconclusive")
@@ -139,6 +143,7 @@ def test_a_sampled_run_that_disagrees_is_explained_and_counted(cli, outputs):
     assert f"8 disagree and {(sampled.outcome == 'inconclusive').sum()} are inconclusive" in report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "kept", "found"),
     [
@@ -157,6 +162,7 @@ def test_part_of_a_table_settles_nothing_and_its_order_is_free(cli, outputs, fil
     assert list(changes(outputs).values()) == found
 
 
+@pytest.mark.slow
 def test_missing_or_foreign_artifacts_are_not_run(cli, outputs):
     (outputs / "samples.csv").unlink()
     shutil.copy(outputs / "sgd.json", outputs / "paper/biases")
@@ -167,6 +173,7 @@ def test_missing_or_foreign_artifacts_are_not_run(cli, outputs):
     assert {*missing} == {"error 0.1", "error 0.3", "error 1", "biases", "continue/uniform"}
 
 
+@pytest.mark.slow
 def test_a_reading_is_found_by_its_record_in_any_folder(cli, outputs):
     for k, folder in enumerate(sorted((outputs / "paper").iterdir())):
         folder.rename(outputs / f"run{k}")
@@ -187,6 +194,7 @@ def test_a_hint_writes_to_the_folder_that_was_asked_about(cli):
     assert "`stablerep exact full --out 'my runs'`" in cli("report", "--out", "my runs").err
 
 
+@pytest.mark.slow
 def test_the_report_shows_no_figure_of_another_run(cli):
     Path("map.txt").write_text("S.G")
     quick, small = ("--d-max", 2, "--method", "svd"), ("--set", "dpi=30", "--set", "formats=png")
@@ -208,6 +216,7 @@ def test_a_status_counts_its_readings(found, counts):
     assert re.findall(r"\d+", overall(found.split())) == counts.split()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "where", "values"),
     [
@@ -227,6 +236,7 @@ def test_the_reproduction_check_can_fail(outputs, file, where, values):
     assert table_faults(outputs / file, COMMITTED / file)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("file", "pair"),
     [

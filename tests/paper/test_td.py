@@ -42,6 +42,7 @@ def test_sampled_td_with_huge_batches_follows_equation_1():
     assert run.distances[-1] == pytest.approx(sizes[1] / sizes[0], rel=1e-5)
 
 
+@pytest.mark.slow
 def test_expected_td_agrees_with_all_280_four_room_verdicts(cli):
     cli("td", "--set", "bases=[]", "--set", "cost_batch=null")
     rows = pd.read_csv("outputs/td.csv")
@@ -62,6 +63,7 @@ def test_small_batches_are_multinomial():
     assert draws.var(axis=0)[chance > 0.01] == pytest.approx(variance[chance > 0.01], rel=0.1)
 
 
+@pytest.mark.slow
 def test_sampled_runs_follow_the_advice_or_count_as_over_the_budget(cli, rooms):
     bases = "bases=[{method: schur, d: 9}, {method: svd, d: 5}, {method: laplacian, d: 4}]"
     cli("td", "--d-max", 9, "--set", bases, "--set", "sampled.updates=10000")
@@ -85,6 +87,7 @@ def test_sampled_runs_follow_the_advice_or_count_as_over_the_budget(cli, rooms):
     assert "What the stable bases cost" in Path("outputs/report.md").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "d"), [("schur", 16), ("laplacian", 4)])
 def test_one_step_gives_one_result_however_it_was_chosen(cli, method, d):
     def sampled(*flags):
@@ -108,6 +111,7 @@ def test_bases_are_drawn_by_seed_and_method_alone():
     }
 
 
+@pytest.mark.slow
 def test_baird_diverges_one_transition_at_a_time_unless_whitened(cli):
     cli("td", "--problem", "baird", "--set", "example.updates=60000")
     rows = pd.read_csv("outputs/td.csv").query("update == 'sampled'")

@@ -66,6 +66,7 @@ def test_a_sweep_with_a_run_of_another_is_refused(cli):
     assert "exact-2" in cli("plot", code=2).err
 
 
+@pytest.mark.slow
 def test_a_second_run_into_a_folder_is_refused_until_the_first_ends(cli):
     long = "sgd", "--problem", "baird", "--set", "steps=1e8", "--jobs", "1", "--out", "a/b"
     short = "sgd", "--problem", "baird", "--set", "steps=1", "--set", "folder=b", "--out", "a"
@@ -101,6 +102,7 @@ def test_the_cache_forgets_what_was_used_longest_ago(tmp_path, monkeypatch):
     assert [runner.recall(tmp_path, key, print) for key in "abc"] == ["a", None, "c"]
 
 
+@pytest.mark.slow
 def test_a_disk_that_takes_no_more_is_one_line_and_exit_code_1(tmp_path):
     done = subprocess.run(
         [*COMMAND, "exact", *SMALL, "--jobs", "1", "--quiet", "--out", tmp_path],
@@ -127,11 +129,13 @@ def die(_):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+@pytest.mark.slow
 def test_a_killed_worker_is_a_failure_of_the_system():
     with pytest.raises(OSError, match="a worker was killed"):
         Runner(jobs=2).run([Work(die, (), [1, 2])])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["edited", "older"])
 def test_a_dask_worker_with_other_code_is_refused(cli, tmp_path, change):
     from distributed import LocalCluster

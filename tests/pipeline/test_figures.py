@@ -186,8 +186,9 @@ def test_figure4_takes_a_learner_with_no_loss_whose_seeds_stop_at_different_step
 @pytest.mark.slow
 @pytest.mark.parametrize(("transitions", "more"), [("[null]", 0), ("[null, 1000]", 1)])
 def test_survey_shows_each_entrant_at_its_most_data(cli, monkeypatch, transitions, more):
-    keys = f"transitions={transitions}", "d=4", "learning={steps: 20, transitions: 500, d: 2}"
-    cli(*MADE["survey"], "--method=pvf", "--learner=schur", *(f"--set={key}" for key in keys))
+    keys = f"transitions={transitions}", "d=4", "learning.steps=20"
+    entrants = ["--method=pvf", "--learner=schur"][: 1 + more]
+    cli(*MADE["survey"], *entrants, *(f"--set={key}" for key in keys))
     saved = load("survey", Path("outputs"))
     figure, cells = draw("survey", saved, width=3.25), saved.tables["survey.summary"]
     assert_fit(figure, 3.25, monkeypatch)
@@ -198,4 +199,4 @@ def test_survey_shows_each_entrant_at_its_most_data(cli, monkeypatch, transition
     assert np.isnan(line(errors, "pvf").get_ydata()).all()
     learned = cells.query("kind == 'learner'").stable
     assert [bar.get_height() for bar in shares.patches] == [*true.stable.sort_index(), *learned]
-    assert len(figure.legends[0].texts) == 3
+    assert len(figure.legends[0].texts) == 2 + more

@@ -35,6 +35,7 @@ def artifacts(folder):
     return files
 
 
+@pytest.mark.slow
 def test_one_job_and_two_give_the_same_bytes_even_where_spans_tie(cli):
     Path("map.txt").write_text(maps.open_grid(5))
     for jobs in (1, 2):
@@ -58,6 +59,7 @@ def test_only_new_units_are_computed(cli):
     assert "reused" not in cli(*quick, "--seeds", 3).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [[], ["--force"]])
 def test_a_killed_stage_loses_no_unit_and_resumes_to_the_same_bytes(cli, flags):
     Path("map.txt").write_text(maps.four_rooms(9))
@@ -73,6 +75,7 @@ def test_a_killed_stage_loses_no_unit_and_resumes_to_the_same_bytes(cli, flags):
     assert artifacts("killed") == artifacts("whole")
 
 
+@pytest.mark.slow
 def test_a_two_worker_dask_cluster_gives_the_same_bytes(cli):
     from distributed import LocalCluster
 
@@ -96,6 +99,7 @@ def process_id(_):
     return os.getpid()
 
 
+@pytest.mark.slow
 def test_a_cluster_of_one_thread_does_the_work():
     from distributed import LocalCluster
 

@@ -54,6 +54,7 @@ def test_one_episode_is_resampled_by_rows(tmp_path):
     assert found.low < 4.5 < found.estimate < 5.5 < found.high
 
 
+@pytest.mark.slow
 def test_an_unlogged_pair_widens_the_value_and_leaves_no_error(tmp_path):
     problem = short_log(tmp_path, f"{HEADER}\n" + "a,go,1,a\n" * 3 + "a,go,1,b\n", discount=0.99)
     result = check(np.ones(2), problem=problem)
@@ -70,6 +71,7 @@ def test_the_error_needs_q_to_within_a_tenth(tmp_path, count, known):
     assert (check(np.ones(2), problem=problem).relative_td_error is not None) == known
 
 
+@pytest.mark.slow
 def test_without_a_discount_a_resample_that_never_ends_is_unbounded(tmp_path):
     text = f"{HEADER},terminated,count\na,go,1,a,false,9\na,go,0,a,true,1\n"
     result = check([1.0], problem=short_log(tmp_path, text, discount=1))

@@ -76,6 +76,7 @@ def in_every_table(folder, frame, keys):
     yield load_problem(folder / "table.parquet", columns=names, **keys)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize(
     ("states", "discount", "ending"), [(5, 0.9, 0), (3, 0.9, 0), (3, 0.9, 0.3), (4, 1, 0.2)]

@@ -178,6 +178,7 @@ def test_a_missing_parquet_file_is_called_missing(tmp_path):
         load_problem(tmp_path / "log.parquet")
 
 
+@pytest.mark.slow
 def test_excel_names_its_extra(tmp_path, monkeypatch):
     LOG.to_excel(path := tmp_path / "log.xlsx")
     monkeypatch.setitem(sys.modules, "openpyxl", None)

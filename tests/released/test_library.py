@@ -20,6 +20,7 @@ def leaves(value, path=()):
         yield path, value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", CORRECTED)
 def test_a_program_for_a_release_prints_what_it_did_then(release, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

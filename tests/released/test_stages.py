@@ -44,6 +44,7 @@ def unsampled(rows):
     return rows[rows["update"] != "sampled"] if "update" in rows else rows
 
 
+@pytest.mark.slow
 def test_released_specs_give_the_released_artifacts(cli):
     for name, stage in SPECS.items():
         cli(stage, f"{name}.yaml")
@@ -69,6 +70,7 @@ def test_released_specs_give_the_released_artifacts(cli):
                         assert np.array_equal(after[name], array), name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", ["3c25f90"])
 def test_the_specs_of_other_algorithms_and_control_give_the_released_rows(cli):
     for name in ("exact", "control", "td", "traces"):
@@ -105,6 +107,7 @@ def test_released_tables_open_whole(stage, folder):
             assert found == pytest.approx(np.sort(rows[column]), rel=1e-14, nan_ok=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("release", "figures"),
     [("bf67eb0", {"figure3", "figure4", "sensitivity"}), ("3c25f90", {"control", "q-learning"})],
@@ -117,6 +120,7 @@ def test_released_artifacts_are_drawn_and_reported(cli, figures):
     assert "problem.source = map.txt" in Path("saved/report.md").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("stage", "flag", "method"),
     [

@@ -112,6 +112,7 @@ def test_an_unlogged_action_is_never_chosen(cli):
     assert pd.read_csv("outputs/control.csv").relative_return.to_numpy() == pytest.approx(1)
 
 
+@pytest.mark.slow
 def test_the_command_writes_both_tables_and_both_figures(cli):
     keys = ["--set", "d=[5, 2]", "--set", "iterations=3"]
     cli("control", "--method", "successor-svd", "--method", "schur", *keys)
@@ -127,6 +128,7 @@ def test_the_command_writes_both_tables_and_both_figures(cli):
     assert "first policy in 4 of 4 runs" in Path("outputs/studies.md").read_text()
 
 
+@pytest.mark.slow
 def test_a_run_that_cannot_go_on_keeps_its_rows(cli):
     # Proto-value functions exist for the uniform policy here, and for no later one.
     np.savez("even.npz", P=np.full((3, 2, 3), 1 / 3), r=np.eye(3, 2), xi=np.ones((3, 2)))
@@ -138,6 +140,7 @@ def test_a_run_that_cannot_go_on_keeps_its_rows(cli):
     assert "Wrote control to" in cli("plot", "--set", "dpi=35", "--set", "formats=png").out
 
 
+@pytest.mark.slow
 def test_no_reward_leaves_verdicts_and_no_ratios(cli):
     np.savez("idle.npz", P=np.full((3, 2, 3), 1 / 3), r=np.zeros((3, 2)))
     done = cli("control", "--problem", "idle.npz", "--set", "d=2", "--set", "iterations=1")

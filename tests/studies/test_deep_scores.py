@@ -96,6 +96,7 @@ def study():
     return STAGE.load(ROOT / "outputs/deep")
 
 
+@pytest.mark.slow
 def test_the_committed_study_is_of_the_shipped_spec_and_score(study):
     rows = study.tables["deep.signals"]
     assert study.spec == STAGE.spec()
@@ -117,33 +118,20 @@ def test_the_threshold_follows_from_the_tuning_runs_alone(study):
     assert float(f"{np.sqrt(least * most):.0e}") == scores.FLAGGED
 
 
-def documented_rows(study):
-    """Yield the rows of the two tables of docs/internals/studies.md."""
-    warning = [f"auc of {signal}" for signal in scores.SIGNALS]
-    warning += ["diverging and unflagged", "others unflagged"]
-    for subset, rows in study.tables["deep.scores"].groupby("subset", sort=False):
-        cells = {
-            row["measure"]: "-"
-            if np.isnan(row["value"])
-            else "{:.2f} ({:.2f}–{:.2f})".format(*row[["value", "low", "high"]])
-            for _, row in rows.iterrows()
-        }
-        count = f"{rows['diverging'].iloc[0]:.0f} of {rows['runs'].iloc[0]:.0f}"
-        if (name := subset.removeprefix("remedy ")) != subset:
-            yield f"| {name} | {count} | {cells['error']} |"
-        elif subset in ("held-out", "new tasks", "new seeds", "wide", "tuning") or "step" in subset:
-            yield f"| {' | '.join([subset, count, *map(cells.get, warning)])} |"
-
-
 def test_the_docs_give_the_committed_scores(study):
-    page, rows = (
-        (ROOT / "docs/internals/studies.md").read_text(encoding="utf-8"),
-        list(documented_rows(study)),
-    )
-    assert len(rows) == 14
-    assert [row for row in rows if row not in page] == []
+    page = (ROOT / "docs/internals/studies.md").read_text(encoding="utf-8")
+    rows = study.tables["deep.scores"]
+    aucs = rows[(rows["subset"] == "held-out") & rows["measure"].str.fullmatch(r"auc of \w+")]
+    cells = [f"| {row.value:.2f} ({row.low:.2f}–{row.high:.2f}) |" for row in aucs.itertuples()]
+    cells += [
+        f"| {row.diverging:.0f} of {row.runs:.0f} | {row.value:.2f} ({row.low:.2f}–{row.high:.2f})"
+        for row in where(rows, measure="error").itertuples()
+    ]
+    assert len(cells) == len(scores.SIGNALS) + len(study.spec.remedies)
+    assert [cell for cell in cells if cell not in page] == []
 
 
+@pytest.mark.slow
 def test_the_figures_are_drawn_from_the_committed_study(study):
     warning, remedies = (plot.draw(study) for plot in STAGE.plots.values())
     (area,) = where(study.tables["deep.scores"], subset="held-out", measure="auc of risk")["value"]

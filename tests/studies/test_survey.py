@@ -45,6 +45,7 @@ def files(cli, monkeypatch):
     Path("mine.py").write_text(MINE)
 
 
+@pytest.mark.slow
 def test_rows_are_the_verdicts_of_check_and_nothing_depends_on_jobs(cli):
     words = "survey", "--problem", "garnet", "--problem", "maze", *SMALL, *LEARNING, "--seeds", 2
     words += "--method", "orthogonal-krylov", "--method", "mine.py:basis", "--learner", "krylov"
@@ -68,6 +69,7 @@ def test_rows_are_the_verdicts_of_check_and_nothing_depends_on_jobs(cli):
         assert row.relative_td_error == pytest.approx(found.finding.relative_td_error)
 
 
+@pytest.mark.slow
 def test_a_failure_is_a_note_with_the_users_line_and_loses_nothing_else(cli):
     words = "--problem", "chain", "--problem", "garnet", "--method", "mine.py:picky"
     said = cli("survey", *words, "--method", "pvf", *SMALL).out
@@ -81,6 +83,7 @@ def test_a_failure_is_a_note_with_the_users_line_and_loses_nothing_else(cli):
     assert "reversible" in cli("survey", *words[:2], "--method", "pvf", *SMALL, code=2).err
 
 
+@pytest.mark.slow
 def test_a_learner_is_whitened_on_its_log_and_never_gets_the_model(cli):
     cli("survey", "--problem", "garnet", "--learner", "mine.py:learn", *SMALL, *LEARNING)
     rows = pd.read_csv("outputs/survey.csv")
@@ -90,6 +93,7 @@ def test_a_learner_is_whitened_on_its_log_and_never_gets_the_model(cli):
     assert "transitions" in cli("survey", *words, code=2).err
 
 
+@pytest.mark.slow
 def test_sgd_scores_each_step_that_a_learner_yields(cli):
     quick = "--seeds", 2, "--set", "steps=100", "--set", "records=1", "--problem", "garnet"
     assert (
@@ -116,6 +120,7 @@ def test_a_learners_mistake_is_named(cli, body, word):
     assert word in cli("sgd", "--method", "bad.py:f", "--seeds", 1, code=2).err
 
 
+@pytest.mark.slow
 def test_a_learners_samples_follow_xi_and_p():
     problem = cases.random_problem(1, episodic=True)
     batch, counts = Data(problem, np.random.default_rng(0)).sample(400_000), np.zeros((12, 12))
@@ -150,6 +155,7 @@ def test_intervals_are_over_instances_and_unstable_is_not_solved():
     assert errors == pytest.approx([1 / 30, 4.5 / 30, 8 / 30])
 
 
+@pytest.mark.slow
 def test_names_stay_text_and_paths_follow_the_spec(cli):
     Path("study").mkdir()
     Path("study/a_b%.py").write_text(MINE)
@@ -182,6 +188,7 @@ def test_a_bad_spec_is_named(cli, text, word):
     assert "function" not in said
 
 
+@pytest.mark.slow
 def test_flags_and_pasted_hints_reach_every_problem(cli):
     Path("log.csv").write_text("episode,state,action,reward,age\n1,a,go,1,50\n1,b,go,0,50\n")
     words = "survey", "--method", "random", "--set", "transitions=", "--set", "d=1"
@@ -201,6 +208,7 @@ def test_a_sample_has_the_rewards_that_the_source_has(weight):
     assert means == {10, -10}
 
 
+@pytest.mark.slow
 def test_verify_compares_a_part_with_the_committed_survey(cli):
     committed = Path(__file__).parents[2] / "outputs/survey.csv"
     cli("survey", "--problem", "chain", "--instances", 2, "--method", "deflated-krylov")

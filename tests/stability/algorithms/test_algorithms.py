@@ -43,6 +43,7 @@ def random_cases(count):
         yield problem, cases.random_features(seed, problem, 1 + seed % 5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("algorithm", ["td", "emphatic"])
 def test_traces_and_emphasis_agree_with_the_formulas(algorithm):
     seen = set()

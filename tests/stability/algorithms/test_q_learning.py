@@ -58,6 +58,7 @@ def test_features_that_are_stable_for_td_can_diverge_under_control(rooms, method
     assert q_runs.update(rooms, phi, theta[:, None])[:, 0] == pytest.approx(rate * theta, abs=1e-10)
 
 
+@pytest.mark.slow
 def test_svd_is_proved_stable_and_no_witness_is_found_for_orthogonal_krylov(rooms):
     svd = features(rooms, "svd", 40)
     assert all(judge(svd[:, :d], rooms).verdict == "stable" for d in range(1, 41))

@@ -18,6 +18,7 @@ def test_the_two_state_chain_needs_a_large_enough_ratio():
     assert usual.run.max_step_size == pytest.approx(0.41966, rel=1e-5)
 
 
+@pytest.mark.slow
 def test_verdicts_agree_with_the_dense_update():
     seen = set()
     for seed in range(150):

@@ -53,6 +53,7 @@ def test_kolter_has_a_pole():
     assert before.relative_td_error > 1e3 * own("kolter", p=0.5).relative_td_error
 
 
+@pytest.mark.slow
 def test_every_key_agrees_with_plain_dense_formulas():
     seen = Counter()
     for seed in range(150):
@@ -204,6 +205,7 @@ def test_the_bootstrap_resamples_whole_episodes():
     assert found.stable_share == pytest.approx(0.75, abs=4 * np.sqrt(0.75 * 0.25 / 400))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", [False, True])
 def test_memory_does_not_grow_with_the_rows_on_disk(cli, tmp_path, folder):
     phi = np.random.default_rng(0).random((600_001, 16), dtype=np.float32)

@@ -9,6 +9,7 @@ from stablerep import NoRepairError, check, errors, features, repair
 from tests.support import cases
 
 
+@pytest.mark.slow
 def test_the_output_is_stable_and_holds_the_original_span():
     seen = Counter()
     for seed in range(150):
@@ -28,6 +29,7 @@ def test_the_output_is_stable_and_holds_the_original_span():
     assert set(seen) == {None, "basis", "span"}
 
 
+@pytest.mark.slow
 def test_every_unstable_successor_basis_is_repaired_and_stays_useful(rooms):
     basis = features(rooms, "successor-svd", 40)
     unstable = [d for d in range(1, 41) if cases.plain_margin(rooms, basis[:, :d]) < 0]

@@ -155,6 +155,7 @@ def test_proposition_4_1_orthogonal_iteration_converges_at_its_rate():
     assert tried == 8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bound", ["eigenbasis", "coverage"])
 def test_theorem_4_2_and_the_bound_without_kappa(bound):
     pairs = []
@@ -219,6 +220,7 @@ def test_reparametrising_can_destroy_the_stability_of_a_schur_basis():
     assert any(not stable(p, r) for p in PROBLEMS for r in reparametrised(basis(p, "schur", 4), 0))
 
 
+@pytest.mark.slow
 def test_proposition_4_3_safe_laplacian_vectors_are_stable_and_unsafe_ones_are_not():
     counts = []
     for problem in PROBLEMS:

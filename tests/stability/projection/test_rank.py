@@ -80,6 +80,7 @@ def test_real_directions_under_the_rank_cut_get_a_note():
     assert "rank cut" in found.notes[0]
 
 
+@pytest.mark.slow
 def test_tabular_features_are_stable_however_non_normal_p_is(rooms):
     found = check(np.eye(416), problem=rooms)
     assert (found.verdict, found.whitened_verdict, found.fqe_verdict) == ("stable",) * 3

@@ -33,6 +33,7 @@ def test_next_features_that_leave_a_badly_scaled_row_space_are_not_called_stable
         assert found.critical_discount < 0.85
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("goal", ["continue", "restart", "terminate"])
 def test_a_sweep_and_check_give_one_answer(goal):
     problem = load_problem("four-rooms", goal=goal)
@@ -87,6 +88,7 @@ def test_an_unstable_batch_names_the_rows_and_episodes_that_drive_it():
     assert "episode 170" in found.notes[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(0, 400, 100))
 def test_td_is_truly_stable_just_below_the_critical_discount(seed):
     for case in map(hazards.draw, range(seed, seed + 100)):

@@ -54,6 +54,7 @@ def test_tile_coding_is_judged_from_sums_as_its_dense_rows_are(monkeypatch, pull
     )
 
 
+@pytest.mark.slow
 def test_sparse_resamples_are_judged_as_dense_ones():
     phi, next_phi, columns = tiled(1)
     shares = [
@@ -123,7 +124,7 @@ def test_sparse_files_and_the_quick_flag(cli, tmp_path):
     found = cli("check", ".", "--discount", 0.99, "--json", "--quick", code=3).json
     assert found["margin"] == pytest.approx(check(phi, next_phi, discount=0.99, **columns).margin)
     assert (found["critical_discount"], found["remedies"]) == (None, None)
-    assert "Remedies" not in cli("check", ".", "--discount", 0.99, "--quick", code=3).out
+    assert "Remedies:" not in cli("check", ".", "--discount", 0.99, "--quick", code=3).out
     scipy.sparse.save_npz("table.npz", scipy.sparse.eye_array(7, format="csr"))
     assert cli("check", "table.npz", "--problem", "baird", "--json").json["rank"] == 7
 

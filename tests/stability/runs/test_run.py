@@ -84,6 +84,7 @@ def test_the_two_state_chain_has_its_closed_form(batch, largest):
     assert (1 - 0.1 * run.step_size) ** run.updates < 0.1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ratio", [None, 0.5, 3.0])
 def test_runs_agree_with_brute_force(ratio):
     how, seen = {"algorithm": "tdc", "step_ratio": ratio} if ratio else {}, 0
@@ -111,6 +112,7 @@ def test_weighted_rows_with_dependent_columns_have_the_run_of_their_model(kind, 
                 assert brute.numbers(found.run) == pytest.approx(brute.numbers(expected), rel=2e-3)
 
 
+@pytest.mark.slow
 def test_a_given_step_is_judged_in_mean_square():
     for problem, phi, advised in stable_cases(15):
         exact = brute.Moments(brute.table(problem, phi), 0.9, advised.batch_size)

@@ -27,6 +27,7 @@ def two_actions(**keys):
     return Problem.from_arrays(*arrays, **keys), np.array([[1.0], [2.0]])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_every_algorithm_runs_as_its_verdict_says(name):
     # One action and one feature, with A = 2.5 − 3γ. Emphasis and TDC are stable at any γ.
@@ -135,6 +136,7 @@ def test_q_learning_takes_no_maximum_over_an_unavailable_action():
     assert find_algorithm("q-learning").expected(Trial(problem, phi)).outcome == "converged"
 
 
+@pytest.mark.slow
 def test_no_run_contradicts_a_q_learning_verdict():
     seen = set()
     for kind, problem, phi in map(q_runs.draw, range(42)):
@@ -146,6 +148,7 @@ def test_no_run_contradicts_a_q_learning_verdict():
     assert {pair for pair in seen if pair[1] != "inconclusive"} == set(PREDICTED.items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "verdict"),
     [
@@ -169,6 +172,7 @@ def test_the_papers_claim_ignores_another_algorithm(cli):
     assert set(pd.read_csv("outputs/td.csv").batch.dropna()) == {1000}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
@@ -183,6 +187,7 @@ def test_what_cannot_be_run_is_refused(cli, flags, words):
     assert not Path("outputs/td.csv").exists()
 
 
+@pytest.mark.slow
 def test_a_run_that_contradicts_its_verdict_is_reported_and_fails_verify(cli):
     for folder in ("algorithms", "traces"):
         shutil.copytree(
