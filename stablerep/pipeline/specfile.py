@@ -11,10 +11,7 @@ import yaml
 
 from stablerep import limits
 from stablerep.exceptions import InputError, suggest
-from stablerep.pipeline.spec import (
-    OwnCode,
-    StageSpec,
-)
+from stablerep.pipeline.spec import OwnCode, StageSpec
 from stablerep.problems.settings import Block, validate
 from stablerep.readers.load import is_file
 from stablerep.readers.table_files import read_text

@@ -29,9 +29,7 @@ from stablerep.stability.analysis.accuracy import span_errors
 from stablerep.stability.projection.operator import given
 from stablerep.stability.projection.project import project_model
 from stablerep.studies.survey import scores
-from stablerep.studies.survey.spec import (
-    SurveySpec,
-)
+from stablerep.studies.survey.spec import SurveySpec
 
 RUN = "problem instance kind method d transitions seed"
 COLUMNS = Columns(
