@@ -152,8 +152,8 @@ def test_every_source_of_a_model_keeps_the_variance_of_its_rewards(tmp_path):
 @pytest.mark.slow
 def test_the_promised_noise_holds_with_sampled_rewards(cli):
     gymnasium = pytest.importorskip("gymnasium")
-    name = "CliffWalkingSlippery-v1"
-    problem, table = load_problem(f"gym:{name}"), gymnasium.make(name).unwrapped.P
+    cliff = gymnasium.make("CliffWalking", is_slippery=True)
+    problem, table = load_problem(cliff), cliff.unwrapped.P
     result = check(phi := np.eye(problem.size), problem=problem, batch_size=32)
     run, place = result.run, {int(state): k for k, state in enumerate(problem.states)}
     assert check(phi, problem=replace(problem, edges=None), batch_size=32).run.noise < run.noise
@@ -170,7 +170,8 @@ def test_the_promised_noise_holds_with_sampled_rewards(cli):
     noise = np.sqrt(np.mean(squares[20_000:]) / (problem.xi @ result.weights**2))
     assert noise == pytest.approx(run.noise, rel=0.25)
     np.save("phi.npy", phi)
-    assert "averaged" in cli("check", "phi.npy", "--problem", f"gym:{name}", "--batch-size", 32).out
+    words = "check", "phi.npy", "--problem", "gym:CliffWalking", "--batch-size", 32
+    assert "averaged" in cli(*words).out
 
 
 @pytest.mark.slow

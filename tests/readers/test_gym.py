@@ -1,12 +1,13 @@
 """Gymnasium environments, as they are configured, wrapped and written."""
 
+import inspect
 import sys
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium import wrappers
-from gymnasium.envs.toy_text import FrozenLakeEnv
+from gymnasium.envs.toy_text import FrozenLakeEnv, TaxiEnv
 
 from stablerep import InputError, load_problem
 from tests.support.environments import Tabular
@@ -46,7 +47,7 @@ def test_reading_an_environment_leaves_it_as_it_was():
 
 
 def test_cliff_walking_without_a_discount():
-    cliff = load_problem("gym:CliffWalking-v1", discount=1, target={"epsilon": 0})
+    cliff = load_problem("gym:CliffWalking", discount=1, target={"epsilon": 0})
     assert cliff.values.reshape(37, 4)[36] == pytest.approx([-13, -113, -14, -14])
 
 
@@ -84,7 +85,14 @@ def test_a_table_of_lists_is_read_even_if_the_environment_cannot_run():
         (lambda: wrappers.StickyAction(FrozenLakeEnv(), 0.2), "the wrapper StickyAction"),
         (lambda: wrappers.Autoreset(FrozenLakeEnv()), "the wrapper Autoreset"),
         (ShapedLake, "reward -0.01, which P does not list"),
-        (lambda: gymnasium.envs.toy_text.TaxiEnv(fickle_passenger=True), "fickle_passenger"),
+        pytest.param(
+            lambda: TaxiEnv(fickle_passenger=True),
+            "fickle_passenger",
+            marks=pytest.mark.skipif(
+                "fickle_passenger" not in inspect.signature(TaxiEnv).parameters,
+                reason="this Gymnasium has no fickle passenger",
+            ),
+        ),
         (lambda: gymnasium.make_vec("FrozenLake-v1", 2), "a vector of environments"),
         (dict, "dict"),
     ],
@@ -110,7 +118,7 @@ def test_frozen_lake_adds_up_repeated_successors():
 
 
 def test_cliff_walking_honours_termination():
-    cliff = load_problem("gym:CliffWalking-v1", target={"epsilon": 1})
+    cliff = load_problem("gym:CliffWalking", target={"epsilon": 1})
     assert len(cliff.states) == 37
     assert cliff.values.reshape(37, 4)[35].mean() == pytest.approx(-481.827, abs=1e-3)
 

@@ -16,7 +16,7 @@ import stablerep
 from tests.support import brute, cases
 
 MOST_UPDATES, NEAR, DIVERGED = 10**6, 0.25, 10.0
-TASKS = "FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking-v1", "Taxi-v4"
+TASKS = "FrozenLake-v1", "FrozenLake8x8-v1", "CliffWalking", "Taxi"
 METHODS = "successor-svd", "laplacian", "svd", "schur", "orthogonal-krylov", "safe-laplacian"
 
 

@@ -191,7 +191,7 @@ def _summary(rows: DataFrame, budget: Budget) -> str:
     for method, last in final(rows).groupby("method", sort=False):
         stable = f"{count(last, whitened_verdict='stable')} of {len(last)}"
         styles = {"rank": "g", "invariance_error": ".2g", "policy_error": ".2f"}
-        scores = [number(last[column].median(), style) for column, style in styles.items()]
-        scores.append(share(last["relative_td_error"].median()))
+        scores = [number(last[key].dropna().median(), style) for key, style in styles.items()]
+        scores.append(share(last["relative_td_error"].dropna().median()))
         table.append([method, stable, count(last, note="training diverged"), *scores])
     return f"medians over seeds at d = {budget.d}, after training\n{aligned(table)}"
