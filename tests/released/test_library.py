@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 RELEASED = Path(__file__).parent
-# Results that docs/reference/upgrading.md corrects.
-# This one is derived in analysis/test_invariance.py.
+# Results that CHANGELOG.md corrects. This one is derived in stability/analysis/test_invariance.py.
 CORRECTED = {"bf67eb0": {("bounds", "eigenbasis")}, "3c25f90": set()}
 
 

@@ -88,12 +88,26 @@ def test_the_specs_of_other_algorithms_and_control_give_the_released_rows(cli):
         )
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("release", ["30f7348"])
+def test_the_specs_of_advised_steps_and_tdc_give_the_released_rows(cli):
+    for name in ("td", "corrected"):
+        cli("td", f"{name}.yaml")
+    files = sorted(Path("saved").rglob("*.csv"))
+    assert len(files) == 6
+    for old in files:
+        rows, new = pd.read_csv(old), pd.read_csv("outputs" / old.relative_to("saved"))
+        kept = rows.columns.drop("distance", errors="ignore")  # rounding, once a run converges
+        pd.testing.assert_frame_equal(new[kept], rows[kept], check_dtype=False)
+
+
 @pytest.mark.parametrize(
     ("release", "stage", "folder"),
     [
         *(("bf67eb0", stage, "") for stage in ("exact", "samples", "sgd", "td")),
         *(("3c25f90", stage, "") for stage in ("exact", "control", "td")),
         *(("3c25f90", "td", f"algorithms/td-{k}") for k in (1, 2, 3)),
+        *(("30f7348", "td", folder) for folder in ("", "corrected/td-1", "corrected/td-2")),
     ],
 )
 def test_released_tables_open_whole(stage, folder):
