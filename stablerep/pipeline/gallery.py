@@ -8,7 +8,7 @@ from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.spec import PlotSpec
 from stablerep.pipeline.stage import Stage, stamp
 from stablerep.pipeline.store import Writer, save
-from stablerep.pipeline.style import house_style, writer
+from stablerep.pipeline.style import house_style, named, writer
 
 
 def draw_all(
@@ -32,6 +32,8 @@ def draw_all(
                 f"{out} holds no artifacts to draw. Run a stage such as exact into it first."
             )
         save(files)
+    if unused := sorted(spec.labels.keys() - named()):
+        tell(f"labels names {', '.join(unused)}, but the figures show {', '.join(named())}.")
     if missing:
         tell(f"not drawn, for lack of artifacts: {', '.join(missing)}.")
     return list(dict.fromkeys(path.stem for path in files))

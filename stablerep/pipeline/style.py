@@ -54,8 +54,9 @@ LOOKS: dict[str, tuple[str, Any, str]] = {
 OWN_COLOURS = "#7A28FF", "#EE3377", "#7F3C00", "#66C000", "#00A0B0", "#C00000", "#004848"
 OWN_MARKERS: tuple[Any, ...] = "<", (3, 1, 0), BOW_TIE, DART, (4, 1, 0), (6, 1, 0)
 OWN_SCALE = 1.6  # at the size of the built-in markers, these stars all look alike
-# What `house_style` was given, and since then a number for each of the user's methods.
-_house: Any = SimpleNamespace(spec=PlotSpec(), own=defaultdict(lambda: len(_house.own)))
+# What `house_style` was given, and since then the methods named and a number for each user's one.
+_house: Any = SimpleNamespace(spec=PlotSpec(), named=set())
+_house.own = defaultdict(lambda: len(_house.own))
 LONGEST_NAME = 36
 ROOM = 0.97  # the share of a width that text may take
 GREY = "#888888"
@@ -92,6 +93,7 @@ def house_style(spec: PlotSpec | None = None) -> AbstractContextManager[None]:
     Within one such block, each of the user's methods keeps the same look in every figure.
     """
     _house.spec = spec or PlotSpec()
+    _house.named.clear()
     _house.own.clear()
     return matplotlib.style.context(["default", SETTINGS])
 
@@ -149,11 +151,17 @@ def look(method: str) -> dict[str, Any]:
 
 def label(method: str) -> str:
     """Return a method's name for a figure. A long path is cut, and numbered to keep it distinct."""
+    _house.named.add(method)
     name = _house.spec.labels.get(method, LOOKS[method][2] if method in LOOKS else method)
     if name == method and len(name) > LONGEST_NAME and ":" in name:
         return f"…{name[6 - LONGEST_NAME :]} ({_house.own[method] + 1})"
     name = fill(name, min(LONGEST_NAME, int(10 * _house.spec.width)))
     return f" {name}" if name.startswith("_") else name  # Matplotlib's legends skip "_name"
+
+
+def named() -> list[str]:
+    """Return the methods that a figure has named since `house_style` was entered."""
+    return sorted(_house.named)
 
 
 def curve(axes: Axes, values: Series, method: str, hollow: Array | None = None) -> None:

@@ -110,6 +110,14 @@ def test_a_pdf_has_the_width_asked_for_and_truetype_fonts(cli):
         assert b"/Type3" not in pdf
 
 
+@pytest.mark.slow
+def test_a_label_for_a_method_that_no_figure_shows_is_named(cli):
+    cli("exact", "--method", "schur", "--d-max", 2)
+    quick = "--set", "formats=png", "--set", "dpi=30"
+    assert "Shur" in cli("plot", *quick, "--set", "labels={Shur: Ours}").err
+    assert "schur" not in cli("plot", *quick, "--set", "labels={schur: Ours}").err
+
+
 @pytest.mark.parametrize("key", ["width=1", "width=.inf", "titles=2", "labels={schur: ''}"])
 def test_a_bad_key_is_refused_by_name(cli, key):
     assert key.partition("=")[0] in cli("plot", "--set", key, code=2).err
