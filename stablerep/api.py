@@ -196,7 +196,10 @@ def repair(
 
 
 def errors(problem: Problem, phi: ArrayLike, *, rank_tol: float | None = None) -> Errors:
-    """Return the errors of Appendix C.2 and the ε-invariance of the span of `phi`, (n, d)."""
+    """Return the errors of Appendix C.2 and the ε-invariance of the span of `phi`, (n, d).
+
+    For a log they are errors in its own model, which can be far from the task.
+    """
     if not isinstance(problem, Problem):
         raise InputError("call errors(problem, phi), with the Problem first.")
     projection = project_model(problem, problem.unambiguous(phi), rank_tol)

@@ -104,7 +104,10 @@ def log_notes(model: Model, log: Log, policy: Matrix, target: Target) -> Iterato
     assert model.xi is not None
     arrivals, logged = model.xi @ model.transitions, model.xi.reshape(policy.shape) > 0
     share = arrivals @ (policy * ~logged).sum(axis=1)
-    yield f"the target policy is {origin}; {share:.1%} of its next pairs are unlogged."
+    yield (
+        f"the target policy is {origin}; {share:.1%} of its next pairs are unlogged. "
+        "Errors are measured in the log's own model, which can be far from the task."
+    )
     if len(apart := np.flatnonzero(~(log.taken(policy.shape) & (policy > 0)).any(axis=1))):
         yield (
             f"in {some(model.states[apart], 'state')} the target takes none of the logged actions, "

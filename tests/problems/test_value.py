@@ -107,6 +107,13 @@ def test_a_logs_error_is_labelled_and_its_value_stands_beside_it(cli, tmp_path):
     assert text.count("TD error") == text.count("own model")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("words", [("exact", "--d-max", 1), ("survey", "--seeds", 1)])
+def test_a_stage_says_that_a_logs_errors_are_in_its_own_model(cli, tmp_path, words):
+    short_log(tmp_path, f"{HEADER}\na,go,1,b\nb,go,0,a\n")
+    assert "own model" in cli(*words, "--problem", "log.csv", "--method", "svd").err
+
+
 def test_the_error_on_a_full_log_names_the_logs_model(cli, tmp_path):
     short_log(tmp_path, f"{HEADER}\na,go,1,b\nb,go,0,a\n")
     np.save("phi.npy", np.ones(2))
