@@ -6,6 +6,7 @@ Here is what its table says of the paper's findings, of data, and of the deflate
 from pandas import DataFrame
 
 from stablerep.pipeline.columns import where
+from stablerep.pipeline.intervals import share_interval
 from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.stage import Plot, Stage
 from stablerep.pipeline.text import markdown, plain
@@ -13,6 +14,17 @@ from stablerep.studies.survey import compute, figures, scores
 from stablerep.studies.survey.spec import SurveySpec
 
 OURS = "deflated-krylov"
+ANSWERS = {True: "yes", False: "no", None: "inconclusive"}
+CARRY_OVER = """### Which of the paper's findings carry over
+
+Each cell gives the share of runs, over every d, that bear the finding out. Each method and learner
+had the most data that it was given. Low error is a policy error of at most 0.25 for Schur and 0.05
+for the successor SVD, as in the report.
+
+A cell is inconclusive if its 95% interval, over instances or seeds, contains the share needed. So
+it takes at least 36 of them to confirm 90%. A finding that needs 100%, and the true model of a
+fixed problem, are judged without an interval.
+"""
 # A finding of the paper, its methods, what is counted, and the least share that bears it out.
 FINDINGS: list[tuple[str, str, list[str], str, float]] = [
     (
@@ -42,11 +54,7 @@ def section(runs: Runs) -> str:
         f"## The survey\n\nAt {title}. {scores.KEY.format(saved.spec.tolerance)} "
         "[survey.md](survey.md) has every other size and amount of data.\n",
         markdown(board),
-        "### Which of the paper's findings carry over\n\nEach cell gives the share of runs, over "
-        "every d, that bear the finding out. Each method and learner had the most data that "
-        "it was given. Low error is a policy error of at most 0.25 for Schur and 0.05 for the "
-        "successor SVD, as in the report.\n",
-        _findings(saved.table),
+        _findings(saved.table, saved.spec),
         f"### How much data each method needs\n\nEach cell gives the least data with which half of "
         f"the runs are solved, at d = {cells['d'].max():.0f}. A method that is not listed never "
         "solves half. Learners were tried on the logs in survey.md only.\n",
@@ -56,18 +64,30 @@ def section(runs: Runs) -> str:
     return "\n".join(parts)
 
 
-def _findings(runs: DataFrame) -> str:
+def _findings(runs: DataFrame, spec: SurveySpec) -> str:
     runs = runs.assign(**{name: runs["verdict"] == name for name in ("stable", "unstable")})
     data = runs["transitions"].fillna(float("inf"))
     runs = runs[data == data.groupby(runs["kind"]).transform("max")]
-    table = [["finding", "needs", *(problems := runs["problem"].unique())]]
+    table = [["finding", "needs", *spec.problems]]
     for text, kind, methods, counted, least in FINDINGS:
         own = where(runs[runs["method"].isin(methods)], kind=kind)
         if own["method"].nunique() == len(methods):
-            shares = own.eval(counted).groupby(own["problem"]).mean().reindex(problems)
-            found = (f"{'yes' if share >= least else 'no'} ({share:.0%})" for share in shares)
+            found = (
+                _answer(where(own, problem=name), counted, least, entry.is_family)
+                for name, entry in spec.problems.items()
+            )
             table.append([text, f"{least:.0%}", *found])
-    return markdown(table)
+    return f"{CARRY_OVER}\n{markdown(table)}" if len(table) > 1 else ""
+
+
+def _answer(runs: DataFrame, counted: str, least: float, family: bool) -> str:
+    """Say whether the share of one problem's runs that are `counted` reaches `least`."""
+    units = runs.eval(counted).groupby(runs["instance" if family else "seed"]).mean()
+    # A fixed problem's true model involves no sampling, and "always" stands until it is refuted.
+    sure = least == 1 or (not family and runs["transitions"].isna().all())
+    interval = share_interval(units.sum(), len(units))
+    reached = units.mean() >= least if sure else interval.at_least(least)
+    return f"{ANSWERS[reached]} ({units.mean():.0%})"
 
 
 def _data_needed(cells: DataFrame) -> str:
