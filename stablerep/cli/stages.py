@@ -141,9 +141,9 @@ def survey(
     # `--problem` replaces the spec's problems, before `--set` changes them.
     named = ["problems=", f"problems={json.dumps(dict.fromkeys(problem))}"] if problem else []
     flags: dict[str, Any] = {"problem.instances": instances, "problem.seeds": seeds}
-    flags["problem.ignore"] = ignore
-    if method or learner:
-        flags |= {"methods": method or [], "learners": learner or []}
+    flags |= {"problem.ignore": ignore, "methods": method, "learners": learner}
+    if method or learner:  # either one replaces both of the spec's lists
+        named += ["methods=[]", "learners=[]"]
     spec, assignments = spec or SHIPPED / "survey.yaml", named + (assignments or [])
     run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
     draw_all([STAGE], out, PlotSpec(), o.teller(quiet))

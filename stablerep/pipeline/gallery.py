@@ -33,7 +33,7 @@ def draw_all(
             )
         save(files)
     if unused := sorted(spec.labels.keys() - named()):
-        tell(f"labels names {', '.join(unused)}, but the figures show {', '.join(named())}.")
+        tell(f"no label is used for {', '.join(unused)}. The figures show {', '.join(named())}.")
     if missing:
         tell(f"not drawn, for lack of artifacts: {', '.join(missing)}.")
     return list(dict.fromkeys(path.stem for path in files))
