@@ -127,8 +127,10 @@ def survey(new, old):
         rows.eval("solved = verdict == 'stable' and relative_td_error <= 0.1")
         for rows in (new, old)
     )
-    true = old.index.get_level_values("transitions") == 0
-    yield from close(new[true], old[true], ["solved"])
+    # At a tie rounding picks the span, and so its verdict, but every Schur span is stable.
+    tied = old.eval("method != 'schur'") & old.note.fillna("").str.contains("tie at the cut")
+    fixed = ~tied & (old.index.get_level_values("transitions") == 0)
+    yield from close(new[fixed], old[fixed], ["solved", "verdict"])
     if (changed := (new.verdict != old.verdict) | (new.solved != old.solved)).mean() > 0.05:
         yield f"{changed.sum()} runs differ, first {changed.idxmax()}"
 

@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 from stablerep import check, features, load_problem
 from stablerep.methods.learned.learners import Data
 from stablerep.problems.sampling import estimated
-from stablerep.studies.survey import STAGE, compute, scores
+from stablerep.studies.survey import STAGE, _findings, compute, scores
 from tests.reproduction import table_faults
 from tests.support import cases
 
@@ -216,3 +216,52 @@ def test_verify_compares_a_part_with_the_committed_survey(cli):
     assert table_faults(new, committed) == []
     new.write_text(new.read_text().replace(",stable,", ",unstable,", 3))
     assert table_faults(new, committed)
+
+
+@pytest.mark.parametrize(
+    ("method", "tied", "caught"),
+    [("svd", True, False), ("svd", False, True), ("schur", True, True)],
+)
+def test_verify_lets_a_verdict_on_a_true_model_change_only_at_a_tie(tmp_path, method, tied, caught):
+    committed = Path(__file__).parents[2] / "outputs/survey.csv"
+    rows = pd.read_csv(committed).fillna({"note": ""})
+    chosen = (rows.method == method) & (rows.note.str.contains("tie") == tied)
+    first = rows.index[chosen & rows.transitions.isna() & (rows.verdict == "stable")][0]
+    rows.loc[first, ["verdict", "note"]] = "unstable", "singular values tie at the cut"
+    rows.to_csv(new := tmp_path / "survey.csv", index=False)
+    assert bool(table_faults(new, committed)) == caught
+
+
+@pytest.mark.parametrize(
+    ("problem", "unit", "transitions", "stable", "units", "answer"),
+    [
+        ("maze", "instance", 1e6, 8, 8, "inconclusive (100%)"),
+        ("maze", "instance", 1e6, 7, 8, "inconclusive (88%)"),
+        ("maze", "instance", 1e6, 3, 8, "no (38%)"),
+        ("maze", "instance", np.nan, 35, 35, "inconclusive (100%)"),
+        ("maze", "instance", np.nan, 36, 36, "yes (100%)"),
+        ("maze", "instance", np.nan, 1, 1, "inconclusive (100%)"),
+        ("maze", "seed", 1e6, 40, 40, "inconclusive (100%)"),
+        ("four-rooms", "seed", 1e6, 40, 40, "yes (100%)"),
+        ("four-rooms", "seed", 1e6, 1, 1, "inconclusive (100%)"),
+        ("four-rooms", "seed", np.nan, 1, 1, "yes (100%)"),
+    ],
+)
+def test_a_finding_is_answered_only_beyond_sampling_error(
+    problem, unit, transitions, stable, units, answer
+):
+    runs = pd.DataFrame({"instance": 0, "seed": 0, "problem": problem, unit: range(units)})
+    runs["verdict"] = np.where(runs[unit] < stable, "stable", "unstable")
+    runs = runs.assign(kind="method", method="orthogonal-krylov", transitions=transitions)
+    spec = STAGE.spec(problems={problem: {"source": problem}})
+    assert _findings(runs, spec).strip().endswith(f"| {answer} |")
+    assert _findings(runs.assign(method="svd"), spec) == ""
+
+
+@pytest.mark.slow
+def test_a_flag_for_methods_keeps_the_learners_that_set_names(cli):
+    small = "--set", "d=[2]", "--set", "transitions=[1000]", "--set", "learning.steps=5"
+    words = "survey", "--problem", "chain", "--instances", 1, "--method", "svd", *small
+    for more, expected in [((), {"svd"}), (("--set", "learners=[krylov]"), {"svd", "krylov"})]:
+        cli(*words, *more)
+        assert {*pd.read_csv("outputs/survey.csv").method} == expected
