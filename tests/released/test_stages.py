@@ -44,6 +44,15 @@ def unsampled(rows):
     return rows[rows["update"] != "sampled"] if "update" in rows else rows
 
 
+def saved_and_new_tables(count):
+    """Return the path of each of the `count` saved tables, its rows, and the regenerated rows."""
+    files = sorted(Path("saved").rglob("*.csv"))
+    assert len(files) == count
+    return [
+        (old, pd.read_csv(old), pd.read_csv("outputs" / old.relative_to("saved"))) for old in files
+    ]
+
+
 @pytest.mark.slow
 def test_released_specs_give_the_released_artifacts(cli):
     for name, stage in SPECS.items():
@@ -75,10 +84,7 @@ def test_released_specs_give_the_released_artifacts(cli):
 def test_the_specs_of_other_algorithms_and_control_give_the_released_rows(cli):
     for name in ("exact", "control", "td", "traces"):
         cli(name.replace("traces", "td"), f"{name}.yaml")
-    files = sorted(Path("saved").rglob("*.csv"))
-    assert len(files) == 8
-    for old in files:
-        rows, new = pd.read_csv(old), pd.read_csv("outputs" / old.relative_to("saved"))
+    for old, rows, new in saved_and_new_tables(8):
         # Traces and emphasis depend on how the episodes behind ξ are read, so their rows may move.
         traced = old.as_posix() in ("saved/td.csv", "saved/algorithms/td-2/td.csv")
         kept = ["method", "update"] if traced else rows.columns
@@ -93,10 +99,7 @@ def test_the_specs_of_other_algorithms_and_control_give_the_released_rows(cli):
 def test_the_specs_of_advised_steps_and_tdc_give_the_released_rows(cli):
     for name in ("td", "corrected"):
         cli("td", f"{name}.yaml")
-    files = sorted(Path("saved").rglob("*.csv"))
-    assert len(files) == 6
-    for old in files:
-        rows, new = pd.read_csv(old), pd.read_csv("outputs" / old.relative_to("saved"))
+    for _, rows, new in saved_and_new_tables(6):
         kept = rows.columns.drop("distance", errors="ignore")  # rounding, once a run converges
         pd.testing.assert_frame_equal(new[kept], rows[kept], check_dtype=False)
 

@@ -15,6 +15,7 @@ from stablerep.studies.survey import STAGE, _findings, compute, scores
 from tests.reproduction import table_faults
 from tests.support import cases
 
+COMMITTED = Path(__file__).parents[2] / "outputs/survey.csv"
 MINE = """\
 import numpy as np
 
@@ -210,12 +211,11 @@ def test_a_sample_has_the_rewards_that_the_source_has(weight):
 
 @pytest.mark.slow
 def test_verify_compares_a_part_with_the_committed_survey(cli):
-    committed = Path(__file__).parents[2] / "outputs/survey.csv"
     cli("survey", "--problem", "chain", "--instances", 2, "--method", "deflated-krylov")
     new = Path("outputs/survey.csv")
-    assert table_faults(new, committed) == []
+    assert table_faults(new, COMMITTED) == []
     new.write_text(new.read_text().replace(",stable,", ",unstable,", 3))
-    assert table_faults(new, committed)
+    assert table_faults(new, COMMITTED)
 
 
 @pytest.mark.parametrize(
@@ -223,13 +223,12 @@ def test_verify_compares_a_part_with_the_committed_survey(cli):
     [("svd", True, False), ("svd", False, True), ("schur", True, True)],
 )
 def test_verify_lets_a_verdict_on_a_true_model_change_only_at_a_tie(tmp_path, method, tied, caught):
-    committed = Path(__file__).parents[2] / "outputs/survey.csv"
-    rows = pd.read_csv(committed).fillna({"note": ""})
+    rows = pd.read_csv(COMMITTED).fillna({"note": ""})
     chosen = (rows.method == method) & (rows.note.str.contains("tie") == tied)
     first = rows.index[chosen & rows.transitions.isna() & (rows.verdict == "stable")][0]
     rows.loc[first, ["verdict", "note"]] = "unstable", "singular values tie at the cut"
     rows.to_csv(new := tmp_path / "survey.csv", index=False)
-    assert bool(table_faults(new, committed)) == caught
+    assert bool(table_faults(new, COMMITTED)) == caught
 
 
 @pytest.mark.parametrize(
