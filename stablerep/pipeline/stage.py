@@ -180,7 +180,8 @@ class Stage:
                 place = folder / (f"{self.name}-{number}" if point else "")
                 files |= self._files(place, result, record := _record(problem, settings))
                 summaries.append(f"{title}\n{result.summary}".lstrip("\n"))
-                runs.append(SweepRun(folder=place.name, values=point, spec=record.settings))
+                if point:
+                    runs.append(SweepRun(folder=place.name, values=point, spec=record.settings))
             if spec.sweep:
                 files[folder / f"{self.name}.sweep.json"] = Record(runs=runs).text()
             save(files)

@@ -192,3 +192,10 @@ def test_finished_work_is_kept_if_a_file_cannot_be_replaced(cli, monkeypatch):
     for draft in Path("outputs").glob(".*.part"):  # as the message says
         draft.rename(draft.with_name(draft.name[1:].rsplit(".", 2)[0]))
     assert STAGE.load(Path("outputs")).table["d"].max() == 3
+
+
+@pytest.mark.parametrize("out", [".", "run.1", "my results", "_old", "résultats", "x" * 65])
+def test_the_output_folder_may_have_any_name(cli, out):
+    cli("exact", *SMALL, "--out", "plain")
+    cli("exact", *SMALL, "--out", out)
+    assert Path(out, "exact.csv").read_text() == Path("plain/exact.csv").read_text()
