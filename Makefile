@@ -9,7 +9,7 @@ RUN := $(BIN)/stablerep
 INTO := --out "$(OUT)"
 FRESH := $(INTO) --force
 
-.PHONY: figures studies ablation deep guard test test-quick test-deep lint verify bench bench-deep scale clean
+.PHONY: figures studies ablation guard test test-quick test-deep lint verify bench bench-deep scale clean
 .NOTPARALLEL:
 
 # A figure from an earlier run's cache has not been regenerated. Within this run, units are shared.
@@ -25,10 +25,6 @@ studies: $(VENV)/.run
 ablation: studies $(VENV)/.dev
 	$(RUN) sgd transfer $(FRESH)
 
-deep: $(DEEP)/.ready
-	$(DEEP)/bin/stablerep deep $(FRESH)
-	$(DEEP)/bin/stablerep plot $(INTO)
-
 guard: $(DEEP)/.ready
 	$(DEEP)/bin/stablerep guard $(INTO)
 
@@ -39,7 +35,7 @@ test-quick: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2 -m "not slow"
 
 test-deep: $(DEEP)/.ready
-	$(DEEP)/bin/mypy --follow-imports=silent stablerep/integrations stablerep/studies/deep stablerep/studies/guard
+	$(DEEP)/bin/mypy --follow-imports=silent stablerep/integrations stablerep/studies/guard
 	$(DEEP)/bin/pytest -q -n 2 tests/deep
 
 lint: $(VENV)/.dev

@@ -14,8 +14,6 @@ from stablerep.exceptions import NoRepairError as NoRepairError
 from stablerep.exceptions import NotDefinedError, suggest, whole
 from stablerep.guard.guard import Guard as Guard
 from stablerep.guard.guard import Seen as Seen
-from stablerep.guard.health import Health as Health
-from stablerep.guard.health import health as health
 from stablerep.linalg.arrays import Array, Matrix
 from stablerep.linalg.inertia import Verdict as Verdict
 from stablerep.methods import METHODS, bases, find_method, method_name

@@ -13,7 +13,7 @@ from scipy.stats import fisher_exact, ks_2samp
 
 from stablerep.paper.claims import SEEDS
 
-NOT_REGENERATED = ("ablation", "transfer", "wider", "deep", "guard")  # by CI
+NOT_REGENERATED = ("ablation", "transfer", "wider", "guard")  # by CI
 STUDIES = ("studies", "survey", "control", "q-learning", "recipes")
 RELATIVE, ABSOLUTE = 1e-3, 1e-6
 FAINT_MARGIN = 1e-12

@@ -26,7 +26,7 @@ PANELS: dict[str, list[Callable[..., None]]] = {
         results.report,
     ],
     "Your own problem": [verdicts.check, verdicts.repair, verdicts.features],
-    "Studies": [stages.survey, results.studies, stages.control, stages.deep, stages.guard],
+    "Studies": [stages.survey, results.studies, stages.control, stages.guard],
 }
 app = typer.Typer(
     help=HELP,

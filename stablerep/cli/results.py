@@ -94,9 +94,9 @@ def report(out: o.Out = o.OUTPUTS, quiet: o.Quiet = False) -> None:
 
 def all_stages() -> dict[str, "Stage"]:
     from stablerep.paper import exact, samples, sgd, td
-    from stablerep.studies import control, deep, guard, survey
+    from stablerep.studies import control, guard, survey
 
-    modules = exact, samples, sgd, td, survey, control, deep, guard
+    modules = exact, samples, sgd, td, survey, control, guard
     return {module.STAGE.name: module.STAGE for module in modules}
 
 

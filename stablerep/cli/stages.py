@@ -169,21 +169,6 @@ def control(
     run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
 
 
-def deep(
-    spec: o.Spec = None,
-    assignments: o.Assignments = None,
-    out: o.Out = o.OUTPUTS,
-    jobs: o.Jobs = None,
-    scheduler: o.Scheduler = None,
-    force: o.Force = False,
-    quiet: o.Quiet = False,
-) -> None:
-    """Rerun the study of `health` and of remedies, on small critics. Needs PyTorch."""
-    from stablerep.studies.deep import STAGE
-
-    run(STAGE, spec, {}, assignments, out, jobs, scheduler, force, quiet)
-
-
 def guard(
     spec: o.Spec = None,
     assignments: o.Assignments = None,

@@ -1,1 +1,1 @@
-"""Checks of a deep critic's values and last layer. They need no deep learning library."""
+"""The check of a deep critic's values. It needs no deep learning library."""

@@ -1,1 +1,1 @@
-"""`Guard` and `health` inside PyTorch, Stable-Baselines3 and d3rlpy. Each needs its own extra."""
+"""`Guard` inside PyTorch, Stable-Baselines3 and d3rlpy. Each needs its own extra."""

@@ -1,4 +1,4 @@
-"""Read a PyTorch critic without disturbing it, and give its last layer to `stablerep.health`."""
+"""Read a PyTorch critic without disturbing it, and give its last layer as linear features."""
 
 import random
 from collections.abc import Iterator, Mapping
@@ -10,7 +10,6 @@ import torch
 from torch import Tensor, nn
 
 from stablerep.exceptions import InputError
-from stablerep.guard.health import head_features
 from stablerep.linalg.arrays import Array, numbers
 
 __all__ = ["LayerNormReLU", "last_layer"]
@@ -61,7 +60,11 @@ def last_layer(net: nn.Module, *inputs: Any, action: Any = None) -> tuple[Array,
     hidden = _as_array(last["input"]).reshape(-1, layer.in_features)
     weights = torch.column_stack([layer.weight, layer.bias]) if biased else layer.weight
     heads = _heads(action, len(hidden), layer.out_features)
-    return head_features(hidden, heads, layer.out_features, biased), _as_array(weights).ravel()
+    phi = np.zeros((len(hidden), *weights.shape), hidden.dtype)
+    phi[np.arange(len(hidden)), heads] = np.pad(
+        hidden, ((0, 0), (0, biased * 1)), constant_values=1
+    )
+    return phi.reshape(len(hidden), weights.numel()), _as_array(weights).ravel()
 
 
 @contextmanager

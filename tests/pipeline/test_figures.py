@@ -28,7 +28,7 @@ MADE = {
     "survey": ["survey", "--problem", "chain", "--instances", 2, "--method", "schur"],
 }
 COMMITTED = "figure2 figure3 figure4 errors sensitivity recipes ablation transitions control"
-COMMITTED += " q-learning deep-warning deep-remedies"
+COMMITTED += " q-learning"
 LONG = {"schur": "A method with a very long name, and $x^$ in it"}
 
 

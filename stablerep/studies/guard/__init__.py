@@ -9,9 +9,9 @@ from importlib.util import find_spec
 from typing import Annotated, Any
 
 from pandas import DataFrame, Series
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from stablerep.exceptions import InputError
+from stablerep.exceptions import InputError, suggest
 from stablerep.guard.advice import RunSettings
 from stablerep.pipeline.columns import Columns, Row, where
 from stablerep.pipeline.intervals import median_interval, share_interval
@@ -20,8 +20,7 @@ from stablerep.pipeline.spec import Name, StageSpec
 from stablerep.pipeline.specfile import shipped_default
 from stablerep.pipeline.stage import Result, Stage
 from stablerep.pipeline.text import aligned, number
-from stablerep.problems.settings import Real, Whole
-from stablerep.studies.deep.spec import one_of
+from stablerep.problems.settings import AnyCase, Real, Whole
 from stablerep.studies.guard.setups import RETURNS, SETUPS, SOUND, UNSOUND, Setup
 
 RUN, TEXT = "setup remedy seed", "setup remedy settings mode status subset measure"
@@ -33,11 +32,19 @@ TABLES = {
 }
 
 
+def _setup(name: str) -> str:
+    if name not in SETUPS:
+        raise ValueError(f"There is no setup '{name}'. {suggest(name, SETUPS)}")
+    return name
+
+
 class GuardSpec(StageSpec):
     folder: Name | None = "guard"
     # The number of seeds for each setup. They start at 1: seed 0 was used to choose the setups.
     runs: Annotated[
-        dict[Annotated[str, one_of("setup", SETUPS)], Annotated[Whole, Field(ge=0, le=100)]],
+        dict[
+            Annotated[str, AfterValidator(_setup), AnyCase], Annotated[Whole, Field(ge=0, le=100)]
+        ],
         Field(min_length=1),
     ] = shipped_default("guard", "runs")
     length: Annotated[Real, Field(ge=0.1, le=100)] = 1.0  # multiplies the steps of every run

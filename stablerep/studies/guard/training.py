@@ -23,8 +23,8 @@ from stablerep.integrations.sb3 import SB3Learner
 from stablerep.integrations.torch import LayerNormReLU
 from stablerep.linalg.arrays import Array
 from stablerep.linalg.seeds import generator
-from stablerep.studies.deep.tasks import BEHAVIOURS, TASKS
 from stablerep.studies.guard.setups import Setup
+from stablerep.studies.guard.tasks import BEHAVIOURS, TASKS
 
 WIDTHS = [64, 64]
 LOG_ROWS = 10_000

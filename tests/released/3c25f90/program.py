@@ -126,33 +126,24 @@ scipy.sparse.save_npz("sparse.npz", scipy.sparse.csr_array(phi))
 on_model = "--problem model.npz --set problem.layout=sas"
 
 
-def forecast():
-    columns = {key: rows[key] for key in ("reward", "terminated", "continuation")}
-    return sr.health(*growing, weights=[1, 2, 3], discount=0.9, value_bound=20, **columns)
-
-
 def on_baird():
     return sr.check(baird.example.features, problem=baird)
 
 
-assert isinstance(forecast().status, str)
-assert isinstance(forecast().notes, tuple)
 print(json.dumps({
     "names": [name for name in (
-        "Check", "Errors", "Finding", "Health", "InputError", "Monitor", "NoConvergenceError",
-        "NoRepairError", "Problem", "Remedy", "Verdict", "check", "errors", "features", "health",
+        "Check", "Errors", "Finding", "InputError", "Monitor", "NoConvergenceError",
+        "NoRepairError", "Problem", "Remedy", "Verdict", "check", "errors", "features",
         "invariance_bounds", "load_problem", "repair", "stabilise") if name in sr.__all__],
     "records": {
         "Check": survives(on_baird, KEYS),
         "Finding": survives(lambda: on_baird().finding, FINDING),
         "Remedy": survives(lambda: whiten(on_baird()), ["name", "value", "relative_td_error"]),
         "Errors": survives(lambda: sr.errors(model, phi), ["td_error", "invariance_error"]),
-        "Health": survives(forecast, ["value_ratio", "growth_rate", "rank", "dimension"]),
     },
     "built": [
         pick(sr.Remedy("trace", 0.5, None), ["name", "value"]),
         pick(sr.Finding("td", sr.Verdict.STABLE, "why", 1.0), [*FINDING, "evidence", "witness"]),
-        pick(sr.Health("clear", 0.0, 0.5, -1.0, 2, 3), ["risk", "rank", "notes"]),
     ],
     "algorithms": {
         f"{name} {trace}": read(sr.check(phi, problem=model, algorithm=name, trace=trace))
