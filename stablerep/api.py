@@ -20,7 +20,6 @@ from stablerep.methods import METHODS, bases, find_method, method_name
 from stablerep.methods.learned.learners import learned_basis
 from stablerep.methods.learned.recipes import RECIPES
 from stablerep.methods.learned.training import Budget
-from stablerep.methods.own import Function, own_basis
 from stablerep.problems.batch import COLUMNS, Batch, checked_discount
 from stablerep.problems.problem import Problem as Problem
 from stablerep.problems.tiles import one_hot as one_hot
@@ -44,6 +43,7 @@ from stablerep.stability.projection.project import narrow, project, project_mode
 from stablerep.stability.projection.projection import Source
 from stablerep.stability.runs.run import Minibatch
 from stablerep.stability.runs.run import Run as Run
+from stablerep.usercode import Function, OwnFunction
 
 
 def features(
@@ -90,10 +90,8 @@ def noted_features(
         rank = phi.shape[1]
         note = "the learned features are dependent on the data" if rank < size else ""
     else:
-        if own:
-            basis = own_basis(name, own, problem, size, seed)
-        else:
-            ((basis, _),) = bases(problem, find_method(name), [size], solver, seed)
+        found = OwnFunction.find(own) if own else find_method(name)
+        ((basis, _),) = bases(problem, found, [size], solver, seed)
         phi = np.ascontiguousarray(basis.features[:, : basis.width(size)])
         rank, note = basis.rank(size), basis.note(size)
         if not rank:

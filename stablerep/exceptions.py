@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from difflib import get_close_matches
 from numbers import Integral
+from typing import Any
 
 
 class InputError(ValueError):
@@ -15,7 +16,7 @@ class NotDefinedError(InputError):
 
 
 class MethodError(InputError):
-    """The user's own method could not be loaded, raised an exception, or returned no features."""
+    """The user's own function could not be loaded, raised, or returned something else."""
 
 
 class NoConvergenceError(RuntimeError):
@@ -28,6 +29,18 @@ class NoRepairError(RuntimeError):
 
 class Diverging(RuntimeError):
     """A guard stopped a diverging run, by the only means that its RL library offers."""
+
+
+class Stopped(BaseException):
+    """A signal asked the command to end. It is no `Exception`, so it is no method's failure."""
+
+    signal = 0  # the one that has arrived
+
+    @classmethod
+    def check(cls) -> None:
+        """Raise again after a signal, which the user's code may have caught."""
+        if cls.signal:
+            raise cls
 
 
 def suggest(word: str, valid: Iterable[str]) -> str:
@@ -43,3 +56,9 @@ def whole(name: str, value: object, least: int = 1, most: float = math.inf) -> i
         return int(value)
     limit = f"at least {least}" if most == math.inf else f"from {least} to {most:,}"
     raise InputError(f"{name} is {value!r}. It must be a whole number, {limit}.")
+
+
+def some(labels: Any, kind: str, most: int | None = 3) -> str:
+    """Return 'state a', or '4 states (a, b, c, …)'."""
+    shown = ", ".join(map(str, labels[:most])) + (", …" if most and len(labels) > most else "")
+    return f"{kind} {shown}" if len(labels) == 1 else f"{len(labels):,} {kind}s ({shown})"

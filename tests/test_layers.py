@@ -25,13 +25,12 @@ LAYERS = [
     "stability",
     "readers",
     "problems",
-    "linalg",
+    "files",
+    "linalg usercode settings",
     "limits",
     "exceptions",
 ]
 DEPTHS = {name: depth for depth, line in enumerate(LAYERS) for name in line.split()}
-# `Problem.from_arrays` is a method of the type, and accepts a policy file.
-UPWARD = {("stablerep.problems.problem", "stablerep.readers.policies")}
 
 
 def imports(name):
@@ -57,11 +56,11 @@ def test_the_layers_are_the_top_of_the_package():
 
 def test_imports_point_down():
     crossing = {(a, b) for a in MODULES for b in imports(a) if layer(a) != layer(b)}
-    assert {(a, b) for a, b in crossing if DEPTHS[layer(b)] <= DEPTHS[layer(a)]} == UPWARD
+    assert {(a, b) for a, b in crossing if DEPTHS[layer(b)] <= DEPTHS[layer(a)]} == set()
 
 
 def test_imports_have_no_cycle():
-    graph = {a: {b for b in imports(a) if (a, b) not in UPWARD} for a in MODULES}
+    graph = {a: imports(a) for a in MODULES}
     order = list(TopologicalSorter(graph).static_order())
     assert order.index("stablerep.stability.projection.svd") < order.index("stablerep.api")
 

@@ -8,16 +8,16 @@ from typing import TypeVar
 import numpy as np
 
 from stablerep.exceptions import InputError
+from stablerep.files.table_files import table_suffix
 from stablerep.linalg.arrays import Array, dense
 from stablerep.pipeline.spec import ProblemOnly
 from stablerep.pipeline.specfile import assignment, read_spec
 from stablerep.pipeline.store import as_npz, save
 from stablerep.problems.problem import Problem
-from stablerep.problems.settings import ProblemSettings
 from stablerep.readers.batches import NotABatchError, open_batch
 from stablerep.readers.feature_files import read_features
 from stablerep.readers.load import build
-from stablerep.readers.table_files import table_suffix
+from stablerep.settings import ProblemSettings
 from stablerep.stability.algorithms import PARAMETERS, find_algorithm
 from stablerep.stability.algorithms.base import Algorithm
 from stablerep.stability.projection.data import DataSource

@@ -77,6 +77,9 @@ def _findings(
         yield "Because", finding.evidence
         yield from _run(check, problem, advised)
     yield "TD(0)", headline(check, problem)
+    if (error := check.normalised_error) is not None:
+        shown = error * ((check.relative_td_error or 0) > EXACT)
+        yield "Error", f"{shown:.3g} normalised, where the best constant scores 1"
     if not quick and (value := check.value):
         yield "Value", f"{value.estimate:.4g} (95% interval {value.low:.4g} to {value.high:.4g})"
         yield from (("", note) for note in value.notes)

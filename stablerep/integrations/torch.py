@@ -61,9 +61,8 @@ def last_layer(net: nn.Module, *inputs: Any, action: Any = None) -> tuple[Array,
     weights = torch.column_stack([layer.weight, layer.bias]) if biased else layer.weight
     heads = _heads(action, len(hidden), layer.out_features)
     phi = np.zeros((len(hidden), *weights.shape), hidden.dtype)
-    phi[np.arange(len(hidden)), heads] = np.pad(
-        hidden, ((0, 0), (0, biased * 1)), constant_values=1
-    )
+    block = np.pad(hidden, ((0, 0), (0, int(biased))), constant_values=1)
+    phi[np.arange(len(hidden)), heads] = block
     return phi.reshape(len(hidden), weights.numel()), _as_array(weights).ravel()
 
 

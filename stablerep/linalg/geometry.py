@@ -7,7 +7,7 @@ import scipy.linalg
 from scipy.linalg.lapack import dgemqrt, dgeqrt, dpstrf
 
 from stablerep.linalg.arrays import Array, Matrix, Vector
-from stablerep.linalg.tolerances import INVISIBLE
+from stablerep.linalg.tolerances import INVISIBLE, TIE
 
 BLOCKED_COLUMNS = 256  # past this many, pivoting is most of the cost of a QR
 QR_BLOCK = 96
@@ -17,6 +17,12 @@ SQUARABLE = 1e5  # a condition number whose square leaves five digits
 def norm(xi: Vector, vector: Vector) -> float:
     """Return ‖v‖_Ξ."""
     return float(scipy.linalg.norm(np.sqrt(xi) * vector, check_finite=False))
+
+
+def spread(xi: Vector, values: Vector) -> float:
+    """Return the error of the best constant, min ‖v − c‖_Ξ, or ‖v‖_Ξ if v is itself constant."""
+    size, deviation = norm(xi, values), norm(xi, values - xi @ values)
+    return deviation if deviation >= TIE * size else size
 
 
 def inner(xi: Vector, left: Matrix, right: Matrix) -> Matrix:

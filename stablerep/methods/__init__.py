@@ -1,6 +1,5 @@
 """Representations from the model: one function per method, and the table of their names."""
 
-import re
 from collections.abc import Container, Iterable
 from pathlib import Path
 from typing import TypeAlias
@@ -10,8 +9,9 @@ from stablerep.exceptions import InputError, NotDefinedError, suggest
 from stablerep.linalg.seeds import generator
 from stablerep.methods import control, invariant, krylov, spectral
 from stablerep.methods.basis import Basis, BuiltIn, Request
-from stablerep.methods.own import OwnMethod, takes_rng
+from stablerep.methods.own import own_basis
 from stablerep.problems.problem import Problem
+from stablerep.usercode import NAMED, OwnFunction
 
 METHODS: dict[str, BuiltIn] = {
     "pvf": spectral.pvf,
@@ -36,7 +36,7 @@ AUTO_DENSE_STATES = 1_000
 AUTO_DENSE_PAIRS = 6_000
 
 
-AnyMethod: TypeAlias = str | OwnMethod
+AnyMethod: TypeAlias = str | OwnFunction
 # Each basis, with the values of d that it is for.
 Bases: TypeAlias = list[tuple[Basis, list[int]]]
 
@@ -47,7 +47,7 @@ def method_name(text: str, known: Iterable[str] = METHODS) -> str:
         return text.lower()
     if not (":" in text or text.lower().endswith(".py")):
         raise InputError(f"unknown method '{text}'. {suggest(text, known)}")
-    if not (re.fullmatch(r"(?i)(.+\.py|\w+(\.\w+)*):\w+", text) and text.isprintable()):
+    if not (NAMED.fullmatch(text) and text.isprintable()):
         raise InputError(f"Write {text!r} as FILE.py:FUNCTION or MODULE:FUNCTION.")
     if text[0] in "=+-@":
         raise InputError(f"A spreadsheet would take '{text}' for a formula. Write './{text}'.")
@@ -56,14 +56,14 @@ def method_name(text: str, known: Iterable[str] = METHODS) -> str:
 
 def find_method(name: str, folder: Path = Path(), known: Container[str] = METHODS) -> AnyMethod:
     """Return a built-in method's name, or load the user's own method, which runs its file."""
-    return name if name in known else OwnMethod.find(name, folder)
+    return name if name in known else OwnFunction.find(name, folder)
 
 
 def is_random(method: AnyMethod) -> bool:
     """Tell whether a method's span depends on the seed."""
     if isinstance(method, str):
         return method in ("random", "orthogonal-iteration")
-    return takes_rng(method.function("cannot load"))
+    return method.takes_rng
 
 
 def bases(
@@ -87,7 +87,7 @@ def bases(
     limits.require("d", sizes[-1], limits.COLUMNS, "Ask for fewer features.")
     entries = problem.size * sum(sizes)
     limits.require(f"{method}, entries for all d", entries, limits.ARRAY_ENTRIES, "Lower d_max.")
-    return [(method(problem, d, seed), [d]) for d in sizes]
+    return [(own_basis(method, problem, d, seed), [d]) for d in sizes]
 
 
 def use_sparse(problem: Problem, size: int, solver: str) -> bool:

@@ -9,8 +9,8 @@ import numpy as np
 from pandas import DataFrame
 
 from stablerep.exceptions import InputError
-from stablerep.readers.schema import Schema
-from stablerep.readers.tables import open_table
+from stablerep.files.schema import Schema
+from stablerep.files.tables import open_table
 
 Row: TypeAlias = dict[str, Any]
 

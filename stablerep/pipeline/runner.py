@@ -21,9 +21,9 @@ from scipy.sparse import issparse
 from tqdm import tqdm
 
 from stablerep.exceptions import InputError, NoConvergenceError, NotDefinedError
-from stablerep.methods.own import OwnMethod
 from stablerep.pipeline.store import environment, save
 from stablerep.problems.problem import Problem
+from stablerep.usercode import OwnFunction
 
 R = TypeVar("R")
 # Why a method has no result: it does not exist here, or its solver gave up.
@@ -83,7 +83,7 @@ class Runner:
         for work in works:
             keys.append(units := unit_keys(work.function, work.arguments, work.items))
             for key, item in units.items():
-                if any(isinstance(part, OwnMethod) for part in (*work.arguments, item)):
+                if any(isinstance(part, OwnFunction) for part in (*work.arguments, item)):
                     self.own_units.add(key)
             if self.cache and not self.force:
                 known = ((key, recall(self.cache, key, self.tell)) for key in units)

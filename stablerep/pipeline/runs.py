@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from stablerep.pipeline.stage import Plot, Saved, Stage, stamp
-from stablerep.problems.settings import DISCOUNT, ProblemSettings
+from stablerep.settings import DISCOUNT, ProblemSettings
 
 DEPTH = 2  # of the subfolders that are searched
 PAPER_HORIZON = 50

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from stablerep.exceptions import suggest
 from stablerep.methods import TABLE_1, AnyMethod, find_method, method_name
 from stablerep.methods.learned.training import Budget
-from stablerep.problems.settings import AnyCase, Block, ProblemSettings, Real, Whole
+from stablerep.settings import AnyCase, Block, ProblemSettings, Real, Whole
 
 T = TypeVar("T")
 

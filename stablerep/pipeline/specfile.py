@@ -11,10 +11,10 @@ import yaml
 
 from stablerep import limits
 from stablerep.exceptions import InputError, suggest
+from stablerep.files.table_files import read_text
 from stablerep.pipeline.spec import OwnCode, StageSpec
-from stablerep.problems.settings import Block, validate
 from stablerep.readers.load import is_file
-from stablerep.readers.table_files import read_text
+from stablerep.settings import Block, validate
 
 B = TypeVar("B", bound=Block)
 S = TypeVar("S", bound=StageSpec)

@@ -14,6 +14,8 @@ from pydantic import BaseModel
 
 from stablerep import limits
 from stablerep.exceptions import InputError
+from stablerep.files.arrays import open_arrays
+from stablerep.files.table_files import read_text
 from stablerep.linalg.arrays import Array
 from stablerep.linalg.geometry import norm
 from stablerep.pipeline.columns import Columns, Row
@@ -31,10 +33,8 @@ from stablerep.pipeline.store import (
     sole_writer,
 )
 from stablerep.problems.problem import Problem
-from stablerep.problems.settings import validate
-from stablerep.readers.files import open_arrays
 from stablerep.readers.load import build
-from stablerep.readers.table_files import read_text
+from stablerep.settings import validate
 from stablerep.stability.analysis.accuracy import Ranking
 
 

@@ -1,5 +1,6 @@
 """Families of random problems. `problem.seed` draws one, and `problem.options` gives its sizes."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -15,10 +16,11 @@ from stablerep.problems.grids import grid_model
 from stablerep.problems.model import Model
 from stablerep.problems.planning import distances
 from stablerep.problems.policies import HORIZON
-from stablerep.problems.settings import Block, Chance, ProblemSettings, Whole, validate
+from stablerep.settings import Block, Chance, ProblemSettings, Whole, validate
 
 Count = Annotated[Whole, Field(ge=1, le=limits.PAIRS)]
 MAZE_DRAWS = 100
+MOST_MOVES = 50_000_000  # drawing and solving take about 50 bytes for each
 
 
 class Maze(Block):
@@ -65,6 +67,7 @@ def garnet(settings: ProblemSettings) -> Model:
     rng = generator(settings.seed, "garnet")
     pairs, branches = own.states * own.actions, min(own.branching, own.states)
     limits.require("garnet, pairs", pairs, limits.PAIRS, "Lower its states or actions.")
+    limits.require("garnet, moves", pairs * branches, MOST_MOVES, "Lower its states or branching.")
     ends = np.array([rng.choice(own.states, branches, replace=False) for _ in range(pairs)])
     reward, paying = np.zeros(own.states), max(1, own.states // 10)
     reward[rng.choice(own.states, paying, replace=False)] = rng.uniform(1, 2, paying)
@@ -80,7 +83,9 @@ def chain(settings: ProblemSettings) -> Model:
     reward = np.zeros(own.states)
     reward[rng.choice(own.states, 2, replace=False)] = 1.0
     chances = np.tile([own.success, 1 - own.success], (2 * own.states, 1))
-    return _model(ends.reshape(-1, 2).astype(np.intp), chances, reward, np.array(["left", "right"]))
+    moves = ends.reshape(-1, 2).astype(np.intp)
+    model = _model(moves, chances, reward, np.array(["left", "right"]))
+    return replace(model, observations=model.states[:, None])
 
 
 FAMILIES = {"maze": maze, "garnet": garnet, "chain": chain}

@@ -9,7 +9,7 @@ from stablerep import limits
 from stablerep.exceptions import InputError
 from stablerep.problems.model import Grid, Model
 from stablerep.problems.policies import HORIZON
-from stablerep.problems.settings import ProblemSettings
+from stablerep.settings import ProblemSettings
 
 MOVES = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}
 
@@ -71,7 +71,7 @@ def grid_model(text: str, settings: ProblemSettings) -> Model:
             f"{name}, line {lines[row]}, column {indent + column + 1}: the goal is walled off, "
             "and no start can reach it. Open a way from S to G."
         )
-    return replace(model, horizon=HORIZON)
+    return replace(model, horizon=HORIZON, observations=cells)
 
 
 def random_walk() -> Model:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from stablerep.exceptions import InputError
-from stablerep.linalg.arrays import Array, Indices, Mask, Sparse, Vector
+from stablerep.linalg.arrays import Array, Indices, Mask, Sparse, Vector, numbers, require_finite
 from stablerep.linalg.tolerances import ROW_SUM
 from stablerep.problems.model import Log, Model
 from stablerep.problems.planning import with_endings
@@ -15,7 +15,7 @@ from stablerep.problems.shapes import ModelArrays, Place, checked
 
 def array_model(given: Mapping[str, Any], layout: str | None, matlab: bool = False) -> Model:
     """Check the arrays of a model. Rows that sum to one within ROW_SUM are rescaled."""
-    arrays = ModelArrays(given, layout)
+    arrays = ModelArrays({k: array for k, array in given.items() if k != "observations"}, layout)
     for name in filter(arrays.is_by_state, ("pi", "behaviour") if matlab else ()):
         if arrays[name].min() > 0:
             raise InputError(
@@ -57,7 +57,17 @@ def array_model(given: Mapping[str, Any], layout: str | None, matlab: bool = Fal
         behaviour=arrays.policy("behaviour", ends) if xi is None else None,
         occupancy=mass if by_state else None,
         edges=edges,
+        observations=_observations(given.get("observations"), arrays.states),
     ).ending_in(ends)
+
+
+def _observations(given: Any, states: int) -> Array | None:
+    if given is None:
+        return None
+    if (rows := numbers(given, "observations")).shape[:1] != (states,) or not rows.size:
+        raise InputError(f"observations has shape {rows.shape}. It needs {states} rows, by state.")
+    require_finite(rows, "observations")
+    return rows.copy()
 
 
 def _rewards(arrays: ModelArrays) -> tuple[Any, Mask]:

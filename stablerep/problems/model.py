@@ -1,6 +1,5 @@
 """A decision process as a source gives it, before the target policy and the data are settled."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -115,6 +114,7 @@ class Model:
     horizon: int | None = None  # the source's own limit on the steps of an episode
     edges: Log | None = None
     episodes: Episodes | None = None
+    observations: Array | None = None
 
     @property
     def available(self) -> Mask:
@@ -195,6 +195,7 @@ class Model:
             start=self.start_distribution[kept],
             xi=None if self.xi is None else self.xi[pairs],
             occupancy=None if self.occupancy is None else self.occupancy[kept],
+            observations=None if self.observations is None else self.observations[kept],
             policy=None,
             behaviour=None,
             ends=None,
@@ -202,9 +203,3 @@ class Model:
             grid=self.grid and replace(self.grid, cells=self.grid.cells[kept]),
             edges=self.edges and self.edges.within(kept, len(self.actions)),
         )
-
-
-def some(labels: Sequence[object] | Array, kind: str, most: int | None = 3) -> str:
-    """Return 'state a', or '4 states (a, b, c, …)'."""
-    shown = ", ".join(map(str, labels[:most])) + (", …" if most and len(labels) > most else "")
-    return f"{kind} {shown}" if len(labels) == 1 else f"{len(labels):,} {kind}s ({shown})"

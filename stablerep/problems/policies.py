@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from stablerep.exceptions import InputError
+from stablerep.exceptions import InputError, some
 from stablerep.linalg.arrays import Array, Mask, Matrix, Sparse, Vector
 from stablerep.linalg.resolvent import Resolvent
 from stablerep.linalg.tolerances import LONGEST_EPISODE
 from stablerep.problems import planning
 from stablerep.problems.matrices import near_one
-from stablerep.problems.model import Log, Model, some
+from stablerep.problems.model import Log, Model
 from stablerep.problems.planning import choice_matrix, steps_to_end, uniform
-from stablerep.problems.settings import Target, setting
+from stablerep.settings import Target, setting
 
 HORIZON = 50  # the steps of the paper's episodes
 SHORT_LOG = 100  # rows; in a log this short, even a few states may each occur only once

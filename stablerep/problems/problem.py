@@ -1,6 +1,6 @@
 """The one type that every method, verdict and stage works on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,22 +9,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from stablerep.exceptions import InputError
+from stablerep.exceptions import InputError, some
 from stablerep.linalg.arrays import Array, Features, Mask, Matrix, Sparse, Vector, sparse_or_numbers
 from stablerep.linalg.resolvent import Resolvent
 from stablerep.linalg.tolerances import TIE
 from stablerep.problems.matrices import array_model
-from stablerep.problems.model import Episodes, Example, Grid, Log, Model, some
+from stablerep.problems.model import Episodes, Example, Grid, Log, Model
 from stablerep.problems.planning import (
     action_values,
     choice_matrix,
     horizon,
     require_ending,
     steps_to_end,
+    uniform,
 )
 from stablerep.problems.policies import default_policy, given_policy, log_notes, visits
-from stablerep.problems.settings import DISCOUNT, ProblemSettings, Target, validate
+from stablerep.problems.policy_files import with_policy_files
 from stablerep.problems.tiles import refuse_indices
+from stablerep.settings import DISCOUNT, ProblemSettings, Target, validate
 
 
 class ByPair(np.ndarray[Any, Any]):
@@ -48,6 +50,7 @@ class Problem:
     - `states` (S,) and `actions` (A,): the source's labels. `pair_labels()` gives them by pair.
     - `available` (S, A): the actions that can be taken. Any other pair keeps its row, with no
       moves, no reward, no data and no chance under the policy.
+    - `observations` (S, ...): what a learner may see of each state, or None.
 
     P is the product of two sparse factors, which are cheaper to apply: `transitions` (n × S) takes
     a pair to the next state, and `choices` (S × n) takes a state to its pair under the policy.
@@ -72,6 +75,7 @@ class Problem:
     edges: Log | None = None  # a model's outcomes and their chances, if a pair's reward varies
     episodes: Episodes | None = None  # of the `log`, if it labels them
     target_discount: float | None = None  # the γ that the default target is optimal for, if used
+    observations: Array | None = None
 
     @classmethod
     def from_arrays(
@@ -87,6 +91,7 @@ class Problem:
         available: ArrayLike | None = None,
         behaviour: ArrayLike | None = None,
         behavior: ArrayLike | None = None,
+        observations: ArrayLike | None = None,
         **settings: Any,
     ) -> "Problem":
         """Build a problem from the arrays of an `.npz` model and the keys of a `problem:` block.
@@ -96,22 +101,20 @@ class Problem:
         is unavailable where r is −inf or `available` (S, A) is false, and episodes end in a state
         whose rows of P are all zero. The target `pi` and the `behaviour` (or `behavior`) are
         (S, A), or one action for each state. `xi` is (S, A), or (S,) to be shared among actions by
-        the behaviour. Bad arrays raise `InputError`.
+        the behaviour. `observations` has a row for each state. Bad arrays raise `InputError`.
         """
         keys = validate(ProblemSettings, {"source": "arrays", **settings}, "problem.")
         keys.refuse_foreign_keys("array")
         if behaviour is not None and behavior is not None:
             raise InputError("behaviour and behavior are one array. Give one of them.")
         given = {"P": P, "r": r, "pi": pi, "xi": xi, "gamma": gamma, "start": start}
-        given |= {"termination": termination, "available": available}
+        given |= {"termination": termination, "available": available, "observations": observations}
         given["behaviour"] = behavior if behaviour is None else behaviour
         return cls.from_model(array_model(given, keys.layout), keys, keys.source)
 
     @classmethod
     def from_model(cls, model: Model, settings: ProblemSettings, name: str) -> "Problem":
         """Fill in the discount, the target policy and ξ wherever the source leaves them open."""
-        from stablerep.readers.policies import with_policy_files
-
         model = with_policy_files(model, settings)
         discount = next(g for g in (settings.discount, model.discount, DISCOUNT) if g is not None)
         target, data, notes = settings.target, settings.data, list(model.notes)
@@ -136,6 +139,14 @@ class Problem:
         if not given and 0 < 1 - discount < 100 * TIE:
             notes.append("the discount is so close to 1 that worse actions may tie with the best.")
         policy = default_policy(model, target, discount) if policy is None else policy
+        if mix := data.target_mix:
+            if own_xi:
+                raise InputError(
+                    f"problem.data.target_mix changes the behaviour, but {name} brings its own ξ. "
+                    "Remove one of them."
+                )
+            usual = uniform(model.available) if behaviour is None else behaviour
+            behaviour = (1 - mix) * usual + mix * policy
         (xi, steps), available = visits(model, behaviour, data.horizon), model.available
         if model.log:
             notes += log_notes(model, model.log, policy, target)
@@ -160,6 +171,7 @@ class Problem:
             edges=model.edges,
             episodes=model.episodes,
             target_discount=None if given else discount,
+            observations=model.observations,
         )
 
     def __post_init__(self) -> None:
@@ -220,17 +232,26 @@ class Problem:
         return result
 
     def solve(self, functions: Matrix, discount: float, transpose: bool = False) -> Matrix:
-        """Return (I − γP)⁻¹f, or (I − γPᵀ)⁻¹f, for f of shape (n,) or (n, d) and this γ.
+        """Return (I − γP)⁻¹f, or (I − γPᵀ)⁻¹f, for f of shape (n,) or (n, d) and this γ."""
+        return self.solver(discount)(functions, transpose)
+
+    def solver(self, discount: float) -> Callable[..., Matrix]:
+        """Return `solve` as a function of f and `transpose`, whose calls share one factorisation.
 
         With T = `transitions` and C = `choices`, P = TC and the inverse is I + γT(I − γCT)⁻¹C. That
         needs S × S solves only, which are accurate to rounding or raise `NoConvergenceError`.
         """
-        lift, lower = self.transitions, self.choices
-        if transpose:
-            lift, lower = lower.T, lift.T
-        on_states = Resolvent(self.chain, discount).solve(lower @ functions, transpose)
-        result: Matrix = functions + discount * (lift @ on_states)
-        return result
+        resolvent = Resolvent(self.chain, discount)
+
+        def solve(functions: Matrix, transpose: bool = False) -> Matrix:
+            lift, lower = self.transitions, self.choices
+            if transpose:
+                lift, lower = lower.T, lift.T
+            on_states = resolvent.solve(lower @ functions, transpose)
+            result: Matrix = functions + discount * (lift @ on_states)
+            return result
+
+        return solve
 
     def snapshot(self) -> "Problem":
         """Return a copy that is safe from later changes to ξ, r and π in place."""

@@ -84,7 +84,8 @@ def estimated(problem: Problem, size: int, rng: np.random.Generator) -> Problem:
     known = Problem(
         *parts, visits / visits.sum(), problem.discount, problem.states, problem.actions
     )
-    return replace(known, log=log, layout=problem.layout, available=problem.available)
+    kept = {name: getattr(problem, name) for name in ("layout", "available", "observations")}
+    return replace(known, log=log, **kept)
 
 
 def _require_discount(problem: Problem) -> None:

@@ -12,7 +12,7 @@ from stablerep.problems.matrices import scale_rows
 from stablerep.problems.model import Log
 from stablerep.problems.planning import action_values, steps_to_end
 from stablerep.problems.problem import Problem
-from stablerep.problems.settings import setting
+from stablerep.settings import setting
 
 RESAMPLES, TAIL = 200, 0.025
 FEW_REWARDS, FEW_EPISODES = 10, 20  # with fewer, resamples vary less than fresh logs do

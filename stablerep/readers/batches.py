@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from stablerep.exceptions import InputError
+from stablerep.files.arrays import StoredArray, open_arrays, select
+from stablerep.files.schema import DISCOUNTS, DONES, MASKS, Schema, column_name, read_mask
 from stablerep.linalg.arrays import numbers
 from stablerep.problems.batch import COLUMNS, Batch
 from stablerep.problems.matrices import one_discount
-from stablerep.problems.settings import ProblemSettings
-from stablerep.readers.files import StoredArray, open_arrays, select
-from stablerep.readers.schema import DISCOUNTS, DONES, MASKS, Schema, column_name, read_mask
+from stablerep.settings import ProblemSettings
 
 SIDES = ("phi", "next_phi")
 OPTIONAL = (*COLUMNS, "truncated", *MASKS, *DONES)  # a truncated step bootstraps like any other

@@ -7,17 +7,16 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse
 
-from stablerep.exceptions import InputError
+from stablerep.exceptions import InputError, some
+from stablerep.files.arrays import open_arrays, select
+from stablerep.files.schema import Schema, column_name
+from stablerep.files.table_files import table_suffix
+from stablerep.files.tables import Cells, plain_label, spell
 from stablerep.linalg.arrays import Array, Features, sparse_or_numbers
-from stablerep.problems.model import some
 from stablerep.problems.problem import Problem
-from stablerep.problems.settings import ProblemSettings
 from stablerep.problems.tiles import refuse_indices
 from stablerep.readers.feature_tables import LABELS, read_feature_table
-from stablerep.readers.files import open_arrays, select
-from stablerep.readers.schema import Schema, column_name
-from stablerep.readers.table_files import table_suffix
-from stablerep.readers.tables import Cells, plain_label, spell
+from stablerep.settings import ProblemSettings
 
 Tell = Callable[[str], None]
 NAMES = (*LABELS, "states", "actions")

@@ -7,14 +7,13 @@ from statistics import median_high
 import numpy as np
 
 from stablerep import limits
-from stablerep.exceptions import InputError
+from stablerep.exceptions import InputError, some
+from stablerep.files.schema import Schema, column_name
+from stablerep.files.table_files import Header, read_sheet
+from stablerep.files.tables import INDEX, TRUTHS, Table, as_number
 from stablerep.linalg.arrays import Array
-from stablerep.problems.model import some
 from stablerep.problems.problem import Problem
-from stablerep.problems.settings import setting
-from stablerep.readers.schema import Schema, column_name
-from stablerep.readers.table_files import Header, read_sheet
-from stablerep.readers.tables import INDEX, TRUTHS, Table, as_number
+from stablerep.settings import setting
 
 LABELS = ("state", "action")
 MISNAMED = re.compile(r"(state|action)_?(ids?|idx|index|indices|no|num(ber)?|names?|labels?)")

@@ -10,25 +10,28 @@ import scipy.sparse
 
 from stablerep import limits
 from stablerep.exceptions import InputError, suggest
-from stablerep.problems import examples, grids
+from stablerep.files.arrays import open_arrays, select
+from stablerep.files.schema import Schema, column_name
+from stablerep.files.table_files import FRAME, read_text, table_suffix
+from stablerep.files.tables import LABELS
+from stablerep.problems import examples, grids, policy_files
 from stablerep.problems.families import FAMILIES
 from stablerep.problems.matrices import array_model
 from stablerep.problems.model import Model
 from stablerep.problems.problem import Problem
-from stablerep.problems.settings import DISCOUNT, ProblemSettings, validate
-from stablerep.readers import logs, policies
-from stablerep.readers.files import open_arrays, select
+from stablerep.readers import logs
 from stablerep.readers.gym import gym_model, registered_model
-from stablerep.readers.schema import Schema, column_name
-from stablerep.readers.table_files import FRAME, read_text, table_suffix
-from stablerep.readers.tables import LABELS
+from stablerep.readers.own import own_problem
+from stablerep.settings import DISCOUNT, ProblemSettings, validate
+from stablerep.usercode import NAMED, Function, OwnFunction
 
 if TYPE_CHECKING:
     from gymnasium import Env
     from pandas import DataFrame
 
 # A model's optional arrays. `phi` is not read here: the file may serve as the features too.
-ARRAYS = ("pi", "behaviour", "xi", "gamma", "start", "termination", "available", "phi")
+ARRAYS = ["pi", "behaviour", "xi", "gamma", "start", "termination", "available"]
+ARRAYS += ["observations", "phi"]
 SPELLINGS = {"discount": "gamma", "behavior": "behaviour"}  # other names for two of those
 # Our names, for each kind of source that has any. Every kind may have a policy file.
 NAMES = {"array": ("P", "r", *ARRAYS, *SPELLINGS), "table": (*logs.COLUMNS, *logs.OPTIONAL)}
@@ -77,13 +80,15 @@ SOURCES = BUILT_IN | {
 
 
 def load_problem(
-    source: "str | PathLike[str] | Env[Any, Any] | DataFrame" = "four-rooms", **settings: Any
+    source: "str | PathLike[str] | Env[Any, Any] | DataFrame | Function" = "four-rooms",
+    **settings: Any,
 ) -> Problem:
     """Load a problem, or raise `InputError`.
 
     The source is a built-in name, a `.txt` map, a model (`.npz`, `.mat` or a folder of arrays), a
     log or an edge list (a pandas DataFrame, `.csv`, `.jsonl`, `.xlsx` or `.parquet`), `gym:ID`, or
-    a Gymnasium environment that has a transition table.
+    a Gymnasium environment that has a transition table. Your own family is a function
+    `(rng, **options) -> Problem`, which may also be named as `FILE.py:FUNCTION`.
 
     Keywords are the keys of a spec's `problem:` block, such as `discount=0.9`, `ignore=["age"]`
     or `columns={"state": "obs"}`. What was assumed or dropped is listed in `Problem.notes`.
@@ -94,6 +99,10 @@ def load_problem(
         keys = validate(ProblemSettings, {"source": FRAME.name, **settings}, "problem.")
         _refuse_unused(keys, "table")
         return Problem.from_model(logs.read_transitions(source, keys), keys, FRAME.name)
+    if callable(source):
+        family = OwnFunction.find(source)
+        keys = validate(ProblemSettings, {"source": family.name, **settings}, "problem.")
+        return own_problem(family, keys)
     if not hasattr(source, "unwrapped"):
         raise InputError(
             f"cannot load a problem from a {type(source).__name__}. Give a name, a path, a "
@@ -112,14 +121,22 @@ def load_problem(
     return Problem.from_model(gym_model(source, name), keys, name)
 
 
+def is_function(source: str) -> bool:
+    return bool(NAMED.fullmatch(source)) and not source.lower().startswith("gym:")
+
+
 def is_file(source: str) -> bool:
     """Tell whether a source names a file, whose path is then relative to the spec."""
+    if is_function(source):
+        return ".py:" in source.lower()
     return source.lower() not in BUILT_IN and not source.lower().startswith("gym:")
 
 
 def build(settings: ProblemSettings) -> Problem:
     """Return the problem that a validated `problem:` block describes."""
     source, path = settings.source, Path(settings.source)
+    if is_function(source):
+        return own_problem(OwnFunction.find(source), settings)
     name, kind = (path.name, path.suffix) if is_file(source) else (source, source.split(":")[0])
     if source and is_file(source):
         kind = "table" if table_suffix(path) else "array" if path.is_dir() else kind
@@ -137,7 +154,7 @@ def build(settings: ProblemSettings) -> Problem:
 def _refuse_unused(settings: ProblemSettings, kind: str) -> None:
     """Refuse a key that this kind of source would ignore."""
     settings.refuse_foreign_keys(kind)
-    ours = dict.fromkeys([*NAMES.get(kind, ()), *policies.COLUMNS])
+    ours = dict.fromkeys([*NAMES.get(kind, ()), *policy_files.COLUMNS])
     theirs = [column_name(own) for headings in settings.columns.values() for own in headings]
     for name, headings in settings.columns.items():
         if name not in ours:

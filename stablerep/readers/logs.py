@@ -9,16 +9,16 @@ import numpy as np
 import scipy.sparse
 
 from stablerep import limits
-from stablerep.exceptions import InputError
+from stablerep.exceptions import InputError, some
+from stablerep.files.schema import DISCOUNTS, DONES, MASKS, Schema, read_mask
+from stablerep.files.tables import FLAGS, Cells, Table, as_number, ordered, read_table
 from stablerep.linalg.arrays import Array, Indices, Mask, Vector
 from stablerep.problems.matrices import edge_model, without_placeholders
-from stablerep.problems.model import Episodes, Log, Model, some
-from stablerep.problems.settings import ProblemSettings, setting
+from stablerep.problems.model import Episodes, Log, Model
+from stablerep.problems.policy_files import policy_table
 from stablerep.problems.value import NO_STARTS
-from stablerep.readers.policies import policy_table
-from stablerep.readers.schema import DISCOUNTS, DONES, MASKS, Schema, read_mask
 from stablerep.readers.steps import CLOCKS, link_steps, sort_episodes
-from stablerep.readers.tables import FLAGS, Cells, Table, as_number, ordered, read_table
+from stablerep.settings import ProblemSettings, setting
 
 if TYPE_CHECKING:
     from pandas import DataFrame

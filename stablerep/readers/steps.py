@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stablerep.files.schema import Schema
+from stablerep.files.tables import INDEX, Table, as_number
 from stablerep.linalg.arrays import Array, Indices, Mask, Vector
-from stablerep.problems.settings import setting
-from stablerep.readers.schema import Schema
-from stablerep.readers.tables import INDEX, Table, as_number
+from stablerep.settings import setting
 
 # These columns never order the rows, but they can show that the rows are out of order.
 CLOCKS = ("t", "timestep", "time_step")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from stablerep.cli.inputs import opened
-from stablerep.problems.settings import ProblemSettings
+from stablerep.settings import ProblemSettings
 from stablerep.stability.algorithms.td import TD
 from stablerep.stability.analysis.diagnosis import diagnose
 from stablerep.stability.projection.project import project

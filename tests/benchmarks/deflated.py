@@ -7,7 +7,7 @@ import numpy as np
 
 from stablerep import Problem, features, load_problem
 from stablerep.problems.grids import grid_model
-from stablerep.problems.settings import ProblemSettings
+from stablerep.settings import ProblemSettings
 from tests.benchmarks.peers import race, row
 from tests.support.maps import four_rooms
 

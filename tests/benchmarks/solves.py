@@ -9,7 +9,7 @@ from scipy.sparse.linalg import bicgstab, splu
 
 from stablerep import Problem
 from stablerep.problems.grids import grid_model
-from stablerep.problems.settings import ProblemSettings
+from stablerep.settings import ProblemSettings
 from tests.benchmarks.peers import race, row
 from tests.support.maps import four_rooms, random_model
 

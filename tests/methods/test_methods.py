@@ -12,7 +12,7 @@ from stablerep import InputError, Problem, features, load_problem
 from stablerep.methods import METHODS, decompose
 from stablerep.paper.exact.compute import score as score_sizes
 from stablerep.problems.grids import grid_model
-from stablerep.problems.settings import ProblemSettings
+from stablerep.settings import ProblemSettings
 from tests.support import cases, maps
 
 D = 8

@@ -18,6 +18,7 @@ from stablerep.cli.results import all_stages
 from stablerep.methods.own import own_basis
 from stablerep.paper.exact.compute import score
 from stablerep.pipeline import style
+from stablerep.usercode import OwnFunction
 from tests.support import cases
 
 # Not nested, not orthonormal, and with a repeated column at d = 3.
@@ -71,7 +72,7 @@ def test_the_rounding_of_dependent_columns_does_not_decide_a_verdict(kind):
     for seed in range(20):
         problem, mix = cases.random_problem(seed), np.random.default_rng(seed).normal(size=(2, 4))
         phi = cases.random_features(seed, problem, 2) @ mix
-        basis = own_basis("f", lambda *_, phi=phi: phi.astype(kind), problem, 4, 0)
+        basis = own_basis(OwnFunction("f", lambda *_, phi=phi: phi.astype(kind)), problem, 4, 0)
         (row,) = score(problem, "f", basis, [4])
         assert (row["rank"], row["verdict"]) == (2, check(phi, problem=problem).verdict)
 

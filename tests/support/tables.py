@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from stablerep import load_problem
-from stablerep.problems.settings import ProblemSettings
 from stablerep.readers.feature_files import read_features
+from stablerep.settings import ProblemSettings
 
 SHORT = "state,action,reward,next_state,terminated\na,left,-1,b,false\nb,right,-1,end,true\n"
 

@@ -18,13 +18,14 @@ from stablerep.linalg.seeds import generator
 from stablerep.methods.learned.recipes import Recipe, targets
 from stablerep.methods.learned.replay import Replay
 from stablerep.methods.learned.training import Budget, Snapshot, Training
-from stablerep.methods.own import OwnMethod, call, reported_in, shaped
+from stablerep.methods.own import shaped
 from stablerep.problems.model import Log
 from stablerep.problems.problem import Problem
 from stablerep.problems.sampling import draw, experience, outcomes
 from stablerep.stability.projection.project import project_model
+from stablerep.usercode import OwnFunction
 
-Learner: TypeAlias = Recipe | OwnMethod
+Learner: TypeAlias = Recipe | OwnFunction
 
 COPIES = 8  # of the parameters in memory, counting Adam's state and the target network
 RUNAWAY = 1e30  # features start near 1: above this they diverged, and below 1/this they vanished
@@ -55,7 +56,7 @@ def records(
     problem: Problem, name: str, learner: Learner, budget: Budget, seeds: Sequence[int]
 ) -> Iterator[Record]:
     """Train each seed of a recipe or of the user's own learner, and yield its features in turn."""
-    if isinstance(learner, OwnMethod):
+    if isinstance(learner, OwnFunction):
         for seed in seeds:
             yield from _own_records(problem, learner, budget.d, seed)
     else:
@@ -123,12 +124,11 @@ class Data:
         return Sample(drawn.pairs, drawn.rewards, following * actions + chosen, 1.0 * going_on)
 
 
-def _own_records(problem: Problem, learner: OwnMethod, d: int, seed: int) -> Iterator[Record]:
+def _own_records(problem: Problem, learner: OwnFunction, d: int, seed: int) -> Iterator[Record]:
     """Yield each step that a learner reports, with a copy of its features (n, d) or narrower."""
-    function, last = learner.function("a worker cannot load"), -1
-    data = Data(problem, generator(seed, "own", "data"))
-    with reported_in(function, f"{learner} failed at d = {d}"):
-        given = call(function, data, d, rng=generator(seed, "own", d))
+    data, last = Data(problem, generator(seed, "own", "data")), -1
+    with learner.reported(f"{learner} failed at d = {d}"):
+        given = learner(data, d, rng=generator(seed, "own", d))
         for count, record in enumerate(given if isinstance(given, Iterator) else ()):
             step, phi = record if isinstance(record, tuple) and len(record) == 2 else (None, None)
             if not (isinstance(step, Integral) and int(step) > last and count <= MOST_RECORDS):

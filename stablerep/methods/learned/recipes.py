@@ -16,7 +16,7 @@ from stablerep.methods.krylov import reward_powers
 from stablerep.problems.model import Log
 from stablerep.problems.planning import choice_matrix
 from stablerep.problems.problem import Problem
-from stablerep.problems.settings import AnyCase, Block, Real, Whole
+from stablerep.settings import AnyCase, Block, Real, Whole
 
 Targets: TypeAlias = Callable[[Matrix, Log, np.random.Generator], Matrix]
 

@@ -20,7 +20,6 @@ from stablerep.methods.learned.learners import (
 )
 from stablerep.methods.learned.recipes import PAPER_RECIPES, RECIPES, Recipe
 from stablerep.methods.learned.training import Budget
-from stablerep.methods.own import OwnMethod
 from stablerep.pipeline.columns import Columns, Row, count
 from stablerep.pipeline.runner import Failure, Runner, Work, attempt
 from stablerep.pipeline.spec import (
@@ -36,10 +35,11 @@ from stablerep.pipeline.spec import (
 from stablerep.pipeline.stage import Result
 from stablerep.pipeline.text import aligned, number, share
 from stablerep.problems.problem import Problem
-from stablerep.problems.settings import AnyCase, Whole
+from stablerep.settings import AnyCase, Whole
 from stablerep.stability.analysis.accuracy import span_errors
 from stablerep.stability.projection.operator import given, whitened
 from stablerep.stability.projection.project import project_model
+from stablerep.usercode import OwnFunction
 
 # Batch enough seeds to share NumPy's overhead, and few enough to stay in the CPU's cache.
 SEEDS_TOGETHER = 5
@@ -108,7 +108,7 @@ def run(problem: Problem, spec: SgdSpec, runner: Runner) -> Result:
     limits.require("entries of sgd.npz", entries, limits.ARRAY_ENTRIES, "Lower seeds or d.")
     folder = Path(spec.method_folder or "")
     asked: dict[str, Learner] = {
-        m: spec.recipes.get(m) or OwnMethod.find(m, folder) for m in spec.methods
+        m: spec.recipes.get(m) or OwnFunction.find(m, folder) for m in spec.methods
     }
     faults = {m: attempt(require_learnable, problem, m, asked[m], budget) for m in asked}
     recipes = {method: asked[method] for method in runner.sift(faults)}

@@ -22,7 +22,7 @@ from stablerep.pipeline.stage import Result
 from stablerep.pipeline.text import aligned
 from stablerep.problems.model import Example
 from stablerep.problems.problem import Problem
-from stablerep.problems.settings import AnyCase, Block, Real
+from stablerep.settings import AnyCase, Block, Real
 from stablerep.stability.algorithms import PARAMETERS, find_algorithm
 from stablerep.stability.algorithms.base import Algorithm, Finding
 from stablerep.stability.projection.project import project_model

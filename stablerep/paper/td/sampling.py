@@ -7,7 +7,7 @@ from pydantic import Field
 
 from stablerep.linalg.inertia import Verdict
 from stablerep.pipeline.spec import Draws
-from stablerep.problems.settings import Block, Real, Whole
+from stablerep.settings import Block, Real, Whole
 from stablerep.stability.algorithms.base import Algorithm
 from stablerep.stability.algorithms.td import TD
 from stablerep.stability.projection.project import project_model

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from stablerep.linalg.arrays import Mask, Matrix
-from stablerep.linalg.geometry import inner, invariance_errors, norm, reject
+from stablerep.linalg.geometry import inner, invariance_errors, norm, reject, spread
 from stablerep.linalg.inertia import fixed_point
 from stablerep.linalg.tolerances import NULL_ESTIMATE, PENALTY, TIE
 from stablerep.problems.planning import best
@@ -23,6 +23,7 @@ class Errors:
     td_error: float | None  # ‖Q − Φθ*‖_Ξ; needs a TD fixed point θ*, stable or not
     invariance_error: float  # ε of Definition 4.3
     relative_td_error: float | None  # td_error / ‖Q‖_Ξ; needs Q ≠ 0
+    normalised_error: float | None = None  # td_error over the error of the best constant
 
 
 def span_errors(problem: Problem, basis: Matrix) -> Errors:
@@ -40,7 +41,7 @@ def nested_errors(problem: Problem, basis: Matrix, ranks: Iterable[int]) -> dict
     matrix = np.eye(len(induced)) - problem.discount * induced
     projected_reward, projection = inner(xi, basis, problem.reward), inner(xi, basis, values)
     outside, scale = norm(xi, reject(xi, basis, values)), norm(xi, values)
-    ranking = Ranking.of(problem)
+    ranking, deviation = Ranking.of(problem), spread(xi, values)
 
     scores = {}
     for k, epsilon in zip(ranks, invariance.tolist(), strict=True):
@@ -52,7 +53,8 @@ def nested_errors(problem: Problem, basis: Matrix, ranks: Iterable[int]) -> dict
             if len(problem.actions) > 1:
                 policy = ranking.error((basis[:, :k] @ theta).reshape(problem.policy.shape))
         relative = td / scale if td is not None and scale else None
-        scores[k] = Errors(policy, distance, td, epsilon, relative)
+        normalised = td / deviation if td is not None and scale else None
+        scores[k] = Errors(policy, distance, td, epsilon, relative, normalised)
     return scores
 
 

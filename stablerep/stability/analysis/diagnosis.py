@@ -9,6 +9,7 @@ import numpy as np
 
 from stablerep.exceptions import whole
 from stablerep.linalg.arrays import Complex, Matrix, Vector
+from stablerep.linalg.geometry import norm, spread
 from stablerep.linalg.inertia import Verdict
 from stablerep.problems.value import Value, logged_value
 from stablerep.stability.algorithms.base import Algorithm, Finding
@@ -58,6 +59,7 @@ class Check:
     whitened_eigenvalues: Complex = field(repr=False)
     stable_share: float | None  # of bootstrap resamples
     relative_td_error: float | None  # ‖Q − Φθ*‖_Ξ / ‖Q‖_Ξ; needs a model
+    normalised_error: float | None  # the same distance, over that of the best constant
     diverging_pairs: tuple[str, ...]  # the pairs or rows that feed the divergence most
     notes: tuple[str, ...]
     remedies: tuple[Remedy, ...]  # if TD(0) is unstable; the most useful first
@@ -162,6 +164,7 @@ def diagnose(
             operator.whitened.eigenvalues.copy() if operator else nothing
         ),
         "relative_td_error": lambda: system.measure(lambda own: own.relative_error),
+        "normalised_error": lambda: system.measure(_normalised_error),
         "value": lambda: problem and logged_value(problem, seed, quiet),
         "target_discount": lambda: problem and problem.target_discount,
         "diverging_pairs": drivers if verdict is Verdict.UNSTABLE else tuple,
@@ -176,6 +179,13 @@ def diagnose(
 
 def _weights(projection: Projection) -> Vector | None:
     return projection.operator.fixed_point
+
+
+def _normalised_error(projection: Projection) -> float | None:
+    if (error := projection.relative_error) is None:
+        return None
+    asked = projection.modelled.asked
+    return error * norm(asked.xi, asked.values) / spread(asked.xi, asked.values)
 
 
 def _step_size(projection: Projection) -> float | None:

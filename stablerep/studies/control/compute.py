@@ -35,7 +35,7 @@ from stablerep.problems.planning import (
     uniform,
 )
 from stablerep.problems.problem import Problem
-from stablerep.problems.settings import Chance, Whole
+from stablerep.settings import Chance, Whole
 from stablerep.stability.algorithms.q_learning import QLearning
 from stablerep.stability.algorithms.td import nested_stability
 from stablerep.stability.analysis.accuracy import Ranking

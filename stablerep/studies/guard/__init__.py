@@ -20,7 +20,7 @@ from stablerep.pipeline.spec import Name, StageSpec
 from stablerep.pipeline.specfile import shipped_default
 from stablerep.pipeline.stage import Result, Stage
 from stablerep.pipeline.text import aligned, number
-from stablerep.problems.settings import AnyCase, Real, Whole
+from stablerep.settings import Real, Whole
 from stablerep.studies.guard.setups import RETURNS, SETUPS, SOUND, UNSOUND, Setup
 
 RUN, TEXT = "setup remedy seed", "setup remedy settings mode status subset measure"
@@ -32,8 +32,8 @@ TABLES = {
 }
 
 
-def _setup(name: str) -> str:
-    if name not in SETUPS:
+def _setup(given: str) -> str:
+    if (name := given.lower()) not in SETUPS:
         raise ValueError(f"There is no setup '{name}'. {suggest(name, SETUPS)}")
     return name
 
@@ -42,9 +42,7 @@ class GuardSpec(StageSpec):
     folder: Name | None = "guard"
     # The number of seeds for each setup. They start at 1: seed 0 was used to choose the setups.
     runs: Annotated[
-        dict[
-            Annotated[str, AfterValidator(_setup), AnyCase], Annotated[Whole, Field(ge=0, le=100)]
-        ],
+        dict[Annotated[str, AfterValidator(_setup)], Annotated[Whole, Field(ge=0, le=100)]],
         Field(min_length=1),
     ] = shipped_default("guard", "runs")
     length: Annotated[Real, Field(ge=0.1, le=100)] = 1.0  # multiplies the steps of every run

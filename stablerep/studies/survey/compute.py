@@ -17,7 +17,6 @@ from stablerep.methods import AnyMethod, bases, find_method, is_random
 from stablerep.methods.learned.learners import records, scorable
 from stablerep.methods.learned.recipes import RECIPES
 from stablerep.methods.learned.training import Budget
-from stablerep.methods.own import OwnMethod
 from stablerep.pipeline.columns import Columns, Row
 from stablerep.pipeline.runner import Runner, Work
 from stablerep.pipeline.stage import Result
@@ -30,6 +29,7 @@ from stablerep.stability.projection.operator import given
 from stablerep.stability.projection.project import project_model
 from stablerep.studies.survey import scores
 from stablerep.studies.survey.spec import SurveySpec
+from stablerep.usercode import OwnFunction
 
 RUN = "problem instance kind method d transitions seed"
 COLUMNS = Columns(
@@ -137,7 +137,7 @@ def _learned(
     known: Problem, learner: AnyMethod, sizes: set[int], steps: int, seed: int
 ) -> Features:
     """Train on the log of the estimated problem, and whiten the last features on that log."""
-    (d,), recipe = sizes, learner if isinstance(learner, OwnMethod) else RECIPES[learner]
+    (d,), recipe = sizes, learner if isinstance(learner, OwnFunction) else RECIPES[learner]
     budget = Budget(d, steps=steps, records=1)
     (last,) = deque(records(known, str(learner), recipe, budget, [seed]), maxlen=1)
     assert known.log

@@ -20,7 +20,7 @@ from stablerep.pipeline.spec import (
     Steps,
 )
 from stablerep.problems.families import FAMILIES
-from stablerep.problems.settings import Block, ProblemSettings, Real
+from stablerep.settings import Block, ProblemSettings, Real
 
 Learner = Annotated[str, AfterValidator(lambda name: method_name(name, RECIPES))]
 OrTrueModel = BeforeValidator(lambda given: [None] if given is None else given)

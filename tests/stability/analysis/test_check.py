@@ -87,6 +87,7 @@ def test_a_whole_table_as_rows_equals_the_model(seed):
     for key in set(model) - {
         "notes",
         "relative_td_error",
+        "normalised_error",
         "diverging_pairs",
         "finding",
         "remedies",

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from stablerep import limits
 from stablerep.exceptions import InputError
-from stablerep.readers.files import reading
-from stablerep.readers.schema import column_name
+from stablerep.files.arrays import reading
+from stablerep.files.schema import column_name
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -11,10 +11,9 @@ from pathlib import Path
 
 import numpy as np
 
-from stablerep.exceptions import InputError
+from stablerep.exceptions import InputError, some
 from stablerep.linalg.arrays import Array
-from stablerep.problems.model import some
-from stablerep.problems.settings import ProblemSettings, setting
+from stablerep.settings import ProblemSettings, setting
 
 # One number under one of these names is γ itself.
 DISCOUNTS = ("discount", "discounts", "gamma")

@@ -15,7 +15,8 @@ DISCOUNT = 0.99
 # The keys that only some kinds of source read.
 OWNERS: dict[str, tuple[str, ...]] = {"layout": ("array",), "p": ("kolter",)}
 OWNERS |= dict.fromkeys(("goal", "slip"), ("four-rooms", "maze", ".txt"))
-OWNERS |= {"seed": ("maze", "garnet", "chain"), "options": ("maze", "garnet", "chain", "gym")}
+OWNERS["seed"] = "maze", "garnet", "chain", "mountain-car", "pendulum", "puddle-world", "function"
+OWNERS["options"] = *OWNERS["seed"], "gym"
 OWNERS |= dict.fromkeys(("endings", "order", "exact_labels"), ("table",))
 
 
@@ -62,9 +63,10 @@ class Target(Block):
     file: Annotated[str | None, AnyPath] = None
 
 
-class Data(Block):
+class DataSettings(Block):
     horizon: Annotated[Whole, Field(ge=1, le=1_000_000)] | None = None
     uniform_mix: Chance = 0.0
+    target_mix: Chance = Field(default=0.0, exclude_if=not_)
     policy: Annotated[str | None, AnyPath] = Field(default=None, exclude_if=not_)
 
 
@@ -84,14 +86,14 @@ class ProblemSettings(Block):
     endings: Annotated[Ending | None, AnyCase] = Field(default=None, exclude_if=not_)
     exact_labels: bool = Field(default=False, exclude_if=not_)
     target: Target = Target()
-    data: Data = Data()
+    data: DataSettings = DataSettings()
 
     def refuse_foreign_keys(self, kind: str) -> None:
         """Refuse a changed key that this kind of source would silently ignore."""
         for key in self.model_dump(exclude_defaults=True):
             if kind not in OWNERS.get(key, (kind,)):
                 raise InputError(
-                    f"problem.{key} applies to {' and '.join(OWNERS[key])} problems only, "
+                    f"problem.{key} applies to {', '.join(OWNERS[key])} problems only, "
                     f"not to {self.source}. Remove it."
                 )
 

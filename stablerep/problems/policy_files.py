@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from stablerep.exceptions import some
+from stablerep.files.schema import Schema
+from stablerep.files.tables import Table, ordered, read_table
 from stablerep.linalg.arrays import Matrix
-from stablerep.problems.model import Model, some
-from stablerep.problems.settings import ProblemSettings
-from stablerep.readers.schema import Schema
-from stablerep.readers.tables import Table, ordered, read_table
+from stablerep.problems.model import Model
+from stablerep.settings import ProblemSettings
 
 COLUMNS = ("state", "action", "probability")
 

@@ -12,9 +12,9 @@ from unicodedata import normalize
 import numpy as np
 
 from stablerep.exceptions import InputError
+from stablerep.files.schema import Schema, column_name
+from stablerep.files.table_files import FRAME, Header, read_sheet
 from stablerep.linalg.arrays import Array, Indices, Mask, Vector
-from stablerep.readers.schema import Schema, column_name
-from stablerep.readers.table_files import FRAME, Header, read_sheet
 
 if TYPE_CHECKING:
     from pandas import DataFrame

@@ -15,8 +15,8 @@ from numpy.lib.format import read_array_header_1_0, read_array_header_2_0, read_
 
 from stablerep import limits
 from stablerep.exceptions import InputError
+from stablerep.files.schema import Schema, column_name
 from stablerep.linalg.arrays import Array, Sparse
-from stablerep.readers.schema import Schema, column_name
 
 EXTRAS = {".parquet": ("pyarrow", "parquet"), ".xlsx": ("openpyxl", "excel")}
 # The members of a file from scipy.sparse.save_npz, of which the first three are in every format.

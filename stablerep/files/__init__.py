@@ -1,0 +1,1 @@
+"""Tables and named arrays from files, whatever they stand for."""
