@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 import scipy.sparse
-from scipy.linalg.blas import dtrmm
+from scipy.linalg.blas import dtrmm, dtrsm
 
 from stablerep.linalg.arrays import Features, Matrix, Vector
 from stablerep.linalg.inertia import Verdict, dominates, positive_definite
@@ -82,8 +82,7 @@ class SecondMoment:
 
     def whitened(self, form: Matrix) -> Matrix:
         """Return T⁻¹·form·T⁻ᵀ."""
-        half = scipy.linalg.solve_triangular(self.root, form, check_finite=False)
-        whole = scipy.linalg.solve_triangular(self.root, half.T, check_finite=False)
+        whole = dtrsm(1.0, self.root, dtrsm(1.0, self.root, form).T)
         return np.asarray((whole + whole.T) / 2)
 
     def noise(self, form: Matrix) -> Matrix:
@@ -171,7 +170,7 @@ class SecondMoment:
             )
             blocks[i][j] = total.toarray() if self.sparse else total
             blocks[j][i] = blocks[i][j].T
-        return self._turned_back(np.block(blocks))
+        return self._turned_back(blocks[0][0] if count == 1 else np.block(blocks))
 
     @cached_property
     def _fourth_error(self) -> Matrix:

@@ -2,7 +2,6 @@
 
 import math
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -207,31 +206,29 @@ def _count_updates(forms: Forms, step_size: float, metric: Array, start: Array) 
     """
     sampled, averaged = forms.at(step_size), forms.at(0.0)
 
-    def total(form: Matrix, error: Array) -> float:
-        return float((error.conj() @ form @ error).real) / step_size
+    def total(form: Matrix, errors: Array) -> Array:
+        return np.asarray(np.vecdot(errors, errors @ form).real)
 
-    arrival, count, outside = 1.0, SUMS * total(sampled, start), True
-    for time, error in _means(step_size * forms.moment.update.matrix, metric, start):
-        distance = float(np.linalg.norm(metric @ error))
-        arrival, outside = time if outside else arrival, distance > NEAR
-        # Sampling multiplies the squared distance by the ratio of the two sums, on average.
-        small = distance**2 * total(sampled, error) < (NEAR / 2) ** 2 * total(averaged, error)
-        rest = SUMS * total(sampled, start - error)
-        if small and (time > LENGTHS * rest or distance < GONE):
-            count = min(count, rest)
-    return math.ceil(min(max(time if outside else arrival, count), sys.float_info.max))
+    times, errors = _means(step_size * forms.moment.update.matrix, metric, start)
+    distances = np.linalg.norm(errors @ metric.T, axis=1)
+    arrival = times[min(np.flatnonzero(distances > NEAR).max(initial=-1) + 1, len(times) - 1)]
+    # Sampling multiplies the squared distance by the ratio of the two sums, on average.
+    small = distances**2 * total(sampled, errors) < (NEAR / 2) ** 2 * total(averaged, errors)
+    with np.errstate(over="ignore"):  # a given step may be as small as any float
+        whole, rests = (SUMS * total(sampled, e) / step_size for e in (start, start - errors))
+        slow = small & ((times > LENGTHS * rests) | (distances < GONE))
+    return math.ceil(min(max(arrival, rests[slow].min(initial=whole)), sys.float_info.max))
 
 
-def _means(step: Matrix, metric: Array, error: Array) -> Iterator[tuple[float, Array]]:
-    """Yield t and (I − step)ᵗ·error at ever longer strides, until that stays within `GONE`."""
+def _means(step: Matrix, metric: Array, error: Array) -> tuple[Vector, Array]:
+    """Return ever sparser times t and the rows (I − step)ᵗ·error, until they stay within `GONE`."""
     # Holding E = (I − ηA)ᵏ − I, and squaring it as 2E + E², keeps the digits of a tiny ηA.
-    change, stride, time = -step, 1.0, 0.0
+    change, errors, strides = -step, [], []
     for doubling in range(DOUBLINGS):
-        peak = 0.0
-        for _ in range(2 ** (LOOKS + (not doubling))):
-            error, time = error + change @ error, time + stride
-            peak = max(peak, float(np.linalg.norm(metric @ error)))
-            yield time, error
-        if peak < GONE:
-            return
-        change, stride = 2 * change + change @ change, 2 * stride
+        for _ in range(looks := 2 ** (LOOKS + (not doubling))):
+            errors.append(error := error + change.dot(error))
+        strides += [2.0**doubling] * looks
+        if np.linalg.norm(errors[-looks:] @ metric.T, axis=1).max() < GONE:
+            break
+        change = 2 * change + change @ change
+    return np.cumsum(strides), np.array(errors)

@@ -6,6 +6,7 @@ updates are read from. One Krylov space of NL⁻¹ approximates it for every η 
 """
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -92,9 +93,8 @@ class Forms:
     def bracket(self) -> tuple[float, float]:
         """The largest step that is proved safe, or 0, and the least that is proved not, or ∞."""
         while True:
-            pole = self.pole
-            width = max(min(self._widths(pole, side), default=math.inf) for side in (-1, 1))
-            if width <= (WIDTHS[0] if self.cheap else WIDE_ENOUGH) or not self.grow():
+            pole, aim = self.pole, WIDTHS[0] if self.cheap else WIDE_ENOUGH
+            if all(any(self._steps(pole, side, aim)) for side in (-1, 1)) or not self.grow():
                 break
         safe, unsafe = self._end(pole, -1, Verdict.STABLE), self._end(pole, 1, Verdict.UNSTABLE)
         limit, room = self.moment.update.decay_limit, math.exp(WIDTHS[0])
@@ -107,13 +107,13 @@ class Forms:
             return self._certify(step_size)
         return Verdict.STABLE if step_size <= safe else Verdict.UNSTABLE
 
-    def _widths(self, pole: float, side: int) -> list[float]:
-        """Return the widths at which a proof is in reach."""
-        return [w for w in WIDTHS if self.miss(pole * math.exp(side * w)) < WITNESS]
+    def _steps(self, pole: float, side: int, widest: float = math.inf) -> Iterator[float]:
+        """Yield the steps on one side of the pole at which a proof is in reach, nearest first."""
+        steps = (pole * math.exp(side * width) for width in WIDTHS if width <= widest)
+        return (step for step in steps if self.miss(step) < WITNESS)
 
     def _end(self, pole: float, side: int, wanted: Verdict) -> float | None:
-        steps = (pole * math.exp(side * width) for width in self._widths(pole, side))
-        return next((step for step in steps if self._certify(step) is wanted), None)
+        return next((s for s in self._steps(pole, side) if self._certify(s) is wanted), None)
 
     def _certify(self, step_size: float) -> Verdict:
         return self.moment.certify(self.at(step_size), step_size)
