@@ -13,7 +13,7 @@ from stablerep.linalg.seeds import generator
 from stablerep.linalg.tolerances import BREAKDOWN
 
 SAME_VALUE = 1e-6  # the share within which the runs on A and on Aᵀ must agree
-STEPS = 30  # of Arnoldi on A⁻¹: few are needed, since its outer eigenvalues lie far apart
+STEPS = 30  # of Arnoldi for an estimate: few are needed, since outer eigenvalues converge first
 
 
 def arnoldi(
@@ -111,12 +111,18 @@ def slow_rate(matrix: Matrix) -> float:
     factors, pivots, singular = dgetrf(matrix)
     if singular:
         return 0.0
-    basis, form = np.zeros((STEPS + 1, len(matrix))), np.zeros((STEPS + 1, STEPS))
-    basis[0], scale = fresh_row(basis[:0], generator(0, "leftmost")), np.abs(matrix).max()
+    scale = np.abs(matrix).max()
     with np.errstate(all="ignore"):
-        found = arnoldi(lambda v: dgetrs(factors, pivots, scale * v)[0], basis, form)
-        ritz = np.linalg.eigvals(np.nan_to_num(form[:-1][:found, :found]))
+        ritz = ritz_values(lambda v: dgetrs(factors, pivots, scale * v)[0], len(matrix))
         return float((scale / ritz).real.min())
+
+
+def ritz_values(apply: Operator, size: int) -> Array:
+    """Estimate the outer eigenvalues of an operator whose norm is not far under 1."""
+    basis, form = np.zeros((STEPS + 1, size)), np.zeros((STEPS + 1, STEPS))
+    basis[0] = fresh_row(basis[:0], generator(0, "leftmost"))
+    found = arnoldi(apply, basis, form)
+    return np.linalg.eigvals(np.nan_to_num(form[:-1][:found, :found]))
 
 
 def _pair(matrix: Features, krylov_size: int, restarts: int) -> tuple[complex, Complex]:

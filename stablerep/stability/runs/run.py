@@ -17,7 +17,7 @@ from stablerep.linalg.inertia import Verdict
 from stablerep.linalg.tolerances import TIE
 from stablerep.stability.algorithms.base import Algorithm, OneStep
 from stablerep.stability.projection.project import System, narrow
-from stablerep.stability.runs.moments import SecondMoment
+from stablerep.stability.runs.moments import STRIP, SecondMoment
 from stablerep.stability.runs.steps import Forms
 
 NOISE = 0.1  # the most that an advised step leaves, as a share of ‖Φθ*‖
@@ -209,7 +209,9 @@ def _count_updates(forms: Forms, step_size: float, metric: Array, start: Array) 
     def total(form: Matrix, errors: Array) -> Array:
         return np.asarray(np.vecdot(errors, errors @ form).real)
 
-    times, errors = _means(step_size * forms.moment.update.matrix, metric, start)
+    turn = forms.moment.vectors
+    times, errors = _means(step_size * forms.moment.form, metric @ turn, start @ turn)
+    errors = errors @ turn.T
     distances = np.linalg.norm(errors @ metric.T, axis=1)
     arrival = times[min(np.flatnonzero(distances > NEAR).max(initial=-1) + 1, len(times) - 1)]
     # Sampling multiplies the squared distance by the ratio of the two sums, on average.
@@ -221,7 +223,10 @@ def _count_updates(forms: Forms, step_size: float, metric: Array, start: Array) 
 
 
 def _means(step: Matrix, metric: Array, error: Array) -> tuple[Vector, Array]:
-    """Return ever sparser times t and the rows (I − step)ᵗ·error, until they stay within `GONE`."""
+    """Return ever sparser times t and the rows (I − step)ᵗ·error, until they stay within `GONE`.
+
+    `step` is a real Schur form. Its powers are triangular too, but for one more diagonal.
+    """
     # Holding E = (I − ηA)ᵏ − I, and squaring it as 2E + E², keeps the digits of a tiny ηA.
     change, errors, strides = -step, [], []
     for doubling in range(DOUBLINGS):
@@ -230,5 +235,8 @@ def _means(step: Matrix, metric: Array, error: Array) -> tuple[Vector, Array]:
         strides += [2.0**doubling] * looks
         if np.linalg.norm(errors[-looks:] @ metric.T, axis=1).max() < GONE:
             break
-        change = 2 * change + change @ change
+        change, before = 2 * change, change
+        for first in range(0, len(step), STRIP):
+            rows, rest = slice(first, first + STRIP), slice(max(first - 1, 0), None)
+            change[rows, rest] += before[rows, rest] @ before[rest, rest]
     return np.cumsum(strides), np.array(errors)

@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg.blas import daxpy
 
-from stablerep.linalg.arnoldi import arnoldi
+from stablerep.linalg.arnoldi import arnoldi, ritz_values
 from stablerep.linalg.arrays import Matrix, Vector
-from stablerep.linalg.inertia import Verdict
-from stablerep.linalg.tolerances import BREAKDOWN
+from stablerep.linalg.inertia import LARGE, Verdict
+from stablerep.linalg.tolerances import BREAKDOWN, rounding
 from stablerep.stability.runs.moments import SecondMoment
 
 # Each end of the bracket is the estimate times e^±w, for the first of these w that is proved.
@@ -35,6 +36,7 @@ class Forms:
         self.sides, self.hessenberg = np.empty((most + 1, side.size)), np.zeros((most + 1, most))
         self.sides[0], self.known = side.ravel() / self.scale, 1
         self.forms: list[Matrix] = []  # L⁻¹ of each side but the last
+        self.noises: list[Matrix] = []  # N of each form
         self.grow()
 
     def grow(self) -> bool:
@@ -45,7 +47,8 @@ class Forms:
 
         def apply(side: Vector) -> Vector:
             self.forms.append(self.moment.solve(side.reshape(shape)))
-            return self.moment.whitened(self.moment.noise(self.forms[-1])).ravel()
+            self.noises.append(self.moment.noise(self.forms[-1]))
+            return self.moment.whitened(self.noises[-1]).ravel()
 
         def size(_: Vector) -> float:
             return float(np.abs(self.hessenberg[:, len(self.forms) - 1]).max())
@@ -54,7 +57,9 @@ class Forms:
         self.known = arnoldi(
             apply, self.sides[: end + 1], self.hessenberg[:, :end], count, None, size
         )
-        self._reach = np.abs(np.linalg.eigvalsh(self.sides[self.known - 1].reshape(shape))).max()
+        last = self.sides[self.known - 1].reshape(shape)
+        values = ritz_values(last.dot, len(last)) if len(last) > LARGE else np.linalg.eigvalsh(last)
+        self._reach = np.abs(values).max()
         return True
 
     @property
@@ -86,8 +91,7 @@ class Forms:
             pass
 
     def at(self, step_size: float) -> Matrix:
-        parts = zip(self.coefficients(step_size), self.forms, strict=True)
-        return sum((share * form for share, form in parts), np.zeros_like(self.forms[0]))
+        return _combined(self.coefficients(step_size), self.forms)
 
     @cached_property
     def bracket(self) -> tuple[float, float]:
@@ -116,4 +120,17 @@ class Forms:
         return next((s for s in self._steps(pole, side) if self._certify(s) is wanted), None)
 
     def _certify(self, step_size: float) -> Verdict:
-        return self.moment.certify(self.at(step_size), step_size)
+        """Take N(X) from the N of each form, unless their sum cancels too much for a proof."""
+        shares, moment = self.coefficients(step_size), self.moment
+        form, noise = _combined(shares, self.forms), _combined(shares, self.noises)
+        room = 1 + rounding(len(shares)) / rounding(moment.size)  # for these sums' own rounding
+        sizes = _combined(room * np.abs(shares), [np.abs(term) for term in self.forms])
+        verdict = moment.certify(form, step_size, (noise, sizes))
+        return moment.certify(form, step_size) if verdict is Verdict.UNDECIDED else verdict
+
+
+def _combined(shares: Vector, terms: list[Matrix]) -> Matrix:
+    total = np.zeros(terms[0].size)
+    for share, term in zip(shares, terms, strict=True):
+        total = daxpy(term.ravel(), total, a=share)
+    return total.reshape(terms[0].shape)

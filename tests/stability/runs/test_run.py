@@ -15,7 +15,7 @@ from stablerep.stability.algorithms.td import TD
 from stablerep.stability.projection.data import DataSource
 from stablerep.stability.projection.project import project
 from stablerep.stability.projection.transitions import Transitions
-from stablerep.stability.runs import steps
+from stablerep.stability.runs import moments, steps
 from stablerep.stability.runs.moments import SecondMoment
 from tests.support import brute, cases, wide
 
@@ -170,6 +170,35 @@ def test_sparse_tiles_have_the_run_of_dense_ones():
         for rows in (sides, [side.toarray() for side in sides])
     )
     assert brute.numbers(sparse) == pytest.approx(brute.numbers(dense), rel=2e-3)
+
+
+@pytest.mark.parametrize("algorithm", ["td", "tdc"])
+@pytest.mark.parametrize("kind", [np.asarray, scipy.sparse.csr_array])
+def test_the_routes_for_many_features_give_the_same_run(monkeypatch, kind, algorithm):
+    rng = np.random.default_rng(0)
+    phi = rng.normal(size=(200, 7)) * (rng.random((200, 7)) < 0.4)  # some rows are empty
+    # Turning the columns gives A complex eigenvalues, whose 2 × 2 blocks straddle the strips.
+    sides = kind(phi), kind(np.roll(phi, 1, axis=1))
+    keys = {"discount": 0.8, "reward": rng.random(200), "batch_size": 4, "algorithm": algorithm}
+    expected = check(*sides, **keys).run
+    for name, value in (("STRIP", 1), ("NARROW", 0), ("LOOKUP", 0), ("SPARSE_ENTRIES", 500)):
+        monkeypatch.setattr(moments, name, value)
+    monkeypatch.setattr("stablerep.stability.runs.run.STRIP", 1)
+    monkeypatch.setattr(steps, "LARGE", 0)
+    assert brute.numbers(check(*sides, **keys).run) == pytest.approx(brute.numbers(expected))
+
+
+def test_a_sum_that_cancels_is_no_proof_and_the_transitions_are_read_again():
+    phi, next_phi = np.array([[1.0], [2.0]]), np.array([[2.0], [2.0]])
+    rows = Transitions(phi, next_phi, np.zeros(2), np.full(2, 0.5), np.zeros(2))
+    system = project(DataSource.of(Batch.of(phi=phi, next_phi=next_phi), 0.8))
+    moment = SecondMoment(TD().one_step(system.operator), [rows], 1)
+    form = np.eye(1)
+    assert moment.certify(form, 0.3, (moment.noise(form), form)) == "stable"
+    assert moment.certify(form, 0.3, (moment.noise(form), 1e16 * form)) == "undecided"
+    forms = steps.Forms(moment, form)
+    forms.noises[0] *= 10  # which spoils the first attempt at a proof, but not the second
+    assert forms.bracket[0] == pytest.approx(0.4, rel=1e-5)
 
 
 def test_rewards_that_cancel_have_no_noise_to_speak_of():
