@@ -1,9 +1,9 @@
-"""Find out whether off-policy TD diverges on your features or network, and what to change.
+"""Reproduce Ghosh and Bellemare (ICML 2020): which features keep off-policy TD from diverging?
 
-`check` judges fixed features, against a model from `load_problem` or from transitions alone.
-`repair` and `stabilise` make them stable. `Guard` watches a network's values as it trains.
-`value` bounds a policy's value from a log. `features` builds the representations of Ghosh and
-Bellemare (ICML 2020).
+`features` builds the paper's representations, and `survey` compares them with yours over many
+problems. `check` judges fixed features, against a model from `load_problem` or from transitions
+alone, and `repair` and `stabilise` make them stable. `value` bounds a policy's value from a log.
+`Guard` watches a network's values as it trains.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -26,6 +26,7 @@ __all__ = [
     "Remedy",
     "Run",
     "Seen",
+    "Survey",
     "Value",
     "Verdict",
     "check",
@@ -37,6 +38,7 @@ __all__ = [
     "priorities",
     "repair",
     "stabilise",
+    "survey",
     "value",
 ]
 

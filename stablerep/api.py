@@ -1,12 +1,15 @@
 """The public library. Everything that is not in `stablerep.__all__` is internal."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Never
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, Never
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from stablerep.benchmark.entrants import Entrant, given, is_learner
 from stablerep.exceptions import Diverging as Diverging
 from stablerep.exceptions import InputError as InputError
 from stablerep.exceptions import NoConvergenceError as NoConvergenceError
@@ -17,8 +20,8 @@ from stablerep.guard.guard import Seen as Seen
 from stablerep.linalg.arrays import Array, Matrix
 from stablerep.linalg.inertia import Verdict as Verdict
 from stablerep.methods import METHODS, bases, find_method, method_name
-from stablerep.methods.learned.learners import learned_basis
-from stablerep.methods.learned.recipes import RECIPES
+from stablerep.methods.learned.learners import LEARNERS
+from stablerep.methods.learned.recipes import Recipe
 from stablerep.methods.learned.training import Budget
 from stablerep.problems.batch import COLUMNS, Batch, checked_discount
 from stablerep.problems.problem import Problem as Problem
@@ -43,7 +46,18 @@ from stablerep.stability.projection.project import narrow, project, project_mode
 from stablerep.stability.projection.projection import Source
 from stablerep.stability.runs.run import Minibatch
 from stablerep.stability.runs.run import Run as Run
-from stablerep.usercode import Function, OwnFunction
+from stablerep.usercode import Function, OwnFunction, describe
+
+if TYPE_CHECKING:
+    from stablerep.benchmark.survey import Survey as Survey
+    from stablerep.benchmark.survey import survey as survey
+
+
+def __getattr__(name: str) -> Any:
+    """Only a survey needs pandas and Matplotlib, which take a second to import."""
+    if name not in ("Survey", "survey"):
+        raise AttributeError(f"module 'stablerep' has no attribute {name!r}")
+    return getattr(import_module("stablerep.benchmark.survey"), name)
 
 
 def features(
@@ -55,17 +69,25 @@ def features(
     seed: int = 0,
     learned: bool = False,
     steps: int = Budget.steps,
+    transitions: int | None = None,
+    params: Mapping[str, Any] | None = None,
 ) -> Matrix:
-    """Return a method's features as (n, rank), Ξ-orthonormal for every built-in one but `krylov`.
+    """Return the features (n, rank) of a method or a learner, with a warning if rank < d.
 
-    `method` is a name, or your own function `(problem, d) -> (n, d) array`, which may also be named
-    as `FILE.py:FUNCTION` or `MODULE:FUNCTION`. Its features come back as it returns them. If it has
-    a parameter named `rng`, that gets a NumPy generator made from `seed`.
+    `method` is a name, or your own function, which may also be named as `FILE.py:FUNCTION` or
+    `MODULE:FUNCTION`. It gets `params` as keywords and, if it has a parameter named `rng`, a NumPy
+    generator made from `seed`. A method `(problem, d) -> (n, d) array` comes back as it is, and
+    every built-in one but `krylov` Ξ-orthonormal.
 
-    The rank can fall short of d, and a warning then says why. The names of `sgd` recipes train one
-    seed for `steps` steps; where a name is both, `learned` picks the recipe.
+    A learner `(data, d)` yields `(step, features)`, and its last are returned orthonormal. Recipes
+    of `sgd` train for `steps` steps; where a name is a method too, `learned` picks the recipe.
+
+    With `transitions`, a learner gets a log of that size and a method the model estimated from it,
+    just as in a survey of this problem.
     """
-    phi, note = noted_features(problem, method, d, solver, seed, learned, steps)
+    phi, note = noted_features(
+        problem, method, d, solver, seed, learned, steps, transitions, params
+    )
     if note:
         warnings.warn(note, stacklevel=2)
     return phi
@@ -79,19 +101,35 @@ def noted_features(
     seed: int,
     learned: bool,
     steps: int,
+    transitions: int | None = None,
+    params: Mapping[str, Any] | None = None,
 ) -> tuple[Matrix, str]:
     d, seed, steps = whole("d", d), whole("seed", seed, 0), whole("steps", steps)
-    size, own = min(d, problem.size), method if callable(method) else None
-    name = getattr(own, "__name__", "it") if own else method_name(str(method), METHODS | RECIPES)
-    if learned and (own or name not in RECIPES):
-        raise InputError(f"unknown recipe to learn '{name}'. {suggest(name, RECIPES)}")
-    if learned or (not own and name in RECIPES.keys() - METHODS):
-        phi = learned_basis(problem, name, RECIPES[name], Budget(size, steps=steps), seed)
+    size, known = min(d, problem.size), problem
+    name = describe(method) if callable(method) else method_name(str(method), [*METHODS, *LEARNERS])
+    use = (
+        OwnFunction.find(method)
+        if callable(method)
+        else find_method(name, known=[*METHODS, *LEARNERS])
+    )
+    if learned and isinstance(use, str) and name not in LEARNERS:
+        raise InputError(f"unknown recipe to learn '{name}'. {suggest(name, LEARNERS)}")
+    kind = "learner" if learned or is_learner(use) else "method"
+    entrant = Entrant.of(name, kind, use, params or {}, steps=steps)
+    if transitions is not None:
+        count = (
+            int(transitions)
+            if isinstance(transitions, float) and not transitions % 1
+            else transitions
+        )
+        known, seed = given(problem, whole("transitions", count, 1, 1e15), seed, 0)
+    if kind == "learner":
+        phi = entrant.trained(known, size, seed, drawn=bool(transitions))
         rank = phi.shape[1]
         note = "the learned features are dependent on the data" if rank < size else ""
     else:
-        found = OwnFunction.find(own) if own else find_method(name)
-        ((basis, _),) = bases(problem, found, [size], solver, seed)
+        assert not isinstance(entrant.use, Recipe)
+        ((basis, _),) = bases(known, entrant.use, [size], solver, seed)
         phi = np.ascontiguousarray(basis.features[:, : basis.width(size)])
         rank, note = basis.rank(size), basis.note(size)
         if not rank:
@@ -165,7 +203,7 @@ def stabilise(
     if keywords.pop("algorithm", "td") != "td" or keywords.pop("trace", 0):
         raise InputError("stabilise repairs TD(0) only. Leave out `algorithm` and `trace`.")
     unused = "bootstrap", "seed", "batch_size", "step_size"
-    used = {name: given for name, given in keywords.items() if name not in unused}
+    used = {name: own for name, own in keywords.items() if name not in unused}
     rank_tol = used.pop("rank_tol", None)
     projection = narrow(project(_source(phi, next_phi, **used), rank_tol))
     transform = stabilising_transform(projection, reduce)

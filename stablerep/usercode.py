@@ -6,6 +6,7 @@ import importlib.util
 import inspect
 import linecache
 import os
+import random
 import re
 import site
 import sys
@@ -13,7 +14,7 @@ import sysconfig
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -21,6 +22,7 @@ from typing import Any, TypeAlias
 from uuid import uuid4
 
 import cloudpickle
+import numpy as np
 
 from stablerep.exceptions import InputError, MethodError, NotDefinedError, Stopped, suggest
 
@@ -49,7 +51,7 @@ class OwnFunction:
     def find(cls, name: str | Function, folder: Path = Path()) -> "OwnFunction":
         """Read a named function and run its file, so that a mistake shows before any work."""
         if callable(name):
-            return cls(short_name(name), name)
+            return cls(describe(name), name)
         module = name.rpartition(":")[0]
         with scope(uuid4().hex):
             with _reported(f"cannot load {name}"):
@@ -78,18 +80,27 @@ class OwnFunction:
     def takes_rng(self) -> bool:
         return "rng" in inspect.signature(self.function()).parameters
 
-    def reported(self, what: str) -> AbstractContextManager[None]:
-        """Within this, any failure is a `MethodError` that cites the user's line."""
-        function = self.function()
-        inner = inspect.unwrap(getattr(function, "func", function))  # under a decorator or partial
-        code = getattr(inner, "__code__", None) or getattr(type(inner).__call__, "__code__", None)
-        return _reported(what, code.co_filename, code.co_firstlineno) if code else _reported(what)
+    @property
+    def own(self) -> bool:
+        """Whether it is the user's. Some built-in learners are such functions too."""
+        return not str(getattr(self.given, "__module__", "")).startswith("stablerep.")
+
+    @contextmanager
+    def reported(self, what: str, seed: int) -> Iterator[None]:
+        """Within this, a failure is a `MethodError` that cites the user's line."""
+        with scope():
+            function = self.function()
+            inner = inspect.unwrap(getattr(function, "func", function))
+            code = getattr(inner, "__code__", None) or getattr(inner.__call__, "__code__", None)
+            place = (code.co_filename, code.co_firstlineno) if code and self.own else ()
+            with _seeded(seed), _reported(what, *place):
+                yield
 
     def function(self, failure: str = "a worker cannot load") -> Function:
         """`find` has loaded it in the main process, so later only a worker can fail to."""
         if self.given:
             return self.given
-        with _reported(f"{failure} {self.name}", self.path):
+        with scope(), _reported(f"{failure} {self.name}", self.path):
             names = _run_module(self.module, self.path, self.root, self.source)
         function: Function | None = names.get(wanted := self.name.rpartition(":")[2])
         if not callable(function):
@@ -99,8 +110,15 @@ class OwnFunction:
         return function
 
 
-def short_name(function: Function) -> str:
-    inner = function.func if isinstance(function, partial) else function
+def describe(value: Any) -> str:
+    """Return a short text for a function or any other object, which is the same in every run."""
+    inner = value.func if isinstance(value, partial) else value
+    if isinstance(inner, float):
+        return f"{inner:g}"
+    if isinstance(inner, tuple | list):
+        return f"[{', '.join(map(describe, inner))}]"
+    if isinstance(inner, str | int | dict | np.generic | None):
+        return str(inner)
     return str(getattr(inner, "__name__", type(inner).__name__)).strip("<>")
 
 
@@ -110,36 +128,54 @@ class _Process:
     lock = threading.RLock()  # that code may use global state, as `numpy.random.seed` does
     run, inside = "", False
     modules: set[str] = set()
-    folders: list[str] = []  # added to `sys.path`
+    folders: list[str] = []  # that are in `sys.path` while that code runs
     files: dict[str, str] = {}  # the fingerprint of each, as it was when first opened
 
 
 @contextmanager
-def scope(run: str) -> Iterator[dict[str, str]]:
+def scope(run: str = "") -> Iterator[dict[str, str]]:
     """Run the user's code in one thread at a time. A new `run` imports the user's modules anew.
 
     It yields the files that this code has read during the run, once `watch_files` has been called.
     """
     with _Process.lock:
-        if run != _Process.run and not _Process.inside:
+        if run not in ("", _Process.run) and not _Process.inside:
             for name in _Process.modules:
                 sys.modules.pop(name, None)
-            sys.path[:] = [folder for folder in sys.path if folder not in _Process.folders]
             _Process.run, _Process.modules, _Process.folders, _Process.files = run, set(), [], {}
             _run_module.cache_clear()
             importlib.invalidate_caches()
         # Bytecode can hide an edit that is made within a second and keeps the file's size.
         before, known = (_Process.inside, sys.dont_write_bytecode), set(sys.modules)
         _Process.inside = sys.dont_write_bytecode = True
+        sys.path += [folder for folder in _Process.folders if folder not in sys.path]
         try:
             yield _Process.files
         finally:
             _Process.inside, sys.dont_write_bytecode = before
+            if not _Process.inside:
+                sys.path[:] = [folder for folder in sys.path if folder not in _Process.folders]
             for name in sys.modules.keys() - known:
                 own = getattr(sys.modules[name], "__dict__", {})
                 place = own.get("__file__") or next(iter(own.get("__path__") or ()), None)
                 if place and not str(place).startswith(LIBRARIES):
                     _Process.modules.add(name)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators, and give PyTorch one thread, so that jobs change nothing."""
+    with ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        random.seed(seed)
+        np.random.seed(seed % 2**32)  # noqa: NPY002
+        if torch := sys.modules.get("torch"):
+            stack.enter_context(torch.random.fork_rng(devices=[]))
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.manual_seed(seed)
+            torch.set_num_threads(1)
+        yield
 
 
 @cache

@@ -7,7 +7,7 @@ import pytest
 from stablerep.cli import main
 from stablerep.cli.options import use_one_blas_thread
 
-PARALLEL = "reproduce exact samples sgd td studies survey control deep guard"
+PARALLEL = "reproduce exact samples sgd td studies survey control guard"
 use_one_blas_thread()  # before any test imports NumPy, as the commands do
 
 

@@ -17,9 +17,10 @@ MODULES = {
 LAYERS = [
     "cli",
     "paper studies",
-    "pipeline",
     "integrations",
     "api",
+    "benchmark",
+    "pipeline",
     "guard",
     "methods",
     "stability",

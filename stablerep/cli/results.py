@@ -10,7 +10,7 @@ import typer
 from typer import Option
 
 from stablerep.cli import options as o
-from stablerep.cli.stages import run
+from stablerep.cli.stages import run, survey
 
 if TYPE_CHECKING:
     from stablerep.pipeline.stage import Stage
@@ -63,7 +63,7 @@ def studies(
     from stablerep.studies.report import write_studies
 
     _run_all(STUDIES + (SHORT_SURVEY if part else LONG_STUDIES), out, jobs, scheduler, force, quiet)
-    o.echo_written(write_studies(all_stages(), out))
+    o.echo_written(write_studies(all_stages(), out, o.teller(quiet)))
 
 
 def plot(
@@ -79,8 +79,9 @@ def plot(
 
     settings = read_spec(PlotSpec, spec, assignments or [], {})
     drawn = draw_all(all_stages().values(), out, settings, _hinter(out, quiet))
-    formats = " and ".join(settings.formats)
-    typer.echo(f"Wrote {', '.join(drawn)} to {out / 'figures'}, as {formats}")
+    formats = " and ".join(dict.fromkeys(path.suffix[1:] for path in drawn))
+    names = ", ".join(dict.fromkeys(path.stem for path in drawn))
+    typer.echo(f"Wrote {names} to {out / 'figures'}, as {formats}")
 
 
 def report(out: o.Out = o.OUTPUTS, quiet: o.Quiet = False) -> None:
@@ -89,14 +90,17 @@ def report(out: o.Out = o.OUTPUTS, quiet: o.Quiet = False) -> None:
     from stablerep.studies.report import write_studies
 
     typer.echo(write_report(out, _hinter(out, quiet)))
-    o.echo_written([out / "report.md", out / "report.csv", *write_studies(all_stages(), out)])
+    o.echo_written(
+        [out / "report.md", out / "report.csv", *write_studies(all_stages(), out, o.teller(quiet))]
+    )
 
 
 def all_stages() -> dict[str, "Stage"]:
     from stablerep.paper import exact, samples, sgd, td
-    from stablerep.studies import control, guard, survey
+    from stablerep.studies import control, guard
+    from stablerep.studies import survey as findings
 
-    modules = exact, samples, sgd, td, survey, control, guard
+    modules = exact, samples, sgd, td, findings, control, guard
     return {module.STAGE.name: module.STAGE for module in modules}
 
 
@@ -120,6 +124,9 @@ def _run_all(
     for stage, spec in map(str.split, runs):
         typer.echo(f"$ stablerep {stage} {spec}")
         path = SHIPPED / f"{spec}.yaml"
-        run(all_stages()[stage], path, {}, [], out, jobs, scheduler, force, quiet)
+        if stage == "survey":
+            survey(path, out=out, jobs=jobs, scheduler=scheduler, force=force, quiet=quiet)
+        else:
+            run(all_stages()[stage], path, {}, [], out, jobs, scheduler, force, quiet)
         typer.echo()
     plot(out=out, quiet=True)

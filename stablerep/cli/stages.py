@@ -20,15 +20,24 @@ Sources = Annotated[
     Option(
         "--problem",
         metavar="SOURCE",
-        help="A family (maze, garnet or chain), or any problem that `exact` takes. Repeatable.",
+        help="A family such as maze or FILE.py:FUNCTION, or any other problem. Repeatable.",
     ),
 ]
 Learners = Annotated[
     list[str] | None,
-    Option("--learner", metavar="NAME", help="A recipe of sgd, or FILE.py:FUNCTION. Repeatable."),
+    Option(
+        "--learner", metavar="NAME", help="A built-in learner, or FILE.py:FUNCTION. Repeatable."
+    ),
 ]
 Instances = Annotated[
     int | None, Option("--instances", metavar="N", help="How many to draw from each family.")
+]
+Baseline = Annotated[
+    str | None,
+    Option("--baseline", metavar="NAME", help="Count each entrant's wins over this one."),
+]
+Add = Annotated[
+    bool, Option("--add", help="Keep the other entrants of the survey in --out, and use its spec.")
 ]
 
 
@@ -125,6 +134,8 @@ def survey(
     learner: Learners = None,
     instances: Instances = None,
     seeds: Seeds = None,
+    baseline: Baseline = None,
+    add: Add = False,
     assignments: o.Assignments = None,
     out: o.Out = o.OUTPUTS,
     jobs: o.Jobs = None,
@@ -133,10 +144,10 @@ def survey(
     quiet: o.Quiet = False,
 ) -> None:
     """Compare methods and learners, your own included, over many problems."""
-    from stablerep.pipeline.gallery import draw_all
-    from stablerep.pipeline.spec import PlotSpec
-    from stablerep.pipeline.specfile import SHIPPED
-    from stablerep.studies.survey import STAGE
+    from stablerep.benchmark.spec import SurveySpec
+    from stablerep.benchmark.survey import STAGE, Survey, conduct
+    from stablerep.pipeline.runner import Runner
+    from stablerep.pipeline.specfile import SHIPPED, read_spec
 
     # `--problem` replaces the spec's problems, before `--set` changes them.
     named = ["problems=", f"problems={json.dumps(dict.fromkeys(problem))}"] if problem else []
@@ -144,10 +155,18 @@ def survey(
     flags |= {"problem.ignore": ignore, "methods": method, "learners": learner}
     if method or learner:  # either one replaces both of the spec's lists
         named += ["methods=[]", "learners=[]"]
-    spec, assignments = spec or SHIPPED / "survey.yaml", named + (assignments or [])
-    run(STAGE, spec, flags, assignments, out, jobs, scheduler, force, quiet)
-    draw_all([STAGE], out, PlotSpec(), o.teller(quiet))
-    o.echo_written(sorted(out.glob("figures/survey.*")))
+    source: Any = spec or SHIPPED / "survey.yaml"
+    if add and not spec:  # on the folder's own problems and data
+        source = Survey.load(out).spec.model_dump(exclude={"folder"})
+    flags |= {"baseline": baseline}
+    settings = read_spec(SurveySpec, source, named + (assignments or []), flags)
+    folder = out / (settings.folder or "")
+    runner = Runner(out / ".cache", jobs, scheduler, force, False, not quiet, o.teller(quiet))
+    with STAGE.claim(folder, settings) as earlier, runner.forgetting_own_code():
+        result = conduct(settings, runner, Survey.load(folder) if add else None)
+        paths = result.write(out, folder, earlier, runner.tell)
+    typer.echo(result)
+    o.echo_written(paths)
 
 
 def control(

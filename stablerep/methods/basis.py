@@ -11,6 +11,7 @@ from stablerep.linalg.tolerances import SPAN_ACCURACY, TIE
 from stablerep.problems.problem import Problem
 
 UNSEEN = "on the visited pairs, a further column would depend on these"
+NOT_UNIQUE = "the span is not unique"
 
 
 @dataclass(frozen=True)
@@ -69,7 +70,7 @@ def ties(values: Vector, kind: str, scale: Vector | float) -> dict[int, str]:
     """Return a caveat for each rank at which the last value kept ties with one left out."""
     later = np.maximum.accumulate(values[::-1])[::-1]
     tied = np.flatnonzero(values[:-1] - later[1:] <= TIE * scale) + 1
-    return dict.fromkeys(tied.tolist(), f"{kind} tie at the cut, so the span is not unique")
+    return dict.fromkeys(tied.tolist(), f"{kind} tie at the cut, so {NOT_UNIQUE}")
 
 
 def drift(xi: Vector, columns: Matrix, others: Matrix) -> dict[int, str]:

@@ -18,7 +18,7 @@ from stablerep.usercode import OwnFunction
 
 def own_basis(method: OwnFunction, problem: Problem, d: int, seed: int) -> Basis:
     """Call a function for d features. Return them unchanged, with a basis of their span."""
-    with method.reported(f"{method} failed at d = {d}"):
+    with method.reported(f"{method} failed at d = {d}", seed):
         # Pass a copy, so that the function cannot alter the problem that it is judged on.
         returned = method(copy.deepcopy(problem), d, rng=generator(seed, "own", d))
         features = shaped(returned, problem, d)

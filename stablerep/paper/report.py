@@ -8,7 +8,7 @@ from stablerep.paper.claims import Claim, Judgement, overall
 from stablerep.pipeline.columns import Columns
 from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.stage import Stage
-from stablerep.pipeline.store import save
+from stablerep.pipeline.store import publish
 from stablerep.pipeline.text import aligned, markdown, plain
 
 # Each stage, with its claims and the sections that it adds.
@@ -23,7 +23,8 @@ CAPTIONS = {
     "figure2": "Figure 2. Stability and policy error of the exact bases.",
     "errors": "The two other errors of Appendix C.2.",
     "sensitivity": "Stability under each reading.",
-    "figure3": "Figure 3. Estimation from samples.",
+    "figure3": "Figure 3. Estimation from samples. A curve has a gap where most seeds give "
+    "fewer than d features, as the Krylov bases do until some sampled path has reached the goal.",
     "figure4": "Figure 4. The paper's two gradient recipes.",
     "td": "TD(0) runs against their verdicts.",
     "transitions": "The transitions that sampled TD(0) needs.",
@@ -103,7 +104,8 @@ def write_report(out: Path, tell: Callable[[str], None]) -> str:
         for claim, found in judged
         for name, own in found.items()
     ]
-    save({out / "report.md": "\n".join(sections), out / "report.csv": READINGS.csv(rows)})
+    files = {out / "report.md": "\n".join(sections), out / "report.csv": READINGS.csv(rows)}
+    publish(files, [*filter(Path.is_file, files)], out, "report", tell)
     statuses = ([row[-1], claim.text] for row, (claim, _) in zip(table, judged, strict=True))
     needs = {own.measured for _, found in judged for own in found.values() if not own.parts}
     for need in sorted(needs):

@@ -8,9 +8,10 @@ from typing import Annotated
 
 import numpy as np
 from matplotlib.figure import Figure
+from pandas import DataFrame
 from pydantic import Field
 
-from stablerep.exceptions import MethodError, NotDefinedError
+from stablerep.exceptions import MethodError
 from stablerep.linalg.arrays import Vector
 from stablerep.linalg.geometry import subspace_distance
 from stablerep.linalg.seeds import generator
@@ -20,11 +21,12 @@ from stablerep.methods.basis import Basis
 from stablerep.paper.claims import SEEDS, Claim, Judgement, NotRunError
 from stablerep.pipeline.columns import Columns, Row, count, where
 from stablerep.pipeline.intervals import TAIL, Interval
-from stablerep.pipeline.runner import Failure, Runner, Work, attempt
+from stablerep.pipeline.runner import Runner, Work
 from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.spec import Draws, MethodsSpec, Positive, Seeds, Several
 from stablerep.pipeline.stage import Plot, Result, Saved, Stage
-from stablerep.pipeline.style import BAND, band, canvas, count_axis, finish, label, log_scale
+from stablerep.pipeline.status import Failure, Status, guarded
+from stablerep.pipeline.style import BAND, band, canvas, count_axis, finish, log_scale
 from stablerep.pipeline.text import aligned, number
 from stablerep.problems.problem import Problem
 from stablerep.problems.sampling import empirical
@@ -36,8 +38,8 @@ AS_CHAIN = (
     "samples passes each P as a chain with one action, whose states are the pairs. If your method "
     "reads the policy, the actions or the labels, set known_policy to true."
 )
-NAMES = "method transitions d seed rank subspace_error note"
-COLUMNS = Columns(NAMES, keys="method transitions seed d", text="method note")
+NAMES = "method transitions d seed rank subspace_error note status"
+COLUMNS = Columns(NAMES, keys="method transitions seed d", text="method note status")
 
 
 class SamplesSpec(MethodsSpec):
@@ -55,9 +57,11 @@ def run(problem: Problem, spec: SamplesSpec, runner: Runner) -> Result:
         d_max = runner.cap(problem, "d_max", spec.d_max)
         sizes[spec.d_max_transitions] = sorted({d, *range(1, d_max + 1)})
     methods, every = spec.loaded_methods(), set().union(*sizes.values())
-    found = {name: attempt(bases, problem, m, every, spec.solver) for name, m in methods.items()}
+    found = {name: guarded(bases, problem, m, every, spec.solver) for name, m in methods.items()}
     if "random" in found:
-        found["random"] = NotDefinedError("random does not depend on P: it has no sampling error.")
+        found["random"] = Failure(
+            Status.UNDEFINED, "random does not depend on P: it has no sampling error."
+        )
     for name, method in methods.items():
         if not (spec.known_policy or isinstance(method, str)) and _reads_actions(
             problem, method, d
@@ -69,7 +73,7 @@ def run(problem: Problem, spec: SamplesSpec, runner: Runner) -> Result:
     shared, seeds = (problem, spec.known_policy, spec.solver), range(spec.seeds)
     works = [
         Work(estimate, (*shared, methods[name], _at(truth, sizes[t]), t), seeds, SEEDS_TOGETHER)
-        for name, truth in runner.sift(found).items()
+        for name, truth in runner.usable(found).items()
         for t in sorted(sizes)
     ]
     rows = [row for work in runner.run(works) for unit in work for row in unit]
@@ -112,7 +116,7 @@ def estimate(
         rng = generator(seed, "samples", transitions)
         sample = empirical(problem, transitions, known_policy, rng)
         try:
-            found = attempt(bases, sample, method, truth, solver, audit=False)
+            found = guarded(bases, sample, method, truth, solver, audit=False)
         except MethodError as error:
             raise MethodError(f"on {transitions:,} transitions of seed {seed}, {error}") from None
         at = dict.fromkeys(truth, found) if isinstance(found, Failure) else _at(found, truth)
@@ -127,10 +131,13 @@ def _at(found: Bases, sizes: Container[int]) -> dict[int, Basis]:
 
 def _compare(problem: Problem, truth: Basis, found: Basis | Failure, d: int) -> Row:
     if isinstance(found, Failure):
-        return {"rank": 0, "subspace_error": np.nan, "note": f"on this sample, {found}"}
+        return found.row | {"note": f"on this sample, {found.note}"}
     exact, estimate = truth.columns[:, : truth.rank(d)], found.columns[:, : found.rank(d)]
     notes = [found.note(d), truth.note(d) and f"in the true basis, {truth.note(d)}"]
+    # The error of a basis that stops short measures its rank. Half a conjugate pair is no lack.
+    whole = found.rank(d) + (d in found.split_pairs) >= d
     return {
+        "status": Status.OK if whole else Status.UNDEFINED,
         "rank": found.rank(d),
         "subspace_error": subspace_distance(problem.xi, exact, estimate),
         "note": "; ".join(filter(None, notes)),
@@ -142,9 +149,7 @@ def figure3(samples: Saved) -> Figure:
     d, transitions = min(spec.d, samples.problem.pairs), spec.d_max_transitions
     title = f"Estimation from samples on {samples.problem.name}: {BAND} of {spec.seeds} seeds"
     figure, panels = canvas(title, 2 if transitions else 1)
-    # The error of a basis that stops short measures its rank. Half a conjugate pair is no lack.
-    split = rows["note"].fillna("").astype(str).str.contains("(?<!basis, )d would split")
-    rows = rows.assign(whole=rows["rank"] + split >= rows["d"])
+    rows = rows.assign(whole=rows["status"] == Status.OK)
     usual = rows.groupby(["method", "transitions", "d"])["whole"].transform("mean") >= 0.5
     rows["subspace_error"] = rows["subspace_error"].where(rows["whole"] & usual)
     for method, own in rows.groupby("method", sort=False):
@@ -157,9 +162,15 @@ def figure3(samples: Saved) -> Figure:
     panels[-1].set(title=f"d = {d}", xlabel="transitions", ylabel=ERROR)
     log_scale(panels[-1], "x")
     log_scale(panels[-1], "y")
-    short = ", ".join(map(label, rows["method"][~rows["whole"]].unique()))
-    key = f"Left out where most seeds have a rank below d: {short}."
-    return finish(figure, key if short else "")
+    return finish(figure)
+
+
+def _upgrade(spec: object, tables: dict[str, DataFrame]) -> None:
+    """Up to release 0.4.0, only the rank and the note told a row's status."""
+    rows = tables["samples"]
+    split = rows["note"].fillna("").astype(str).str.contains("(?<!basis, )d would split")
+    whole = (rows["rank"] + split >= rows["d"]).map({True: Status.OK, False: Status.UNDEFINED})
+    rows["status"] = rows["status"].fillna(whole)
 
 
 def transitions_needed(transitions: Vector, medians: Vector, error: float) -> Interval:
@@ -232,4 +243,5 @@ CLAIM = Claim(
     "transitions as each of the others. The three readings set that error to 0.1, 0.3 and 1",
     {f"error {error:g}": partial(_schur_needs_more_data, error) for error in (0.1, 0.3, 1)},
 )
-STAGE = Stage("samples", SamplesSpec, run, {"samples": COLUMNS}, {"figure3": Plot(figure3)})
+PLOTS = {"figure3": Plot(figure3)}
+STAGE = Stage("samples", SamplesSpec, run, {"samples": COLUMNS}, PLOTS, upgrade=_upgrade)

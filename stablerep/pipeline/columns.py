@@ -1,16 +1,15 @@
 """The columns of a stage's table: its rows as a DataFrame, as CSV, and back."""
 
-import math
 from collections.abc import Iterable
+from io import StringIO
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 from pandas import DataFrame
 
 from stablerep.exceptions import InputError
-from stablerep.files.schema import Schema
-from stablerep.files.tables import open_table
 
 Row: TypeAlias = dict[str, Any]
 
@@ -22,35 +21,47 @@ class Columns(NamedTuple):
     keys: str  # together, these identify a row
     text: str  # these hold text; the others hold numbers, with NaN for an empty cell
 
-    def frame(self, rows: Iterable[Row]) -> DataFrame:
-        kinds = {n: object if n in self.text.split() else float for n in self.names.split()}
-        return DataFrame(list(rows), columns=list(kinds)).astype(kinds)
+    def frame(self, rows: Iterable[Row] | DataFrame) -> DataFrame:
+        """Return rows just as they are when saved and read again."""
+        return self._parse(StringIO(self.csv(rows)))
 
-    def csv(self, rows: Iterable[Row]) -> str:
+    def csv(self, rows: Iterable[Row] | DataFrame) -> str:
         """Format rows as CSV, with ten significant digits and an empty cell for a missing value."""
-        cells = [[_cell(row.get(name)) for name in self.names.split()] for row in rows]
-        table = DataFrame(cells, columns=self.names.split(), dtype=object)
-        return str(table.to_csv(index=False, lineterminator="\n"))
+        records = rows.to_dict("records") if isinstance(rows, DataFrame) else rows
+        names = self.names.split()
+        cells = [[_cell(row.get(name)) for name in names] for row in records]
+        return str(DataFrame(cells, None, names, object).to_csv(index=False, lineterminator="\n"))
 
     def read(self, path: Path) -> DataFrame:
-        """Return the rows in the order of their keys. The first key keeps the file's order."""
-        schema, keys, text = Schema(self.names.split()), self.keys.split(), self.text.split()
-        file = open_table(path, schema, text)
-        schema.vet(path, "column", file.cells, lambda name: False)
-        cells = {
-            n: file.text(n).each() if n in text else file.numbers(n, gaps=True)
-            for n in schema.required
-        }
-        rows = DataFrame(cells, index=file.lines)
-        if len(again := rows.index[rows.duplicated(keys)]):
-            raise InputError(f"{path}, line {again[0]} repeats an earlier observation. Remove it.")
-        rows["place"] = rows[keys[0]].factorize()[0]
-        return rows.sort_values(["place", *keys[1:]], ignore_index=True).drop(columns="place")
+        try:
+            rows = self._parse(path)
+        except ValueError as error:
+            raise InputError(f"{path} is damaged: {str(error).strip()}") from None
+        if len(again := rows.index[rows.duplicated(self.keys.split())]):
+            raise InputError(f"{path}, line {again[0] + 2} repeats an observation. Remove it.")
+        return self.sorted(rows)
+
+    def sorted(self, rows: DataFrame) -> DataFrame:
+        """Return the rows in the order of their keys. The first key keeps the order that it has."""
+        first, *others = self.keys.split()
+        placed = rows.assign(place=rows[first].factorize()[0])
+        return placed.sort_values(["place", *others], ignore_index=True).drop(columns="place")
+
+    def _parse(self, source: Path | StringIO) -> DataFrame:
+        """A column that an earlier release did not write is empty."""
+        text = [name for name in self.names.split() if name in self.text.split()]
+        kinds = dict.fromkeys(text, str)
+        rows = pd.read_csv(source, dtype=kinds, keep_default_na=False, na_values=[""])
+        if missing := [key for key in self.keys.split() if key not in rows]:
+            raise ValueError(f"it has no column {missing[0]}.")
+        absent = dict.fromkeys({*text} - {*rows}, object)
+        rows = rows.reindex(columns=self.names.split()).astype(absent)
+        return rows.assign(**{n: pd.to_numeric(rows[n]) for n in rows if n not in text})
 
 
 def _cell(value: Any) -> Any:
     if isinstance(value, float):
-        return f"{value:.10g}" if math.isfinite(value) else None
+        return f"{value:.10g}" if value == value else None
     return value
 
 

@@ -1,5 +1,6 @@
 """Confidence intervals, and comparing them with a threshold."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -33,10 +34,16 @@ def share_interval(hits: float, trials: int) -> Interval:
 
 
 def median_interval(values: Vector) -> Interval:
-    """Return the k-th least and greatest value, for the largest k with P(Bin(n, ½) < k) ≤ TAIL.
+    """Return two order statistics, which cover the median whatever the distribution is.
 
-    That covers the median whatever the distribution is.
+    With fewer than six values there are none, and both ends are infinite.
     """
-    k = np.count_nonzero(scipy.stats.binom.cdf(np.arange(len(values)), len(values), 0.5) <= TAIL)
     padded = np.r_[-np.inf, np.sort(values), np.inf]
-    return Interval(float(padded[k]), float(padded[-1 - k]))
+    return Interval(*map(float, padded[_places(len(values))]))
+
+
+@cache
+def _places(count: int) -> list[int]:
+    test = scipy.stats.quantile_test(np.arange(1.0, count + 1))
+    low, high = test.confidence_interval(1 - 2 * TAIL)
+    return [0, count + 1] if np.isnan(low) else [int(low), int(high)]

@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from stablerep.pipeline.spec import settings_of
 from stablerep.pipeline.stage import Plot, Saved, Stage, stamp
 from stablerep.settings import DISCOUNT, ProblemSettings
 
@@ -27,7 +28,7 @@ class Runs:
 
     @classmethod
     def of(cls, stage: Stage, out: Path) -> "Runs":
-        patterns = ("*/" * depth + f"{stage.name}*.json" for depth in range(DEPTH + 1))
+        patterns = ("[!.]*/" * depth + f"{stage.name}*.json" for depth in range(DEPTH + 1))
         every: list[Saved] = []
         for folder in dict.fromkeys(p.parent for own in patterns for p in sorted(out.glob(own))):
             if all(saved.folder != folder for saved in every):  # else it is part of a sweep
@@ -66,10 +67,7 @@ class Runs:
             yield f"{self.stage.name}.csv is left out: it was run with {changes}."
 
 
-def _leaves(values: BaseModel | Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Yield each setting with its dotted key."""
-    for name, value in dict(values).items():
-        if isinstance(value, BaseModel | dict):
-            yield from _leaves(value, f"{prefix}{name}.")
-        else:  # on the paper's map, a horizon that is not set is the paper's
-            yield prefix + name, PAPER_HORIZON if name == "horizon" and not value else value
+def _leaves(values: BaseModel | Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """On the paper's map, a horizon that is not set is the paper's."""
+    for key, value in settings_of(values):
+        yield key, PAPER_HORIZON if key.endswith(".horizon") and not value else value

@@ -1,11 +1,11 @@
 """The parts from which each stage builds the schema of its spec."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from stablerep.exceptions import suggest
 from stablerep.methods import TABLE_1, AnyMethod, find_method, method_name
@@ -19,6 +19,18 @@ def known_method(name: str, valid: Iterable[str]) -> str:
     if name not in valid:
         raise ValueError(f"There is no method '{name}'. {suggest(name, valid)}")
     return name
+
+
+def settings_of(value: Any, lists: bool = False, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each setting of a spec with its dotted key, and with `lists` each entry of a list."""
+    if isinstance(value, BaseModel | Mapping):
+        for name, part in dict(value).items():
+            yield from settings_of(part, lists, f"{key}.{name}" if key else str(name))
+    elif lists and isinstance(value, list):
+        for part in value:
+            yield from settings_of(part, lists, key)
+    else:
+        yield key, value
 
 
 def _plain_name(name: str) -> str:
@@ -41,6 +53,7 @@ Seeds = Annotated[Whole, Field(ge=1, le=1_000)]
 Steps = Annotated[Whole, Field(ge=1, le=100_000_000)]
 Draws = Annotated[Whole, Field(ge=1, le=10**15)]
 Name = Annotated[str, AfterValidator(_plain_name)]
+Labels = dict[str, Annotated[str, Field(pattern=r"^\P{C}+$", max_length=48)]]
 # A name, or two with a slash between them.
 Folder = Annotated[str, AfterValidator(lambda path: "/".join(map(_plain_name, path.split("/", 1))))]
 
@@ -63,12 +76,18 @@ class PlotSpec(ProblemOnly):
     dpi: Annotated[Whole, Field(ge=30, le=600)] = 150
     width: Annotated[Real, Field(ge=3, le=20)] = 6.75  # inches
     titles: bool = True
-    labels: dict[str, Annotated[str, Field(pattern=r"^\P{C}+$", max_length=48)]] = {}
+    labels: Labels = {}
+    show: SeveralOrNone[str] = []  # for a figure that has room for a few methods only
 
 
 class StageSpec(Block):
     folder: Folder | None = None  # write to this subfolder of --out
     sweep: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}
+
+    @classmethod
+    def anchored(cls, keys: dict[str, Any], anchor: Callable[[Any], Any]) -> dict[str, Any]:
+        """Return a file's keys. `anchor` mends the paths of any further blocks like `problem`."""
+        return keys
 
 
 class ProblemSpec(StageSpec, ProblemOnly):
@@ -78,6 +97,7 @@ class ProblemSpec(StageSpec, ProblemOnly):
 class OwnCode(StageSpec):
     """The spec of a stage that can run the user's own functions."""
 
+    naming: ClassVar[tuple[str, ...]] = ("methods",)  # the keys that may name them
     # The folder in which they are looked up, so that their names stay as written.
     method_folder: str | None = Field(default=None, exclude_if=lambda folder: folder is None)
 

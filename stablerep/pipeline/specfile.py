@@ -4,6 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,7 +13,7 @@ import yaml
 from stablerep import limits
 from stablerep.exceptions import InputError, suggest
 from stablerep.files.table_files import read_text
-from stablerep.pipeline.spec import OwnCode, StageSpec
+from stablerep.pipeline.spec import OwnCode, StageSpec, settings_of
 from stablerep.readers.load import is_file
 from stablerep.settings import Block, validate
 
@@ -22,12 +23,14 @@ S = TypeVar("S", bound=StageSpec)
 # A wheel holds the specs in the package, and a clone beside it.
 _PACKAGE = Path(__file__).parents[1]
 SHIPPED = (_PACKAGE if (_PACKAGE / "pipelines").is_dir() else _PACKAGE.parent) / "pipelines"
-OWN_CODE = "methods", "learners", "sweep.methods"  # the keys that may name the user's functions
 BLANKS = {"\t": "tab", "\xa0": "no-break space"}  # these look like spaces, but not to YAML
 
 
 class _Loader(yaml.SafeLoader):
-    """Unlike PyYAML's loader, this reads 010 as 10 and 1:30 as text, and refuses repeated keys."""
+    """Unlike PyYAML's loader, this reads 010 as 10, 1e3 as 1000 and 1:30 as text.
+
+    It also refuses repeated keys.
+    """
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         # Check here, before a merge key (<<) brings in keys that this mapping may rightly override.
@@ -46,17 +49,26 @@ class _Loader(yaml.SafeLoader):
                 return node.value
             if node.tag.endswith(":int") and re.fullmatch(r"[-+]?0[\d_]*\d", node.value):
                 return int(node.value.replace("_", ""))
+            if re.fullmatch(r"\d+[eE]\+?1?\d", node.value):  # a count, such as 1e6
+                return int(Decimal(node.value))
         return super().construct_object(node, deep)
 
 
+_EXPONENT = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$")
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", _EXPONENT, "-+.0123456789")
+
+
 def read_spec(
-    schema: type[B], path: Path | None, assignments: Sequence[str], flags: Mapping[str, Any]
+    schema: type[B],
+    source: Path | dict[str, Any] | None,
+    assignments: Sequence[str],
+    flags: Mapping[str, Any],
 ) -> B:
     """Return the validated spec. `flags` maps dotted keys to values, with None for "not given"."""
-    values = _read(_locate(path), schema) if path else {}
+    values = _read(_locate(source), schema) if isinstance(source, Path) else dict(source or {})
     given = [(key, value) for key, value in flags.items() if value is not None]
     for key, value in [*map(assignment, assignments), *given]:
-        if key in OWN_CODE and ":" in str(value):  # these start at the working folder
+        if _names_code(schema, _with({}, key, value)):  # these start at the working folder
             values.pop("method_folder", None)
         values = _with(values, key, value)
         if isinstance(values.get("sweep"), dict):
@@ -122,15 +134,23 @@ def _locate(path: Path) -> Path:
 
 def _read(path: Path, schema: type[Block]) -> dict[str, Any]:
     values = _parse(read_text(path, limits.SPEC_BYTES), str(path))
-    if not isinstance(values, dict | None):
-        raise InputError(f"{path} is not a spec. It must hold `key: value` lines.")
-    # Among a survey's problems, a name with no keys stands for that source.
-    values = _without_empty_blocks(values or {}, schema().model_dump(exclude={"problems"}))
-    sweep = values.get("sweep")
-    methods = *map(values.get, OWN_CODE), isinstance(sweep, dict) and sweep.get("methods")
-    if issubclass(schema, OwnCode) and ":" in str(methods):
+    if not isinstance(values, dict):
+        fault = "is empty" if values is None else "is not a spec"
+        raise InputError(f"{path} {fault}. It must hold `key: value` lines.")
+    if issubclass(schema, StageSpec):
+        values = schema.anchored(values, lambda block: _anchor("problem", block, path.parent))
+    values = _without_empty_blocks(values, schema().model_dump())
+    if _names_code(schema, values):
         values.setdefault("method_folder", ".")
     return {key: _anchor(str(key), value, path.parent) for key, value in values.items()}
+
+
+def _names_code(schema: type[Block], values: dict[str, Any]) -> bool:
+    """Tell whether these keys, swept or not, name a function of the user's."""
+    return issubclass(schema, OwnCode) and any(
+        key.removeprefix("sweep.").partition(".")[0] in schema.naming and ":" in str(value)
+        for key, value in settings_of(values, lists=True)
+    )
 
 
 def _without_empty_blocks(values: Any, defaults: Any) -> Any:
@@ -145,10 +165,6 @@ def _anchor(key: str, value: Any, folder: Path) -> Any:
     """Make the paths under a dotted key, swept or not, relative to the spec's folder."""
     if key in ("sweep", "problem", "problem.target", "problem.data") and isinstance(value, dict):
         return {k: _anchor(f"{key}.{k}", v, folder) for k, v in value.items()}
-    if key == "problems" and isinstance(value, dict):  # a name is its entry's default source
-        entries = {name: {"source": name} | v for name, v in value.items() if isinstance(v, dict)}
-        entries |= {name: {"source": name} for name, v in value.items() if v is None}
-        return value | {name: _anchor("problem", v, folder) for name, v in entries.items()}
     if key.startswith("sweep.") and isinstance(value, list):
         return [_anchor(key.removeprefix("sweep."), option, folder) for option in value]
     if isinstance(value, str) and (

@@ -1,85 +1,25 @@
 """What a stage is, how one is run into a folder, and how that folder is read back."""
 
 import hashlib
-import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import numpy as np
 from pandas import DataFrame
-from pydantic import BaseModel
 
-from stablerep import limits
 from stablerep.exceptions import InputError
 from stablerep.files.arrays import open_arrays
-from stablerep.files.table_files import read_text
 from stablerep.linalg.arrays import Array
-from stablerep.linalg.geometry import norm
 from stablerep.pipeline.columns import Columns, Row
+from stablerep.pipeline.records import ProblemFacts, Record, SweepRun, read_record, record_of
 from stablerep.pipeline.runner import Runner
-from stablerep.pipeline.spec import Name, ProblemSpec, StageSpec
+from stablerep.pipeline.spec import ProblemSpec, StageSpec, settings_of
 from stablerep.pipeline.specfile import expand
-from stablerep.pipeline.store import (
-    FORMAT_VERSION,
-    Writer,
-    as_npz,
-    digest,
-    draft,
-    environment,
-    save,
-    sole_writer,
-)
-from stablerep.problems.problem import Problem
+from stablerep.pipeline.store import Writer, as_npz, digest, draft, publish, sole_writer
 from stablerep.readers.load import build
 from stablerep.settings import validate
-from stablerep.stability.analysis.accuracy import Ranking
-
-
-class ProblemFacts(BaseModel):
-    name: str
-    states: int
-    actions: int
-    pairs: int
-    value_norm: float  # ‖Q‖_Ξ
-    notes: tuple[str, ...] = ()
-    guessing_error: float | None = None  # the policy error of choosing actions at random
-
-
-class SweepRun(BaseModel):
-    folder: Name
-    values: dict[str, Any]
-    spec: str = ""  # the run's `Record.settings`, if the release that wrote it kept them
-
-
-class Record(BaseModel):
-    """The contents of STAGE.json or STAGE.sweep.json."""
-
-    format_version: int = FORMAT_VERSION
-    spec: dict[str, Any] | None = None
-    problem: ProblemFacts | None = None
-    versions: dict[str, str] = {}
-    runs: list[SweepRun] = []
-    files: dict[str, str] = {}  # the SHA-256 of each; the first release recorded none
-
-    def require_intact(self, path: Path) -> None:
-        """Refuse a file that is not the one that the run wrote."""
-        if path.name in self.files and self.files[path.name] != digest(path, path.suffix):
-            raise InputError(
-                f"{path} is damaged: it has changed since it was written. Run its stage again, or "
-                f"to use it as it is, remove it from `files` in {path.name.split('.')[0]}.json."
-            )
-
-    @property
-    def settings(self) -> str:
-        """The SHA-256 of the spec."""
-        return hashlib.sha256(json.dumps(self.spec, sort_keys=True).encode()).hexdigest()
-
-    def text(self) -> str:
-        values = {key: value for key, value in self.model_dump().items() if value}
-        return json.dumps(values, indent=2, ensure_ascii=False) + "\n"
 
 
 @dataclass(frozen=True)
@@ -121,28 +61,14 @@ def stamp(runs: Iterable[Saved]) -> bytes:
     return hashlib.sha256("".join(s.record.text() for s in runs).encode()).hexdigest().encode()
 
 
-def read_record(path: Path) -> Record:
-    text = read_text(path, limits.SPEC_BYTES)
-    try:
-        record = json.loads(text)
-        newer = record["format_version"] > FORMAT_VERSION
-    except (ValueError, TypeError, KeyError):
-        raise InputError(f"{path} is damaged. Run its stage again.") from None
-    if newer:
-        raise InputError(
-            f"{path} has format version {record['format_version']}, and this stablerep reads up to "
-            f"{FORMAT_VERSION}. Upgrade stablerep."
-        )
-    return validate(Record, record, f"{path}: ")
-
-
 class Result(NamedTuple):
     """What one run found. Tables and archives go by their file names, without the suffix."""
 
     summary: str  # a short table, for a person
-    tables: Mapping[str, Sequence[Row]]
+    tables: Mapping[str, Sequence[Row] | DataFrame]
     archives: Mapping[str, Mapping[str, Array]] = {}
     texts: Mapping[str, str] = {}  # by their whole file names
+    notes: Sequence[str] = ()  # for the record
 
 
 class Plot(NamedTuple):
@@ -158,18 +84,23 @@ class Stage:
     compute: Callable[[Any, Any, Runner], Result]  # from the problem (or None) and the spec
     tables: Mapping[str, Columns]  # the one named after the stage comes first
     plots: Mapping[str, Plot] = field(default_factory=dict)
+    others: tuple[str, ...] = ()  # the files that it may write beside its tables and its record
+    # Brings the spec and the tables of an earlier release up to date, in place.
+    upgrade: Callable[[dict[str, Any], dict[str, DataFrame]], None] = lambda spec, tables: None
+    pages: Callable[[Saved, Mapping[str, str]], Mapping[str, str]] | None = None  # under new labels
 
     def run(self, spec: StageSpec, out: Path, runner: Runner) -> tuple[str, list[Path]]:
         """Run a spec, once per point if it is a sweep. Return the summary, and what was written."""
         folder, points = out / (spec.folder or ""), expand(spec)
+        places = [folder / f"{self.name}-{k + 1}" for k in range(len(points))] if spec.sweep else []
         files: dict[Path, Writer | str] = {}
         summaries, runs = [], []
         with ExitStack() as stack:
             stack.enter_context(runner.forgetting_own_code())
-            for number, (point, settings) in enumerate(points, 1):
+            for place, (point, settings) in zip(places or [folder], points, strict=True):
                 problem = build(settings.problem) if isinstance(settings, ProblemSpec) else None
-                if number == 1:  # only now, so that a bad problem leaves no folder behind
-                    stack.enter_context(sole_writer(folder, self.name))
+                if not files:  # only now, so that a bad problem leaves no folder behind
+                    earlier = stack.enter_context(self.claim(folder, spec, places))
                 title = ", ".join(f"{key}={value}" for key, value in point.items())
                 if problem:
                     title = f"{title or problem.name}: {problem.size:,} pairs"
@@ -177,17 +108,44 @@ class Stage:
                     for note in problem.notes:
                         runner.tell(note)
                 result = self.compute(problem, settings, runner)
-                place = folder / (f"{self.name}-{number}" if point else "")
-                files |= self._files(place, result, record := _record(problem, settings))
+                files |= self.files(place, result, record := record_of(problem, settings))
                 summaries.append(f"{title}\n{result.summary}".lstrip("\n"))
                 if point:
                     runs.append(SweepRun(folder=place.name, values=point, spec=record.settings))
             if spec.sweep:
                 files[folder / f"{self.name}.sweep.json"] = Record(runs=runs).text()
-            save(files)
+            publish(files, earlier, out, self.name, runner.tell)
         return "\n\n".join(summaries), [folder] if spec.sweep else list(files)
 
-    def _files(self, place: Path, result: Result, record: Record) -> dict[Path, Writer | str]:
+    @contextmanager
+    def claim(
+        self, folder: Path, spec: StageSpec, swept: Sequence[Path] = ()
+    ) -> Iterator[list[Path]]:
+        """Lock a folder, and yield the earlier results that a run replaces, each record last.
+
+        Refuse to write over a file that the spec reads, or that no record of this stage lists.
+        """
+        names = [*(f"{name}.csv" for name in self.tables), *self.others, f"{self.name}.json"]
+        index, earlier = folder / f"{self.name}.sweep.json", []
+        with sole_writer(folder, self.name):
+            runs = read_record(index).runs if swept and index.exists() else []
+            places = dict.fromkeys([*(swept or [folder]), *(folder / run.folder for run in runs)])
+            for place in (own for own in places if (own / names[-1]).exists()):
+                record = read_record(place / names[-1])
+                listed = [*record.files, names[-1]] if record.files else names
+                earlier += [place / n for n in names if n in listed and (place / n).exists()]
+            named = (Path(own) for _, own in settings_of(spec, True) if isinstance(own, str))
+            inputs = {path.resolve() for path in named if path.suffix}
+            for path in (place / name for place in places for name in names):
+                if path.exists() and (path.resolve() in inputs or path not in earlier):
+                    fault = "an input" if path.resolve() in inputs else f"no result of {self.name}"
+                    raise InputError(
+                        f"{path} is {fault}, and would be lost. Move it, or use another folder."
+                    )
+            yield earlier + [index] * bool(runs)
+
+    def files(self, place: Path, result: Result, record: Record) -> dict[Path, Writer | str]:
+        """Return what to write for one run."""
         files: dict[Path, Writer | str] = {}
         for name, rows in result.tables.items():
             files[place / f"{name}.csv"] = self.tables[name].csv(rows)
@@ -195,6 +153,7 @@ class Stage:
         files |= {place / name: text for name, text in result.texts.items()}
 
         def write_record(stream: IO[bytes]) -> None:  # called last, so it can hash the others
+            record.notes = list(result.notes)
             record.files = {path.name: digest(draft(path), path.suffix) for path in files}
             stream.write(record.text().encode())
 
@@ -215,8 +174,8 @@ class Stage:
         if not len(tables[self.name]):
             raise InputError(f"{main} has no rows. Run `stablerep {self.name}` again.")
         # Validation fills in the default of any key that an older release did not record.
-        spec = validate(self.spec, record.spec, f"{path}: spec.")
-        return Saved(folder, spec, tables, record)
+        self.upgrade(keys := dict(record.spec), tables)
+        return Saved(folder, validate(self.spec, keys, f"{path}: spec."), tables, record)
 
     def load_sweep(self, folder: Path) -> list[Saved]:
         index = folder / f"{self.name}.sweep.json"
@@ -228,22 +187,3 @@ class Stage:
                 raise InputError(f"{place} {fault}. Run the sweep again, or remove {index}.")
             loaded.append(replace(saved, point=run.values))
         return loaded
-
-
-def _record(problem: Problem | None, spec: StageSpec) -> Record:
-    resolved = spec.model_dump(mode="json")
-    if problem is None:
-        return Record(spec=resolved, versions=environment())
-    resolved["problem"]["discount"] = problem.discount
-    data = resolved["problem"]["data"]
-    data["horizon"] = data["horizon"] or problem.horizon
-    facts = ProblemFacts(
-        name=problem.name,
-        states=len(problem.states),
-        actions=len(problem.actions),
-        pairs=problem.size,
-        value_norm=norm(problem.xi, problem.values),
-        notes=problem.notes,
-        guessing_error=Ranking.of(problem).error(np.zeros(problem.policy.shape)),
-    )
-    return Record(spec=resolved, problem=facts, versions=environment())

@@ -1,10 +1,12 @@
 """Writing artifacts so that a failed run loses nothing."""
 
 import errno
+import filecmp
 import hashlib
+import itertools
 import os
 import platform
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from importlib.metadata import distributions
@@ -18,6 +20,7 @@ from filelock import FileLock, SoftFileLock, Timeout
 from stablerep.exceptions import InputError
 
 FORMAT_VERSION = 1
+PREVIOUS = ".previous"  # the subfolder for results that were replaced
 NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP)  # as some network file systems answer
 
 Writer: TypeAlias = Callable[[IO[bytes]], object]
@@ -27,8 +30,37 @@ def as_npz(arrays: Mapping[str, Any]) -> Writer:
     return lambda stream: np.savez(stream, **arrays)
 
 
-def save(files: Mapping[Path, Writer | str]) -> None:
-    """Write the files in order under temporary names, and rename them once all are complete."""
+def publish(
+    files: Mapping[Path, Writer | str],
+    earlier: Sequence[Path],
+    out: Path,
+    name: str,
+    tell: Callable[[str], None],
+) -> None:
+    """Save files under `out`. Unless they repeat the `earlier` ones exactly, move those aside."""
+
+    def keep() -> None:
+        if all(own in files and filecmp.cmp(own, draft(own), shallow=False) for own in earlier):
+            return
+        folders = (out / PREVIOUS / f"{name}-{number}" for number in itertools.count(1))
+        folder = next(own for own in folders if not own.exists())
+        for path in earlier:
+            with _writing(path):
+                (moved := folder / path.relative_to(out)).parent.mkdir(parents=True, exist_ok=True)
+                path.rename(moved)
+        tell(f"moved the earlier results of {name} to {folder}.")
+
+    for path in files:  # what a killed run has left
+        for stale in path.parent.glob(f".{path.name}.*.part"):
+            stale.unlink(missing_ok=True)
+    save(files, keep)
+
+
+def save(files: Mapping[Path, Writer | str], before: Callable[[], None] = lambda: None) -> None:
+    """Write the files in order under temporary names, and rename them once all are complete.
+
+    `before` is called just before that.
+    """
     try:
         for path, content in files.items():
             with _writing(path):
@@ -39,6 +71,7 @@ def save(files: Mapping[Path, Writer | str]) -> None:
                     stream.write(content.encode()) if isinstance(content, str) else content(stream)
                     stream.flush()
                     os.fsync(stream.fileno())
+        before()
     except BaseException:
         for path in files:
             with suppress(OSError):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from io import BytesIO
 from pathlib import Path
 from textwrap import fill
 from types import SimpleNamespace
@@ -45,6 +46,7 @@ LOOKS: dict[str, tuple[str, Any, str]] = {
     "bootstrapped-krylov": ("#117733", "P", "Bootstrapped Krylov"),
     "orthogonal-schur": ("#AA4499", tuple((y, x) for x, y in BOW_TIE), "Orthogonal Schur"),
     "deflated-krylov": ("#CC3311", "*", "Deflated Krylov"),
+    "two-sided": ("#661100", "h", "Two-sided"),
     "values": ("#44AA99", tuple((y, x) for x, y in BAR), "Values"),
     "example": ("#D55E00", tuple((-x, y) for x, y in WEDGE), "Example"),
     "example-whitened": ("#0072B2", tuple((x, -y) for x, y in DART), "Example, whitened"),
@@ -85,6 +87,19 @@ SETTINGS: dict[Any, Any] = {
     "text.parse_math": False,  # a user's label such as $x_1 stays text
 }
 NO_DATE: dict[str, Any] = {".pdf": {"CreationDate": None}, ".svg": {"Date": None}}
+MAKER = "stablerep"  # each figure's file names it, which tells ours from the user's
+
+
+class Sheet(Figure):
+    """A figure that keeps its look when it is saved or shown later, as in a notebook."""
+
+    def savefig(self, *arguments: Any, **keywords: Any) -> None:
+        with matplotlib.style.context(["default", SETTINGS]):
+            super().savefig(*arguments, **keywords)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(stream := BytesIO(), format="png", dpi=150)
+        return stream.getvalue()
 
 
 def house_style(spec: PlotSpec | None = None) -> AbstractContextManager[None]:
@@ -98,12 +113,17 @@ def house_style(spec: PlotSpec | None = None) -> AbstractContextManager[None]:
     return matplotlib.style.context(["default", SETTINGS])
 
 
+def asked() -> PlotSpec:
+    """Return what `house_style` was given."""
+    return cast(PlotSpec, _house.spec)
+
+
 def canvas(
     title: str, count: int = 1, height: float = 2.3, least: float = 3, **options: Any
 ) -> tuple[Figure, list[Axes]]:
     """Return a figure of `count` panels, in as many rows as keep each `least` inches wide."""
     rows = -(-count // max(1, int(_house.spec.width / least)))
-    figure = Figure(figsize=(_house.spec.width, rows * height), layout="constrained")
+    figure = Sheet(figsize=(_house.spec.width, rows * height), layout="constrained")
     panels = [*figure.subplots(rows, -(-count // rows), squeeze=False, **options).flat]
     for spare in panels[count:]:
         spare.remove()
@@ -136,7 +156,7 @@ def _fit(figure: Figure) -> None:
 
 def writer(figure: Figure, path: Path, dpi: int, stamp: bytes = b"") -> Writer:
     suffix = path.suffix.lower()
-    metadata = NO_DATE.get(suffix, {"Source": stamp.decode()})
+    metadata = NO_DATE.get(suffix, {"Source": stamp.decode()}) | {"Creator": MAKER}
     return lambda stream: figure.savefig(stream, format=suffix[1:], dpi=dpi, metadata=metadata)
 
 
@@ -151,11 +171,16 @@ def look(method: str) -> dict[str, Any]:
 
 def label(method: str) -> str:
     """Return a method's name for a figure. A long path is cut, and numbered to keep it distinct."""
-    _house.named.add(method)
     name = _house.spec.labels.get(method, LOOKS[method][2] if method in LOOKS else method)
     if name == method and len(name) > LONGEST_NAME and ":" in name:
-        return f"…{name[6 - LONGEST_NAME :]} ({_house.own[method] + 1})"
-    name = fill(name, min(LONGEST_NAME, int(10 * _house.spec.width)))
+        name = f"…{name[6 - LONGEST_NAME :]} ({_house.own[method] + 1})"
+    return wrapped(name, method)
+
+
+def wrapped(name: str, *methods: str) -> str:
+    """Break the name of these methods into lines that leave room for the data."""
+    _house.named.update(methods)
+    name = fill(name.strip(), min(LONGEST_NAME, int(10 * _house.spec.width)))
     return f" {name}" if name.startswith("_") else name  # Matplotlib's legends skip "_name"
 
 
@@ -201,7 +226,8 @@ def power_of_ten(value: float, _: object = None) -> str:
     """Format a tick label without mathtext, which is switched off."""
     if value == 0 or 1e-2 <= abs(value) <= 1e3:
         return f"{value:.4g}".replace("-", "−")
-    mantissa, exponent = f"{value:.0e}".split("e")
+    mantissa, exponent = f"{value:.3e}".split("e")
+    mantissa = f"{float(mantissa):g}"
     power = "10" + str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
     return {"1": "", "-1": "−"}.get(mantissa, f"{mantissa}×") + power
 

@@ -1,7 +1,6 @@
 """A problem from the user's own function, which may draw it at random."""
 
 from dataclasses import replace
-from uuid import uuid4
 
 import numpy as np
 
@@ -12,13 +11,13 @@ from stablerep.problems.model import Model
 from stablerep.problems.policies import visits
 from stablerep.problems.problem import Problem
 from stablerep.settings import DataSettings, ProblemSettings, Target
-from stablerep.usercode import OwnFunction, scope
+from stablerep.usercode import OwnFunction
 
 
 def own_problem(family: OwnFunction, settings: ProblemSettings) -> Problem:
     """Return `family(rng, **options)` for the instance `seed`, under the other settings."""
     settings.refuse_foreign_keys("function")
-    with scope(uuid4().hex), family.reported(f"the family {family} failed"):
+    with family.reported(f"the family {family} failed", settings.seed):
         problem = replace(family, params=settings.options)(generator(settings.seed, "family"))
         if not isinstance(problem, Problem):
             raise InputError(

@@ -1,6 +1,6 @@
 """`studies.md`: what the saved studies found, as Markdown."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from pandas import DataFrame
@@ -9,7 +9,7 @@ from stablerep.methods.learned.recipes import PAPER_RECIPES
 from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.runs import Runs
 from stablerep.pipeline.stage import Stage
-from stablerep.pipeline.store import save
+from stablerep.pipeline.store import publish
 from stablerep.pipeline.text import markdown, number, share
 from stablerep.stability.simulation.trial import PREDICTED, Outcome
 from stablerep.studies import control, survey
@@ -44,7 +44,9 @@ size is proved safe. Neither kind is made.
 """
 
 
-def write_studies(stages: Mapping[str, Stage], out: Path) -> list[Path]:
+def write_studies(
+    stages: Mapping[str, Stage], out: Path, tell: Callable[[str], None]
+) -> list[Path]:
     """Write the page, if any study has been run, and return what was written."""
     # By the name of the stage whose runs it reads.
     sections = {
@@ -57,7 +59,8 @@ def write_studies(stages: Mapping[str, Stage], out: Path) -> list[Path]:
     for name, section in sections.items():
         runs = Runs.of(stages[name], out)
         parts += filter(None, [section(runs), *runs.figures(CAPTIONS)])
-    save(page := {out / "studies.md": "\n".join([INTRODUCTION, *parts])} if parts else {})
+    page = {out / "studies.md": "\n".join([INTRODUCTION, *parts])} if parts else {}
+    publish(page, [*filter(Path.is_file, page)], out, "studies", tell)
     return [*page]
 
 

@@ -9,8 +9,8 @@ import scipy.linalg
 from flint import fmpq, fmpq_mat
 
 from stablerep import InputError, Problem, features, load_problem
+from stablerep.benchmark.scores import score_each
 from stablerep.methods import METHODS, decompose
-from stablerep.paper.exact.compute import score as score_sizes
 from stablerep.problems.grids import grid_model
 from stablerep.settings import ProblemSettings
 from tests.support import cases, maps
@@ -27,7 +27,7 @@ NAMES = [*GRIDS, 0, 1, 2]
 
 
 def score(problem, method, basis, size):
-    return score_sizes(problem, method, basis, range(1, size + 1))
+    return score_each(problem, basis, range(1, size + 1))
 
 
 @cache

@@ -14,9 +14,9 @@ import pytest
 import scipy.sparse
 
 from stablerep import InputError, check, errors, features, load_problem
+from stablerep.benchmark.scores import score_each
 from stablerep.cli.results import all_stages
 from stablerep.methods.own import own_basis
-from stablerep.paper.exact.compute import score
 from stablerep.pipeline import style
 from stablerep.usercode import OwnFunction
 from tests.support import cases
@@ -73,7 +73,7 @@ def test_the_rounding_of_dependent_columns_does_not_decide_a_verdict(kind):
         problem, mix = cases.random_problem(seed), np.random.default_rng(seed).normal(size=(2, 4))
         phi = cases.random_features(seed, problem, 2) @ mix
         basis = own_basis(OwnFunction("f", lambda *_, phi=phi: phi.astype(kind)), problem, 4, 0)
-        (row,) = score(problem, "f", basis, [4])
+        (row,) = score_each(problem, basis, [4])
         assert (row["rank"], row["verdict"]) == (2, check(phi, problem=problem).verdict)
 
 

@@ -15,7 +15,7 @@ import pytest
 import stablerep
 from stablerep.exceptions import InputError
 from stablerep.paper.exact import STAGE
-from stablerep.pipeline import runner
+from stablerep.pipeline import cache, runner
 from stablerep.pipeline.runner import Runner, Work
 from stablerep.pipeline.store import sole_writer
 
@@ -94,12 +94,12 @@ def test_a_damaged_cache_entry_is_computed_again(cli, damage):
 
 def test_the_cache_forgets_what_was_used_longest_ago(tmp_path, monkeypatch):
     for age, key in enumerate("abc"):
-        runner.remember(tmp_path, key, key)
+        cache.remember(tmp_path, key, key, {})
         os.utime(tmp_path / f"{key}.pkl", (age, age))
-    assert runner.recall(tmp_path, "a", print) == "a"
-    monkeypatch.setattr(runner, "CACHE_BYTES", 2 * (tmp_path / "a.pkl").stat().st_size)
-    runner.trim(tmp_path)
-    assert [runner.recall(tmp_path, key, print) for key in "abc"] == ["a", None, "c"]
+    assert cache.recall(tmp_path, "a", print) == "a"
+    monkeypatch.setattr(cache, "CACHE_BYTES", 2 * (tmp_path / "a.pkl").stat().st_size)
+    cache.trim(tmp_path)
+    assert [cache.recall(tmp_path, key, print) for key in "abc"] == ["a", None, "c"]
 
 
 @pytest.mark.slow
@@ -141,7 +141,7 @@ def test_a_dask_worker_with_other_code_is_refused(cli, tmp_path, change):
     from distributed import LocalCluster
 
     copy = shutil.copytree(Path(stablerep.__file__).parent, tmp_path / "other" / "stablerep")
-    with (copy / "pipeline" / "runner.py").open("a") as source:
+    with (copy / "pipeline" / "cache.py").open("a") as source:
         source.write("CACHE_BYTES = 1\n" if change == "edited" else "del code_fingerprint\n")
     with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         address = cluster.scheduler_address
@@ -158,7 +158,6 @@ def test_a_dask_worker_with_other_code_is_refused(cli, tmp_path, change):
 
 
 def test_a_worker_that_joins_later_checks_the_code_too(monkeypatch):
-    monkeypatch.setattr(runner, "unit_keys", lambda *_: {"key": 1})
     monkeypatch.setattr(runner, "code_fingerprint", iter(["ours", "theirs"]).__next__)
     with pytest.raises(InputError, match="another version"):
         Runner().run([Work(abs, (), [1])])
@@ -188,7 +187,8 @@ def test_finished_work_is_kept_if_a_file_cannot_be_replaced(cli, monkeypatch):
         message = one_line(cli("exact", *SMALL, "--quiet", code=1).err)
     assert "cannot replace outputs/exact.raw.csv" in message
     assert "1 of 5 files are in place" in message
-    assert "damaged" in cli("report", code=2).err
+    assert STAGE.load(Path("outputs")) is None
+    assert STAGE.load(Path("outputs/.previous/exact-1")).table["d"].max() == 2
     for draft in Path("outputs").glob(".*.part"):  # as the message says
         draft.rename(draft.with_name(draft.name[1:].rsplit(".", 2)[0]))
     assert STAGE.load(Path("outputs")).table["d"].max() == 3

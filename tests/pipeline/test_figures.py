@@ -158,17 +158,15 @@ def test_figure2_hollows_the_unstable_bases_and_explains_a_method_without_rows()
 @pytest.mark.slow
 def test_figure3_leaves_out_short_bases_but_not_half_a_conjugate_pair():
     saved = load("figure3")
-    rows = saved.table.query("method in ['schur', 'svd']").copy()
+    rows = saved.table.query("method in ['schur', 'svd']").assign(status=None)
     at = rows.d == 5
     rows.loc[at, ["rank", "note"]] = 4, "no more columns"
     rows.loc[at & (rows.method == "schur"), "note"] = "d would split a conjugate pair"
+    STAGES["samples"].upgrade({}, {"samples": rows})
     figure = draw("figure3", with_table(saved, rows))
     for method, gaps in (("schur", []), ("svd", [5])):
         d, error = map(np.asarray, line(figure.axes[0], method).get_data())
         assert d[np.isnan(error)].tolist() == gaps
-    key = figure.legends[0].get_title().get_text()
-    assert "SVD" in key
-    assert "Schur" not in key
 
 
 @pytest.mark.slow
@@ -189,22 +187,3 @@ def test_figure4_takes_a_learner_with_no_loss_whose_seeds_stop_at_different_step
     rows = pd.DataFrame(own).reindex(columns=saved.table.columns)
     _, shares = draw("figure4", with_table(saved, rows)).axes
     assert shares.lines[0].get_xydata().tolist() == [[5, 1], [9, 0.5]]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("transitions", "more"), [("[null]", 0), ("[null, 1000]", 1)])
-def test_survey_shows_each_entrant_at_its_most_data(cli, monkeypatch, transitions, more):
-    keys = f"transitions={transitions}", "d=4", "learning.steps=20"
-    entrants = ["--method=pvf", "--learner=schur"][: 1 + more]
-    cli(*MADE["survey"], *entrants, *(f"--set={key}" for key in keys))
-    saved = load("survey", Path("outputs"))
-    figure, cells = draw("survey", saved, width=3.25), saved.tables["survey.summary"]
-    assert_fit(figure, 3.25, monkeypatch)
-    errors, *solved, shares = figure.axes
-    assert len(solved) == more
-    true = cells[cells.transitions.isna()].set_index("method")
-    assert line(errors, "schur").get_ydata() == pytest.approx([true.median_error["schur"]])
-    assert np.isnan(line(errors, "pvf").get_ydata()).all()
-    learned = cells.query("kind == 'learner'").stable
-    assert [bar.get_height() for bar in shares.patches] == [*true.stable.sort_index(), *learned]
-    assert len(figure.legends[0].texts) == 2 + more

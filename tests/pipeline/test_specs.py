@@ -122,3 +122,12 @@ def test_flags_beat_the_spec_and_paths_follow_the_spec(cli):
     assert (spec["problem"]["slip"], spec["problem"]["discount"]) == (0.1, 0.5)
     assert record["format_version"] == 1
     assert {"stablerep", "numpy", "scipy", "numpy_blas"} <= set(record["versions"])
+
+
+@pytest.mark.parametrize(
+    ("text", "value"), [("8e-1", 0.8), ("1e6", 10**6), ("-2.5E3", -2500.0), ("'1e3'", "1e3")]
+)
+def test_an_exponent_is_a_number_under_any_key(tmp_path, text, value):
+    (tmp_path / "s.yaml").write_text(f"problem: {{options: {{a: {text}}}}}")
+    spec = read_spec(SCHEMAS["exact"], tmp_path / "s.yaml", [f"problem.options.b={text}"], {})
+    assert [(own, type(own)) for own in spec.problem.options.values()] == [(value, type(value))] * 2

@@ -26,6 +26,7 @@ def test_a_program_for_a_release_prints_what_it_did_then(release, tmp_path, monk
     runpy.run_path(str(RELEASED / release / "program.py"))
     now = dict(leaves(json.loads(capsys.readouterr().out)))
     then = dict(leaves(json.loads((RELEASED / release / "program.json").read_text())))
-    assert {path[-2] for path in now.keys() - then.keys()} <= {"fields"}  # a record may gain some
+    gained = {path[-2] for path in now.keys() - then.keys()}
+    assert gained <= {"fields", "errors"}  # a record may gain some
     close = {k: pytest.approx(v, abs=1e-12, rel=1e-6) for k, v in then.items() if type(v) is float}
     assert {k for k, v in (then | close).items() if now[k] != v} == CORRECTED[release]

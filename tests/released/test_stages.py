@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stablerep import InputError, Survey
 from stablerep.cli.results import all_stages
 
 RELEASED = Path(__file__).parent
@@ -111,6 +112,7 @@ def test_the_specs_of_advised_steps_and_tdc_give_the_released_rows(cli):
         *(("3c25f90", stage, "") for stage in ("exact", "control", "td")),
         *(("3c25f90", "td", f"algorithms/td-{k}") for k in (1, 2, 3)),
         *(("30f7348", "td", folder) for folder in ("", "corrected/td-1", "corrected/td-2")),
+        ("bd9c0a2", "survey", ""),
     ],
 )
 def test_released_tables_open_whole(stage, folder):
@@ -159,3 +161,32 @@ def test_released_flags(cli, stage, flag, method):
     assert (spec[flag[2:].replace("-", "_")], spec["methods"], done.err) == (1, [method], "")
     assert (spec["problem"]["source"], spec["problem"]["layout"]) == ("./model.npz", "ass")
     assert "--scheduler" in cli(stage, "--help").out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", ["bd9c0a2"])
+def test_a_released_survey_keeps_its_meaning_and_its_deep_tables(cli):
+    before = {path: path.read_bytes() for path in Path("saved").rglob("*.*")}
+    cli("plot", "--out", "saved", "--set", "dpi=35")
+    cli("report", "--out", "saved")
+    assert {path: path.read_bytes() for path in before} == before
+    assert {"survey.png", "survey-data.png"} <= {
+        own.name for own in Path("saved/figures").iterdir()
+    }
+    old = Survey.load("saved")
+    assert old.spec.measure == "relative_td_error"
+    lost = old.runs.query("status != 'ok'").groupby("method").status.unique().map(list)
+    assert lost.to_dict() == {"mine.py:picky": ["failed"], "pvf": ["undefined"]}
+    assert "new rewards" not in old.markdown()
+
+    cli("survey", "survey.yaml", "--set", "measure=relative_td_error")
+    new = Survey.load("outputs")
+    keys = ["problem", "instance", "method", "d", "transitions", "status", "rank", "verdict"]
+    pd.testing.assert_frame_equal(new.runs[keys], old.runs[keys], check_dtype=False)
+    applies = old.summary.status != "undefined"
+    assert new.summary.solved[applies].tolist() == pytest.approx(old.summary.solved[applies])
+    with pytest.raises(InputError, match="relative_td_error"):
+        old.add(methods=["svd"], measure="normalised_error")
+    cli("survey", "--add", "--method", "svd", "--out", "saved")
+    grown = Survey.load("saved").runs.query("method != 'svd'").reset_index(drop=True)
+    assert grown.relative_td_error.equals(old.runs.relative_td_error)

@@ -230,4 +230,5 @@ PLOTS = {
     "sensitivity": Plot(figures.sweep, "sensitivity", swept=True),
     "sweep": Plot(figures.sweep, swept=True),
 }
-STAGE = Stage("exact", compute.ExactSpec, compute.run, compute.TABLES, PLOTS)
+ARCHIVES = "exact.npz", "exact.problem.npz"
+STAGE = Stage("exact", compute.ExactSpec, compute.run, compute.TABLES, PLOTS, ARCHIVES)

@@ -5,25 +5,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stablerep.exceptions import NoConvergenceError
+from stablerep.benchmark.scores import score_each
 from stablerep.linalg.arrays import Array, Matrix
 from stablerep.linalg.geometry import orthonormalise
 from stablerep.methods import AnyMethod, bases, use_sparse
 from stablerep.methods.basis import Basis
 from stablerep.pipeline.columns import Columns, Row
-from stablerep.pipeline.runner import Failure, Runner, Work, attempt
+from stablerep.pipeline.runner import Runner, Work
 from stablerep.pipeline.spec import MethodsSpec, Positive, Seed
 from stablerep.pipeline.stage import Result
+from stablerep.pipeline.status import Failure, Status, guarded
 from stablerep.pipeline.text import aligned, number, share
 from stablerep.problems.problem import Problem
-from stablerep.stability.algorithms.td import nested_stability
 from stablerep.stability.analysis.accuracy import nested_errors
 
 RAW_COLUMNS = 20  # past about this many, rounding to float64 changes the span of the Pⁱr
 ERRORS = "policy_error projection_error td_error invariance_error"
-NAMES = f"method d rank verdict margin {ERRORS} note relative_td_error"
+NAMES = f"method d rank verdict margin {ERRORS} note relative_td_error normalised_error status"
 TABLES = {
-    "exact": Columns(NAMES, keys="method d", text="method verdict note"),
+    "exact": Columns(NAMES, keys="method d", text="method verdict note status"),
     "exact.raw": Columns(f"method d {ERRORS}", keys="method d", text="method"),
 }
 
@@ -45,11 +45,11 @@ def run(problem: Problem, spec: ExactSpec, runner: Runner) -> Result:
     sizes, methods = range(size, 0, -spec.d_step)[::-1], [*spec.loaded_methods().values()]
     work = Work(score_method, (problem, sizes, spec.solver, spec.seed), methods)
     results = dict(zip(spec.methods, runner.run([work])[0], strict=True))
-    scored: dict[str, Scored] = runner.sift(results)
+    scored: dict[str, Scored] = runner.usable(results)
     rows: list[Row] = []
     for method, result in results.items():
-        if isinstance(result, NoConvergenceError):
-            rows += [_empty(method, d, str(result)) for d in sizes]
+        if isinstance(result, Failure) and result.status is Status.FAILED:
+            rows += [{"method": method, "d": d} | result.row for d in sizes]
         rows += scored[method].rows if method in scored else []
     tables = {"exact": rows, "exact.raw": [row for s in scored.values() for row in s.raw_rows]}
     features = {key: array for own in scored.values() for key, array in own.features.items()}
@@ -60,33 +60,16 @@ def run(problem: Problem, spec: ExactSpec, runner: Runner) -> Result:
 def score_method(
     problem: Problem, sizes: Sequence[int], solver: str, seed: int, method: AnyMethod
 ) -> Scored | Failure:
-    if isinstance(found := attempt(bases, problem, method, sizes, solver, seed), Failure):
+    if isinstance(found := guarded(bases, problem, method, sizes, solver, seed), Failure):
         return found
     name, scored = str(method), Scored({}, [], [])
     for basis, served in found:
         variant = basis.variant if basis.nested else served[0]
         scored.features[f"{name}.{variant}" if variant else name] = basis.features
-        scored.rows.extend(score(problem, name, basis, served))
+        scored.rows.extend({"method": name} | row for row in score_each(problem, basis, served))
         scored.raw_rows.extend(_score_raw(problem, name, basis))
     scored.rows.sort(key=lambda row: row["d"])
     return scored
-
-
-def score(problem: Problem, method: str, basis: Basis, sizes: Sequence[int]) -> list[Row]:
-    """Return a row for each d. The verdict depends on the features, the errors only on the span."""
-    ranks = sorted({basis.rank(d) for d in sizes} - {0})
-    widths = {basis.width(d) for d in sizes} - {0}
-    verdicts = nested_stability(problem, basis.features, widths) if ranks else {}
-    errors = nested_errors(problem, basis.columns, ranks) if ranks else {}
-    rows = []
-    for d in sizes:
-        row = _empty(method, d, basis.remarks(d))
-        if rank := basis.rank(d):
-            found = verdicts[basis.width(d)]
-            row |= {"verdict": found.verdict, "margin": found.margin, "rank": rank}
-            row |= vars(errors[rank])
-        rows.append(row)
-    return rows
 
 
 def _score_raw(problem: Problem, method: str, basis: Basis) -> list[Row]:
@@ -96,10 +79,6 @@ def _score_raw(problem: Problem, method: str, basis: Basis) -> list[Row]:
     own = orthonormalise(problem.xi, basis.raw[:, :RAW_COLUMNS])
     errors = nested_errors(problem, own, range(1, own.shape[1] + 1)) if own.size else {}
     return [{"method": method, "d": d} | vars(found) for d, found in errors.items()]
-
-
-def _empty(method: str, d: int, note: str) -> Row:
-    return {"method": method, "d": d, "rank": 0, "verdict": "undecided", "note": note}
 
 
 def _picture(problem: Problem) -> dict[str, Array]:

@@ -85,4 +85,4 @@ PLOTS = {
     "recipes": Plot(figures.recipes, "recipes"),
     "ablation": Plot(figures.recipes, "ablation"),
 }
-STAGE = Stage("sgd", compute.SgdSpec, compute.run, compute.TABLES, PLOTS)
+STAGE = Stage("sgd", compute.SgdSpec, compute.run, compute.TABLES, PLOTS, ("sgd.npz",))

@@ -9,6 +9,7 @@ from pandas import DataFrame
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from stablerep import limits
+from stablerep.benchmark.scores import score, whitened
 from stablerep.linalg.arrays import Matrix
 from stablerep.methods import decompose, method_name
 from stablerep.methods.learned.learners import (
@@ -21,7 +22,7 @@ from stablerep.methods.learned.learners import (
 from stablerep.methods.learned.recipes import PAPER_RECIPES, RECIPES, Recipe
 from stablerep.methods.learned.training import Budget
 from stablerep.pipeline.columns import Columns, Row, count
-from stablerep.pipeline.runner import Failure, Runner, Work, attempt
+from stablerep.pipeline.runner import Runner, Work
 from stablerep.pipeline.spec import (
     Name,
     OwnCode,
@@ -33,12 +34,10 @@ from stablerep.pipeline.spec import (
     known_method,
 )
 from stablerep.pipeline.stage import Result
+from stablerep.pipeline.status import Failure, Status, guarded
 from stablerep.pipeline.text import aligned, number, share
 from stablerep.problems.problem import Problem
 from stablerep.settings import AnyCase, Whole
-from stablerep.stability.analysis.accuracy import span_errors
-from stablerep.stability.projection.operator import given, whitened
-from stablerep.stability.projection.project import project_model
 from stablerep.usercode import OwnFunction
 
 # Batch enough seeds to share NumPy's overhead, and few enough to stay in the CPU's cache.
@@ -49,8 +48,9 @@ AIMS = {"schur": "schur", "krylov": "orthogonal-krylov", "bootstrapped-krylov": 
 AIMS["deflated-krylov"] = "deflated-krylov"
 SAVEZ_KEYWORDS = ("file", "allow_pickle")  # no array of an archive can have these names
 SCORES = "whitened_verdict whitened_margin policy_error projection_error td_error invariance_error"
-TEXT = "method basis verdict whitened_verdict note"
+TEXT = "method basis verdict whitened_verdict note status"
 NAMES = f"method seed step loss verdict margin {SCORES} relative_td_error rank note"
+NAMES += " normalised_error status"
 REFERENCE_NAMES = f"method basis seed rank {SCORES} relative_td_error"
 TABLES = {
     "sgd": Columns(NAMES, "method seed step", TEXT),
@@ -110,8 +110,8 @@ def run(problem: Problem, spec: SgdSpec, runner: Runner) -> Result:
     asked: dict[str, Learner] = {
         m: spec.recipes.get(m) or OwnFunction.find(m, folder) for m in spec.methods
     }
-    faults = {m: attempt(require_learnable, problem, m, asked[m], budget) for m in asked}
-    recipes = {method: asked[method] for method in runner.sift(faults)}
+    faults = {m: guarded(require_learnable, problem, m, asked[m], budget) for m in asked}
+    recipes = {method: asked[method] for method in runner.usable(faults)}
     if problem.log is not None:
         runner.tell("every recipe replays the log itself, so log_size is unused.")
     together = int(np.clip(ENTRIES_TOGETHER // (problem.size * budget.d), 1, SEEDS_TOGETHER))
@@ -154,16 +154,9 @@ def final(rows: DataFrame) -> DataFrame:
 def _score(problem: Problem, learned: Matrix) -> Row:
     """Judge the features as `check` would, under ξ whatever the replay distribution was."""
     if (features := scorable(problem, learned)) is None:
-        undecided = dict.fromkeys(("verdict", "whitened_verdict"), "undecided")
-        return undecided | {"note": "training diverged"}
-    projection = project_model(problem, features)
-    return vars(span_errors(problem, projection.basis)) | {
-        "verdict": projection.verdict(given),
-        "margin": projection.operator.given.margin,
-        "whitened_verdict": projection.verdict(whitened),
-        "whitened_margin": projection.operator.whitened.margin,
-        "rank": projection.rank,
-    }
+        diverged = Failure(Status.FAILED, "training diverged").row
+        return diverged | {"whitened_verdict": "undecided", "rank": None}
+    return score(problem, features, whitened)
 
 
 def _references(problem: Problem, recipes: dict[str, Learner], d: int, seeds: int) -> list[Row]:
@@ -173,10 +166,10 @@ def _references(problem: Problem, recipes: dict[str, Learner], d: int, seeds: in
     for name in dict.fromkeys([*chain(*aims.values()), "random"]):
         scores[name] = []
         for seed in range(seeds if name == "random" else 1):
-            basis = attempt(decompose, problem, name, d, seed=seed, audit=False)
+            basis = guarded(decompose, problem, name, d, seed=seed, audit=False)
             if not isinstance(basis, Failure) and basis.rank(d):
-                score = _score(problem, basis.columns[:, : basis.rank(d)])
-                scores[name].append({"basis": name, "seed": seed} | score)
+                row = _score(problem, basis.columns[:, : basis.rank(d)])
+                scores[name].append({"basis": name, "seed": seed} | row)
     return [
         {"method": m} | row
         for m, aim in aims.items()
@@ -193,5 +186,5 @@ def _summary(rows: DataFrame, budget: Budget) -> str:
         styles = {"rank": "g", "invariance_error": ".2g", "policy_error": ".2f"}
         scores = [number(last[key].dropna().median(), style) for key, style in styles.items()]
         scores.append(share(last["relative_td_error"].dropna().median()))
-        table.append([method, stable, count(last, note="training diverged"), *scores])
+        table.append([method, stable, count(last, status=Status.FAILED), *scores])
     return f"medians over seeds at d = {budget.d}, after training\n{aligned(table)}"

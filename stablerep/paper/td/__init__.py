@@ -124,4 +124,4 @@ CLAIM = Claim(
     each_reading(_theory_matches_practice),
 )
 TABLES = {"td": compute.COLUMNS, "td.costs": compute.COSTS}
-STAGE = Stage("td", compute.TdSpec, compute.run, TABLES, PLOTS)
+STAGE = Stage("td", compute.TdSpec, compute.run, TABLES, PLOTS, ("td.npz",))

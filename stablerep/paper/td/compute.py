@@ -1,32 +1,35 @@
 """Run an algorithm with expected updates on every basis, and with sampled updates on some."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Annotated, Any, Self
 
 import numpy as np
 from pandas import DataFrame
 from pydantic import create_model, model_validator
 
+from stablerep.benchmark.scores import Measure, cost, judged_for, score, score_each
 from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Mask, Vector
 from stablerep.linalg.geometry import inner, norm
-from stablerep.linalg.inertia import Verdict
 from stablerep.linalg.seeds import generator
 from stablerep.methods import AnyMethod, bases
 from stablerep.methods.basis import Basis
 from stablerep.paper.td.sampling import MOST_UPDATES, Sampled, SampledExample, Streams
 from stablerep.pipeline.columns import Columns, Row, count
-from stablerep.pipeline.runner import Failure, Runner, Work, attempt
+from stablerep.pipeline.runner import Runner, Work
 from stablerep.pipeline.spec import Draws, Method, MethodsSpec, Positive, Seed
 from stablerep.pipeline.stage import Result
+from stablerep.pipeline.status import Failure, guarded
 from stablerep.pipeline.text import aligned
 from stablerep.problems.model import Example
 from stablerep.problems.problem import Problem
 from stablerep.settings import AnyCase, Block, Real
 from stablerep.stability.algorithms import PARAMETERS, find_algorithm
-from stablerep.stability.algorithms.base import Algorithm, Finding
+from stablerep.stability.algorithms.base import Algorithm
+from stablerep.stability.algorithms.td import TD
 from stablerep.stability.projection.project import project_model
-from stablerep.stability.runs.run import USUAL_BATCH, Minibatch
+from stablerep.stability.runs.run import USUAL_BATCH
 from stablerep.stability.simulation.trial import NOT_RUN, PREDICTED, Outcome, Trajectory, Trial
 
 COLUMNS = Columns(
@@ -43,6 +46,7 @@ COSTS = Columns(
 # Bases per method that get a sampled run of TD(0) or TDC, so that the claim has over 40 in all.
 # Other algorithms are slower to run, and get one.
 DRAWS = 8
+JUDGED = "d", "rank", "verdict", "margin", "relative_td_error"
 
 
 class Choice(Block):
@@ -103,7 +107,7 @@ def run(problem: Problem, spec: TdSpec, runner: Runner) -> Result:
         arguments = problem, size, spec.solver, spec.seed, chosen, spec.sampling(example=False)
         works.append(Work(run_method, (*arguments, spec.chosen(), spec.cost_batch), [method]))
     results = {m: unit for m, (unit,) in zip(spec.methods, runner.run(works), strict=True)}
-    rows = [row for own in runner.sift(results).values() for row in own]
+    rows = [row for own in runner.usable(results).values() for row in own]
     if problem.example:
         rows += _run_example(problem, problem.example, spec)
     if not rows:
@@ -133,50 +137,33 @@ def run_method(
     cost_batch: int | None,
     method: AnyMethod,
 ) -> list[Row] | Failure:
-    found = attempt(bases, problem, method, range(1, size + 1), solver, seed, audit=False)
+    found = guarded(bases, problem, method, range(1, size + 1), solver, seed, audit=False)
     if isinstance(found, Failure):
         return found
+    measures: list[Measure] = [] if algorithm == TD() else [partial(judged_for, algorithm)]
+    if costed := bool(cost_batch and algorithm.blocks):
+        measures.append(lambda *own: {"cost": cost(algorithm, cost_batch or 0, *own)})
     rows = []
-    for d, finding, trial in (one for each in found for one in _trials(problem, algorithm, *each)):
-        row = {"method": str(method), "d": d, "rank": trial.features.shape[1]} | _verdict(finding)
-        rows.append(row | _ending("expected", algorithm.expected(trial)))
-        if cost_batch and algorithm.blocks:
-            rows[-1]["cost"] = row | _cost(algorithm, trial, finding.verdict, cost_batch)
-        if d in chosen:
-            rng = generator(seed, "td", str(method), d)
-            rows.append(row | _sample(algorithm, trial, None, sampling, rng))
+    for basis, served in found:
+        for scores in score_each(problem, basis, [*filter(basis.rank, served)], *measures):
+            row = {"method": str(method)} | {key: scores.get(key) for key in JUDGED}
+            trial = _trial(problem, basis, d := scores["d"], scores)
+            rows.append(row | _ending("expected", algorithm.expected(trial)))
+            if costed:
+                rows[-1]["cost"] = row | {"batch": cost_batch} | scores.get("cost", {})
+            if d in chosen:
+                rng = generator(seed, "td", str(method), d)
+                rows.append(row | _sample(algorithm, trial, None, sampling, rng))
     return rows
 
 
-def _trials(
-    problem: Problem, algorithm: Algorithm, basis: Basis, sizes: list[int]
-) -> Iterator[tuple[int, Finding, Trial]]:
-    """Judge each d. Dependent features are run in their row space, where all updates lie."""
-    ranks = {basis.rank(d) for d in sizes if basis.rank(d) == basis.width(d)} - {0}
-    found = algorithm.judge_nested(problem, basis.features, basis.columns, ranks) if ranks else {}
-    for d in filter(basis.rank, sizes):
-        features = basis.features[:, : basis.width(d)]
-        if finding := found.get(basis.width(d)):
-            yield d, finding, Trial(problem, features.astype(float, copy=False), finding.witness)
-        else:
-            finding = algorithm.judge(projection := project_model(problem, features))
-            trial = Trial(problem, features, finding.witness)
-            yield d, finding, trial.within(projection.operator.row_space)
-
-
-def _verdict(finding: Finding) -> Row:
-    return {key: getattr(finding, key) for key in ("verdict", "margin", "relative_td_error")}
-
-
-def _cost(algorithm: Algorithm, trial: Trial, verdict: Verdict, batch: int) -> Row:
-    """Predict, without a run, the steps and the length that `check` advises for a stable basis."""
-    row: Row = {"batch": batch}
-    if verdict is Verdict.STABLE:
-        run = Minibatch(batch).run(project_model(trial.problem, trial.features), algorithm, verdict)
-        if run and run.updates:
-            row |= {key: getattr(run, key) for key in ("max_step_size", "step_size", "noise")}
-            row |= {"updates": float(run.updates), "transitions": float(batch * run.updates)}
-    return row
+def _trial(problem: Problem, basis: Basis, d: int, scores: Row) -> Trial:
+    """Dependent features are run in their row space, where all updates lie."""
+    features = basis.features[:, : basis.width(d)]
+    if basis.rank(d) == basis.width(d):
+        return Trial(problem, features.astype(float, copy=False), scores.get("witness"))
+    row_space = project_model(problem, features).operator.row_space
+    return Trial(problem, features, scores.get("witness")).within(row_space)
 
 
 def _run_example(problem: Problem, example: Example, spec: TdSpec) -> Iterator[Row]:
@@ -186,10 +173,10 @@ def _run_example(problem: Problem, example: Example, spec: TdSpec) -> Iterator[R
     starts = example.start, inner(problem.xi, whitened, own @ example.start)
     names = "example", "example-whitened"
     for name, features, start in zip(names, (own, whitened), starts, strict=True):
-        finding = algorithm.judge(projection := project_model(problem, features))
-        row = {"method": name, "d": projection.dimension, "rank": projection.rank}
-        row, trial = row | _verdict(finding), Trial(problem, features, finding.witness)
-        moving = np.linalg.svd(features)[2][: projection.rank].T  # no update moves other weights
+        row = score(problem, features, partial(judged_for, algorithm))
+        row |= {"method": name, "d": features.shape[1]}
+        trial = Trial(problem, features, row["witness"])
+        moving = np.linalg.svd(features)[2][: row["rank"]].T  # no update moves other weights
         yield row | _ending("expected", algorithm.expected(trial.within(moving)))
         yield row | _sample(algorithm, trial, start, sampling, generator(spec.seed, "td", name))
 

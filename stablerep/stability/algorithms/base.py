@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Real
 from typing import Any, ClassVar, Literal, TypeAlias
@@ -12,10 +12,8 @@ import numpy as np
 from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Features, Matrix, Vector
 from stablerep.linalg.inertia import Verdict
-from stablerep.problems.problem import Problem
-from stablerep.stability.projection.model import ModelSource
 from stablerep.stability.projection.operator import ProjectedOperator
-from stablerep.stability.projection.project import System, project
+from stablerep.stability.projection.project import System
 from stablerep.stability.simulation.trial import (
     Schedule,
     Trajectory,
@@ -142,13 +140,6 @@ class Algorithm(ABC):
         self, trial: Trial, theta: Vector, schedule: Schedule, rng: np.random.Generator
     ) -> Iterator[Vector]:
         """Yield θ after each sampled update, without end."""
-
-    def judge_nested(
-        self, problem: Problem, features: Matrix, basis: Matrix, ranks: Iterable[int]
-    ) -> dict[int, Finding]:
-        """Judge the first k features for each k. `basis` has the same spans, Ξ-orthonormal."""
-        source = ModelSource.of(problem, features)  # whose episodes all ranks share
-        return {k: self.judge(project(replace(source, features=features[:, :k]))) for k in ranks}
 
     def expected(self, trial: Trial) -> Trajectory:
         return expected_td(self.mean_update(trial)[0])

@@ -12,10 +12,10 @@ from stablerep.linalg.arrays import Matrix, Vector
 from stablerep.linalg.inertia import Stability, Verdict, judge
 from stablerep.problems.problem import Problem
 from stablerep.stability.algorithms.base import Algorithm, Finding, OneStep, parameter
-from stablerep.stability.projection.model import ModelSource, iteration_error, iteration_matrix
+from stablerep.stability.projection.model import iteration_error, iteration_matrix
 from stablerep.stability.projection.operator import ProjectedOperator, given
 from stablerep.stability.projection.project import System, narrow, project, project_model
-from stablerep.stability.projection.projection import EVIDENCE, Projection
+from stablerep.stability.projection.projection import Projection
 from stablerep.stability.simulation.batches import Batches
 from stablerep.stability.simulation.streams import Traces
 from stablerep.stability.simulation.trial import Schedule, Trial, td_update
@@ -63,18 +63,6 @@ class TD(Algorithm):
         error = system.measure(lambda own: own.relative_error)
         verdict = system.verdict(given)
         return Finding(self.name, verdict, system.evidence, system.margin, error, system.witness)
-
-    def judge_nested(
-        self, problem: Problem, features: Matrix, basis: Matrix, ranks: Iterable[int]
-    ) -> dict[int, Finding]:
-        if self.has_memory:
-            return super().judge_nested(problem, features, basis, ranks)
-        found = nested_stability(problem, features, ranks)
-        errors = ModelSource.of(problem, basis).nested_errors(basis, found)
-        return {
-            k: Finding(self.name, own.verdict, EVIDENCE[own.verdict], own.margin, errors[k])
-            for k, own in found.items()
-        }
 
     def mean_update(self, trial: Trial) -> tuple[Matrix, Vector]:
         return self._streams.mean_update(trial) if self.has_memory else td_update(trial)

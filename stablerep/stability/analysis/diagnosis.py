@@ -59,7 +59,6 @@ class Check:
     whitened_eigenvalues: Complex = field(repr=False)
     stable_share: float | None  # of bootstrap resamples
     relative_td_error: float | None  # ‖Q − Φθ*‖_Ξ / ‖Q‖_Ξ; needs a model
-    normalised_error: float | None  # the same distance, over that of the best constant
     diverging_pairs: tuple[str, ...]  # the pairs or rows that feed the divergence most
     notes: tuple[str, ...]
     remedies: tuple[Remedy, ...]  # if TD(0) is unstable; the most useful first
@@ -67,6 +66,7 @@ class Check:
     run: Run | None  # of that algorithm on minibatches, if a batch size was given
     value: Value | None  # of the target policy, for a log
     target_discount: float | None  # the γ that the default target policy was built for
+    normalised_error: float | None  # ‖Q − Φθ*‖_Ξ over the error of the best constant
 
     @classmethod
     def lazy(cls, later: Mapping[str, Callable[[], object]], **known: object) -> "Check":

@@ -1,6 +1,6 @@
 """Features under a problem's own P and ξ, as the source of a projection."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -151,17 +151,13 @@ class ModelSource:
         known = scale and norm(xi, shift) <= OPEN_SHARE * scale
         return norm(xi, values - estimate) / scale if known else None
 
-    def nested_errors(self, basis: Matrix, ranks: Iterable[int]) -> dict[int, float | None]:
-        """Return that error at the fixed point of the first k orthonormal columns, if it exists."""
+    def span_error(self, basis: Matrix) -> float | None:
+        """Return that error at the fixed point of orthonormal columns, if it exists."""
         backup = self.backup
         induced = inner(backup.emphasis, basis, backup.step(basis))
         matrix = np.eye(len(induced)) - self.discount * induced
-        reward = inner(backup.emphasis, basis, backup.reward)
-        found = {k: fixed_point(matrix[:k, :k], reward[:k]) for k in ranks}
-        return {
-            k: None if theta is None else self.relative_error(basis[:, :k] @ theta)
-            for k, theta in found.items()
-        }
+        theta = fixed_point(matrix, inner(backup.emphasis, basis, backup.reward))
+        return None if theta is None else self.relative_error(basis @ theta)
 
     @cached_property
     def _sides(self) -> tuple[Features, Features]:

@@ -206,7 +206,7 @@ class Projection:
         if self.svd.squared:  # then the columns are far from dependent, and θ* is accurate
             theta = self.operator.fixed_point
             return None if theta is None else self.model.relative_error(self.model.features @ theta)
-        return self.model.nested_errors(self.basis, [self.rank])[self.rank]
+        return self.model.span_error(self.basis)
 
     @property
     def notes(self) -> list[str]:

@@ -5,7 +5,7 @@ An iteration finds π's TD fixed point, and makes π ε-greedy for it.
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from itertools import islice, product
 from typing import Annotated, NamedTuple
 
@@ -13,6 +13,7 @@ import numpy as np
 from pandas import DataFrame
 from pydantic import Field
 
+from stablerep.benchmark.scores import score_each
 from stablerep.exceptions import InputError, MethodError, NoConvergenceError, NotDefinedError
 from stablerep.linalg.arrays import Mask, Matrix, Vector
 from stablerep.linalg.geometry import inner
@@ -21,9 +22,10 @@ from stablerep.linalg.tolerances import TIE
 from stablerep.methods import AnyMethod, bases, use_sparse
 from stablerep.methods.basis import Basis
 from stablerep.pipeline.columns import Columns, Row, count, where
-from stablerep.pipeline.runner import Failure, Runner, Work, attempt
+from stablerep.pipeline.runner import Runner, Work
 from stablerep.pipeline.spec import BasesSpec, Positive, Seed, Several
 from stablerep.pipeline.stage import Result
+from stablerep.pipeline.status import Failure, guarded
 from stablerep.pipeline.text import aligned, number
 from stablerep.problems.matrices import scale_rows
 from stablerep.problems.planning import (
@@ -40,7 +42,7 @@ from stablerep.stability.algorithms.q_learning import QLearning
 from stablerep.stability.algorithms.td import nested_stability
 from stablerep.stability.analysis.accuracy import Ranking
 from stablerep.stability.projection.model import iteration_matrix
-from stablerep.stability.projection.project import project_model
+from stablerep.stability.projection.projection import Projection
 
 FEATURES = "fixed", "refreshed"
 TABLES = {
@@ -86,7 +88,7 @@ def run(problem: Problem, spec: ControlSpec, runner: Runner) -> Result:
     shared, methods = (problem, spec.solver, spec.seed), spec.loaded_methods()
     settings = sizes, spec.iterations, spec.epsilon, optimal
     (results,) = runner.run([Work(iterate, (*shared, *settings), [*methods.values()])])
-    iterated: dict[str, Iterated] = runner.sift(dict(zip(methods, results, strict=True)))
+    iterated: dict[str, Iterated] = runner.usable(dict(zip(methods, results, strict=True)))
     for note in (note for own in iterated.values() for note in own.notes):
         runner.tell(note)
     if not (rows := [row for own in iterated.values() for row in own.rows]):
@@ -95,7 +97,7 @@ def run(problem: Problem, spec: ControlSpec, runner: Runner) -> Result:
     compared = [methods[name] for name in iterated if most]
     for found in runner.run([Work(compare, (*shared, most), compared)])[0]:
         if isinstance(found, Failure):
-            runner.tell(f"no Q-learning verdicts: {found}")
+            runner.tell(f"no Q-learning verdicts: {found.note}")
         else:
             verdicts += found
     summary = aligned(run_table(TABLES["control"].frame(rows)))
@@ -132,7 +134,7 @@ def iterate(
         except MethodError:
             raise
         except (InputError, NoConvergenceError) as error:
-            failure = error if isinstance(error, Failure) else failure
+            failure = failure if type(error) is InputError else Failure.of(error)
             found.notes.append(
                 f"{method} at d = {d}, {features}, stopped after {done} of {iterations} "
                 f"iterations: {error}"
@@ -141,10 +143,7 @@ def iterate(
 
 
 def _basis(problem: Problem, method: AnyMethod, d: int, solver: str, seed: int) -> Basis:
-    found = attempt(bases, problem, method, [d], solver, seed, audit=False)
-    if isinstance(found, Failure):
-        raise found
-    ((basis, _),) = found
+    ((basis, _),) = bases(problem, method, [d], solver, seed, audit=False)
     if not basis.rank(d):
         raise NotDefinedError(f"{method} has no features at d = {d}: {basis.note(d)}.")
     return basis
@@ -154,27 +153,21 @@ def compare(
     problem: Problem, solver: str, seed: int, size: int, method: AnyMethod
 ) -> list[Row] | Failure:
     """Judge the bases of `exact`, which are built for the problem's own target policy."""
-    found = attempt(bases, problem, method, range(1, size + 1), solver, seed, audit=False)
+    found = guarded(bases, problem, method, range(1, size + 1), solver, seed, audit=False)
     if isinstance(found, Failure):
         return found
-    return [{"method": str(method)} | row for each in found for row in _verdicts(problem, *each)]
+    rows = (row for own in found for row in score_each(problem, *own, _q_learning) if row["rank"])
+    return [
+        {"method": str(method), "td_verdict": row["verdict"], "td_margin": row["margin"]}
+        | {"q_verdict": "undecided"}
+        | row
+        for row in rows
+    ]
 
 
-def _verdicts(problem: Problem, basis: Basis, sizes: list[int]) -> list[Row]:
-    widths = {d: basis.width(d) for d in sizes if basis.rank(d)}
-    td = nested_stability(problem, basis.features, set(widths.values())) if widths else {}
-
-    @cache
-    def judge(width: int) -> Row:
-        row: Row = {"td_verdict": td[width].verdict, "td_margin": td[width].margin}
-        try:
-            projection = project_model(problem, basis.features[:, :width])
-        except InputError:  # columns outside the range of float64
-            return row | {"q_verdict": "undecided"}
-        finding = QLearning().judge(projection)
-        return row | {"q_verdict": finding.verdict, "q_margin": finding.margin}
-
-    return [{"d": d, "rank": basis.rank(d)} | judge(width) for d, width in widths.items()]
+def _q_learning(projection: Projection, row: Row) -> Row:
+    finding = QLearning().judge(projection)
+    return {"q_verdict": finding.verdict, "q_margin": finding.margin}
 
 
 def run_table(rows: DataFrame) -> list[list[str]]:

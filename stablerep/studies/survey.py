@@ -5,13 +5,12 @@ Here is what its table says of the paper's findings, of data, and of the deflate
 
 from pandas import DataFrame
 
+from stablerep.benchmark.spec import SurveySpec
+from stablerep.benchmark.survey import STAGE as STAGE
 from stablerep.pipeline.columns import where
 from stablerep.pipeline.intervals import share_interval
 from stablerep.pipeline.runs import Runs
-from stablerep.pipeline.stage import Plot, Stage
-from stablerep.pipeline.text import markdown, plain
-from stablerep.studies.survey import compute, figures, scores
-from stablerep.studies.survey.spec import SurveySpec
+from stablerep.pipeline.text import markdown
 
 OURS = "deflated-krylov"
 ANSWERS = {True: "yes", False: "no", None: "inconclusive"}
@@ -45,23 +44,7 @@ FINDINGS: list[tuple[str, str, list[str], str, float]] = [
 
 
 def section(runs: Runs) -> str:
-    if not (saved := next(iter(runs.having({})), None)):
-        return ""
-    cells = saved.tables["survey.summary"]
-    cells = where(cells, d=cells["d"].max())
-    title, board = next(scores.boards(cells))
-    parts = [
-        f"## The survey\n\nAt {title}. {scores.KEY.format(saved.spec.tolerance)} "
-        "[survey.md](survey.md) has every other size and amount of data.\n",
-        markdown(board),
-        _findings(saved.table, saved.spec),
-        f"### How much data each method needs\n\nEach cell gives the least data with which half of "
-        f"the runs are solved, at d = {cells['d'].max():.0f}. A method that is not listed never "
-        "solves half. Learners were tried on the logs in survey.md only.\n",
-        _data_needed(cells),
-        f"### Where `{OURS}` does not help\n\n{_no_help(cells)}",
-    ]
-    return "\n".join(parts)
+    return ""
 
 
 def _findings(runs: DataFrame, spec: SurveySpec) -> str:
@@ -88,43 +71,3 @@ def _answer(runs: DataFrame, counted: str, least: float, family: bool) -> str:
     interval = share_interval(units.sum(), len(units))
     reached = units.mean() >= least if sure else interval.at_least(least)
     return f"{ANSWERS[reached]} ({units.mean():.0%})"
-
-
-def _data_needed(cells: DataFrame) -> str:
-    table = [["method", *(problems := cells["problem"].unique())]]
-    for _, own in cells[cells["solved"] >= 0.5].groupby(["kind", "method"], sort=False):
-        least = own.groupby("problem")["transitions"].min().map(scores.amount)
-        found = least.reindex(problems, fill_value="never").str.removesuffix(" transitions")
-        table.append([scores.entrant(own.iloc[0]), *found])
-    return markdown(table)
-
-
-def _no_help(cells: DataFrame) -> str:
-    """List where the exact basis solves under half of the runs, or no more than some rival."""
-    lines, cells = [], where(cells, kind="method")
-    for problem, own in cells[cells["transitions"].isna()].groupby("problem", sort=False):
-        rivals = own[~own["method"].isin([OURS, "values"])].sort_values("median_error")
-        for ours in where(own, method=OURS).itertuples() if len(rivals) else ():
-            rival = rivals.loc[rivals["solved"].idxmax()]
-            if ours.solved < 0.5 or ours.solved <= rival["solved"]:
-                lines.append(
-                    f"- On {plain(str(problem))}, with the true model, it solves {ours.solved:.0%} "
-                    f"of the runs, with a median error of {ours.median_error:.2g}. The best other "
-                    f"basis, {plain(rival['method'])}, has {rival['solved']:.0%} and "
-                    f"{rival['median_error']:.2g}.\n"
-                )
-    solved = cells.fillna({"transitions": 0}).set_index(["method", "problem", "transitions"])[
-        "solved"
-    ]
-    if {OURS, "values"} <= {*cells["method"]}:
-        ahead = solved["values"] >= solved[OURS]
-        lines.append(
-            "- A small model can simply be solved. The control `values`, whose one feature is the "
-            f"Q of the model that it is given, solves as many runs or more in {ahead.sum()} of the "
-            f"{len(ahead)} pairs of a problem and an amount of data.\n"
-        )
-    return "".join(lines)
-
-
-TABLES = {"survey": compute.COLUMNS, "survey.summary": scores.COLUMNS}
-STAGE = Stage("survey", SurveySpec, compute.run, TABLES, {"survey": Plot(figures.survey)})

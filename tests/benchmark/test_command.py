@@ -1,17 +1,19 @@
 """The survey, and the user's own learner in it and in `sgd`."""
 
+import shutil
 import sys
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binomtest
 
-from stablerep import check, features, load_problem
+from stablerep import Survey, check, features, load_problem
+from stablerep.benchmark.survey import STAGE
 from stablerep.methods.learned.learners import Data
 from stablerep.problems.sampling import estimated
-from stablerep.studies.survey import STAGE, _findings, compute, scores
+from stablerep.studies.survey import _findings
 from tests.reproduction import table_faults
 from tests.support import cases
 
@@ -65,22 +67,31 @@ def test_rows_are_the_verdicts_of_check_and_nothing_depends_on_jobs(cli):
     }
     for row in rows[rows.transitions.isna() & (rows.method == "orthogonal-krylov")].itertuples():
         problem = load_problem(row.problem, seed=row.instance)
-        found = check(features(problem, row.method, row.d), problem=problem)
+        found = check(features(problem, row.method, row.d), problem=problem, batch_size=32)
         assert (row.verdict, row.margin) == (found.verdict, pytest.approx(found.margin))
         assert row.relative_td_error == pytest.approx(found.finding.relative_td_error)
+        assert row.normalised_error == pytest.approx(found.normalised_error)
+        assert row.updates == pytest.approx(found.run.updates or np.nan, nan_ok=True)
 
 
 @pytest.mark.slow
 def test_a_failure_is_a_note_with_the_users_line_and_loses_nothing_else(cli):
     words = "--problem", "chain", "--problem", "garnet", "--method", "mine.py:picky"
-    said = cli("survey", *words, "--method", "pvf", *SMALL).out
+    said = cli("survey", *words, "--method", "pvf", *SMALL).err
     rows = pd.read_csv("outputs/survey.csv").query("method != 'pvf'")
     failed = (rows.problem == "chain") & (rows.d == 4)
     assert (rows.verdict == np.where(failed, "undecided", "stable")).all()
+    assert (rows.status == np.where(failed, "failed", "ok")).all()
     assert rows.note[failed].str.contains("mine.py, line 9").all()
     assert "mine.py, line 9" in said
     cells = pd.read_csv("outputs/survey.summary.csv").query("method == 'pvf'")
-    assert (cells.solved == 0).all()
+    assert (cells.status == "undefined").all()
+    assert cells[["stable", "solved", "median_error"]].isna().all(axis=None)
+    for page in ("survey.md", "survey.tex"):
+        lines = Path("outputs", page).read_text().replace("|", "&").splitlines()
+        first = {n: next(own for own in lines if f"{n} &" in own) for n in ("picky", "pvf")}
+        assert [cell.strip() for cell in first["picky"].split("&")].count("failed") == 1
+        assert first["pvf"].count("undefined") == 2
     assert "reversible" in cli("survey", *words[:2], "--method", "pvf", *SMALL, code=2).err
 
 
@@ -124,7 +135,7 @@ def test_a_learners_mistake_is_named(cli, body, word):
 @pytest.mark.slow
 def test_a_learners_samples_follow_xi_and_p():
     problem = cases.random_problem(1, episodic=True)
-    batch, counts = Data(problem, np.random.default_rng(0)).sample(400_000), np.zeros((12, 12))
+    batch, counts = Data(problem, 0).sample(400_000), np.zeros((12, 12))
     np.add.at(counts, (batch.pair, batch.next_pair), batch.continuation / 400_000)
     assert counts == pytest.approx(problem.xi[:, None] * cases.dense(problem), abs=3e-3)
     assert not batch.continuation.all()
@@ -138,22 +149,6 @@ def test_an_unseen_pair_stays_put_pays_nothing_and_has_half_a_transition(rooms):
     assert not known.reward[~seen].any()
     moves = np.where(seen[:, None], rooms.transitions.toarray(), np.eye(104).repeat(4, axis=0))
     assert known.transitions.toarray() == pytest.approx(moves)
-
-
-def test_intervals_are_over_instances_and_unstable_is_not_solved():
-    rows = [
-        {"problem": "p", "kind": "method", "method": "m", "d": 1, "instance": k, "seed": seed}
-        | {"verdict": "stable" if k < 6 else "unstable", "relative_td_error": k / 30}
-        for k in range(10)
-        for seed in range(50)
-    ]
-    (cell,) = scores.summarise(compute.COLUMNS.frame(rows), 0.1)
-    assert (cell["runs"], cell["stable"], cell["solved"]) == (500, 0.6, 0.4)
-    assert (cell["solved_low"], cell["solved_high"]) == pytest.approx(
-        tuple(binomtest(4, 10).proportion_ci())
-    )
-    errors = [cell[f"median_error{end}"] for end in ("_low", "", "_high")]
-    assert errors == pytest.approx([1 / 30, 4.5 / 30, 8 / 30])
 
 
 @pytest.mark.slow
@@ -180,13 +175,26 @@ def test_names_stay_text_and_paths_follow_the_spec(cli):
         ("problems: {maze: {slp: 0.1}}", "'slip'"),
         ("learners: [svd]", "orthogonal-schur"),
         ("methods: []", "methods"),
+        ("# nothing yet", "empty"),
+        ("measure: accuracy", "transfer_error"),
+        ("baseline: shur", "'schur'"),
+        ("methods: [{use: schur, params: {rate: 1}}]", "schur: unknown parameter 'rate'"),
+        ("methods: [{use: 'mine.py:basis', name: B, params: {d: 1}}]", "B: unknown parameter 'd'"),
+        ("learners: [{use: schur, name: S, params: {step: [1]}}]", "'steps'"),
+        ("learners: [{use: schur, name: S, params: {step_size: -1}}]", "S: params.step_size"),
+        ("learners: [{use: schur, name: S, params: {steps: 0.5}}]", "S: params.steps"),
+        ("learners: [{use: schur, name: S, params: {step_size: []}}]", "S: params.step_size"),
+        ("methods: [svd, {use: schur, name: svd}]", "two entrants are named svd"),
+        ("methods: [{use: schur, nam: x}]", "'name'"),
+        ("methods: [{use: schur, name: '=1'}]", "formula"),
     ],
 )
 def test_a_bad_spec_is_named(cli, text, word):
     Path("s.yaml").write_text(text)
     said = cli("survey", "s.yaml", code=2).err
     assert word in said
-    assert "function" not in said
+    assert "function-" not in said
+    assert not Path("outputs/survey.csv").exists()
 
 
 @pytest.mark.slow
@@ -264,3 +272,68 @@ def test_a_flag_for_methods_keeps_the_learners_that_set_names(cli):
     for more, expected in [((), {"svd"}), (("--set", "learners=[krylov]"), {"svd", "krylov"})]:
         cli(*words, *more)
         assert {*pd.read_csv("outputs/survey.csv").method} == expected
+
+
+@pytest.mark.slow
+def test_add_runs_only_the_new_entrant_on_the_folders_problems(cli):
+    shared = "--problem", "chain", *SMALL, "--baseline", "schur"
+    cli("survey", *shared, "--method", "schur", "--method", "mine.py:basis", "--out", "whole")
+    cli("survey", *shared, "--method", "schur")
+    shutil.rmtree("outputs/.cache")
+    cli("survey", "--add", "--method", "mine.py:basis")
+    assert not [*Path("outputs/.cache").glob("*.pkl")]  # a built-in method would leave its units
+    for name in ("survey.csv", "survey.summary.csv", "survey.pairs.csv", "survey.tex"):
+        assert Path("outputs", name).read_text() == Path("whole", name).read_text()
+    said = cli("survey", "--add", "--method", "svd", "--set", "problem.discount=0.9", code=2).err
+    assert "chain" in said
+    assert "discount" in said
+    assert "no survey" in cli("survey", "--add", "--method", "svd", "--out", "no", code=2).err
+
+
+@pytest.mark.slow
+def test_labels_and_any_alphabet_reach_tables_and_figures(cli):
+    Path("s.yaml").write_text(
+        "problems: {γ=0.9: {source: chain, discount: 0.9}, 迷路: {source: maze}}\n"
+        "methods: [schur, svd]\nlabels: {svd: Φ_1}\nd: 2\ntransitions: [15000, 25000]\ninstances: 1"
+    )
+    notes = cli("survey", "s.yaml").err.splitlines()
+    assert len([note for note in notes if "迷" in note]) == len(notes) == 1
+    page = Path("outputs/survey.tex").read_text()
+    assert r"$\gamma$=0.9" in page
+    assert r"$\Phi$\_1 &" in page
+    cli("plot", "--set", "labels={schur: Ours}", "--set", "formats=pdf")
+    assert "Ours &" in Path("outputs/figures/survey.tex").read_text()
+    ticks = Survey.load("outputs").plot("survey-data").axes[0].get_xticklabels()
+    assert [tick.get_text() for tick in ticks] == ["1.5×10⁴", "2.5×10⁴"]
+
+
+@pytest.mark.slow
+def test_a_log_is_said_to_be_judged_in_its_own_model(cli):
+    Path("log.csv").write_text("state,action,reward,next_state\na,go,1,b\nb,go,0,a\n")
+    words = "--method", "schur", "--method", "random", "--baseline", "schur", "--set", "d=1"
+    said = cli("survey", "--problem", "log.csv", *words).out
+    files = "csv", "summary.csv", "pairs.csv", "md", "tex", "json"
+    for text in (said, *(Path(f"outputs/survey.{own}").read_text() for own in files)):
+        assert "log's own model" in text
+
+
+@pytest.mark.slow
+def test_a_family_in_a_file_follows_its_spec_and_serves_every_stage(cli):
+    Path("study").mkdir()
+    Path("study/tasks.py").write_text(
+        "import stablerep\ndef line(rng, states):\n"
+        "    return stablerep.load_problem('chain', seed=int(rng.integers(99)), "
+        "options={'states': states})"
+    )
+    Path("study/s.yaml").write_text(
+        "problems: {line: {source: 'tasks.py:line', options: {states: 5}}}\nmethods: schur"
+    )
+    cli("survey", "study/s.yaml", *SMALL)
+    found = pd.read_csv("outputs/survey.instances.csv")
+    assert (found.pairs.tolist(), found.reward.nunique()) == ([10] * 3, 3)
+    cli("exact", "--problem", "study/tasks.py:line", "--set", "problem.options={states: 3}")
+    assert pd.read_csv("outputs/exact.csv").d.max() == 6
+
+
+def test_the_version_is_that_of_the_package(cli):
+    assert cli("--version").out == f"stablerep {version('stablerep')}\n"

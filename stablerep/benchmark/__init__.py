@@ -1,0 +1,1 @@
+"""The benchmark: entrants get a model or a log, and are scored on the true problem."""
