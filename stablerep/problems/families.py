@@ -12,6 +12,7 @@ from stablerep import limits
 from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Array, Indices, Matrix, Vector
 from stablerep.linalg.seeds import generator
+from stablerep.problems.continuous import mountain_car, pendulum, puddle_world
 from stablerep.problems.grids import grid_model
 from stablerep.problems.model import Model
 from stablerep.problems.planning import distances
@@ -89,6 +90,7 @@ def chain(settings: ProblemSettings) -> Model:
 
 
 FAMILIES = {"maze": maze, "garnet": garnet, "chain": chain}
+FAMILIES |= {"mountain-car": mountain_car, "pendulum": pendulum, "puddle-world": puddle_world}
 
 
 def _model(ends: Indices, chances: Matrix, reward: Vector, actions: Array) -> Model:
