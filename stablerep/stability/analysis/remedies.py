@@ -15,7 +15,7 @@ import numpy as np
 import scipy.linalg
 
 from stablerep.exceptions import InputError, NoRepairError
-from stablerep.linalg.arrays import Vector, densifiable
+from stablerep.linalg.arrays import Array, Vector, densifiable
 from stablerep.linalg.geometry import inner
 from stablerep.linalg.inertia import Verdict, judge
 from stablerep.stability.algorithms.base import Algorithm
@@ -28,6 +28,7 @@ from stablerep.stability.projection.projection import Projection
 from stablerep.stability.runs.run import Minibatch, Run, why_no_run
 
 MOST_UPDATES = 10**9
+USELESS = 0.99  # from this relative error on, a remedy is no better than predicting 0
 SAME_ERROR = 6  # errors that agree to so many digits keep the order of `SEARCHES`
 
 # Downwards from 1. Near 1 a hundredth changes the horizon 1/(1 − γλ) most, so steps are finer.
@@ -37,6 +38,7 @@ PER_DECADE = 12  # decays or discounts that are tried, in each decade of distanc
 # Near the boundary a run is very slow, so a stronger change is preferred at this share more error.
 AS_ACCURATE = 0.01
 SHRINKS = "it mostly shrinks the values"
+UNDONE = "a target network can undo it: fitted Q then has a radius of {:.3g}"
 TD_0 = TD()
 
 Critical: TypeAlias = Callable[[], float | None]  # finds the critical discount
@@ -74,14 +76,14 @@ def remedies(
 ) -> tuple[Remedy, ...]:
     """If TD(0) is unstable, return the remedies: first those without a caveat, by accuracy.
 
-    One whose values are known to be no nearer to Q than 0 is left out.
+    One whose values are known to be hardly nearer to Q than 0 is left out.
     """
     if projection.verdict(given) is not Verdict.UNSTABLE:
         return ()
     found = []
     for name, search in SEARCHES.items():
         with suppress(InputError, NoRepairError):  # it needs a model, coverage or fewer features
-            if (change := search(projection, critical)) and (change.error or 0) < 1:
+            if (change := search(projection, critical)) and (change.error or 0) < USELESS:
                 found.append(_remedy(name, change, projection, batch_size))
     return tuple(sorted(found, key=_preference))
 
@@ -99,8 +101,22 @@ def _remedy(name: str, change: Change, before: Projection, batch_size: int | Non
             caveat = "it needs over 10⁹ updates"
     elif change.stiffness > MOST_UPDATES:
         caveat = "its slowest mode needs over 10⁹ updates at any batch size"
+    if change.algorithm == TD_0 and (radius := _fitted_radius(change, system)) > 1:
+        caveat = "; ".join(filter(None, (caveat, UNDONE.format(radius))))
     shrinks = name in ("discount", "weight-decay") and change.error is None
     return Remedy(name, change.value, change.error, run, caveat, SHRINKS if shrinks else "")
+
+
+def _fitted_radius(change: Change, system: Projection) -> float:
+    """Return ρ((C + wI)⁻¹γB), for the fit to a frozen target with decay w. A is C − γB."""
+    operator = change.operator() if change.operator else system.operator
+    fit: Array = operator.discount * operator.induced
+    if change.decay:  # in whitened weights, wI is w(TᵀT)⁻¹
+        gram = operator.triangle.T @ operator.triangle
+        fit = np.linalg.solve(gram + change.decay * np.eye(operator.rank), gram @ fit)
+    elif operator.contraction is not Verdict.UNSTABLE:
+        return 0.0
+    return float(np.abs(np.linalg.eigvals(fit)).max())
 
 
 def _preference(remedy: Remedy) -> tuple[bool, float]:
@@ -228,7 +244,7 @@ def _most_accurate(values: list[float], error: Callable[[float], float | None]) 
     if not errors:
         return []
     least = min(errors.values())
-    enough = max(least, min((1 + AS_ACCURATE) * least, (1 + least) / 2))  # and still under 1
+    enough = max(least, min((1 + AS_ACCURATE) * least, (USELESS + least) / 2))  # and still of use
     best = [value for value, own in errors.items() if own <= enough][-1]
     return list(dropwhile(lambda value: value != best, errors))
 
