@@ -7,7 +7,7 @@ from operator import not_
 from os import PathLike, fspath
 from typing import Annotated, Any, Literal, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from stablerep.exceptions import InputError, suggest
 
@@ -17,7 +17,7 @@ OWNERS: dict[str, tuple[str, ...]] = {"layout": ("array",), "p": ("kolter",)}
 OWNERS |= dict.fromkeys(("goal", "slip"), ("four-rooms", "maze", ".txt"))
 OWNERS["seed"] = "maze", "garnet", "chain", "mountain-car", "pendulum", "puddle-world", "function"
 OWNERS["options"] = *OWNERS["seed"], "gym"
-OWNERS |= dict.fromkeys(("endings", "order", "exact_labels"), ("table",))
+OWNERS |= dict.fromkeys(("alignment", "endings", "order", "exact_labels"), ("table",))
 
 
 def _number(value: Any) -> Any:
@@ -36,6 +36,18 @@ def _whole(value: Any) -> Any:
     return _number(value)
 
 
+def _policy(given: Any) -> Any:
+    """Return a file's name, or chances (S, A) as tuples, which a record can hold."""
+    if given is None or isinstance(given, str | PathLike):
+        return given and fspath(given)
+    try:
+        if not hasattr(given, "columns"):  # whose labels would be lost
+            return tuple(tuple(map(float, row)) for row in given)
+    except (TypeError, ValueError):
+        pass
+    raise ValueError("Input should be a file's name, or chances in shape (S, A)")
+
+
 def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str | int) else value or []
 
@@ -44,9 +56,10 @@ Real = Annotated[float, BeforeValidator(_number), Field(allow_inf_nan=False)]
 Whole = Annotated[int, BeforeValidator(_whole)]
 Chance = Annotated[Real, Field(ge=0, le=1)]
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
-AnyPath = BeforeValidator(lambda path: fspath(path) if isinstance(path, PathLike) else path)
 OrEmpty = BeforeValidator(lambda given: given or {})
 Heading = Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
+Alignment = Annotated[Literal["steps", "final-row", "arrival"], AnyCase]
+Policy = Annotated[str | tuple[tuple[float, ...], ...] | None, BeforeValidator(_policy)]
 Ending = Literal["terminated", "truncated"]
 Headings = Annotated[list[Heading], BeforeValidator(_listed)]
 
@@ -60,14 +73,19 @@ class Block(BaseModel):
 class Target(Block):
     epsilon: Chance = 0.1
     ties: Annotated[Literal["uniform", "first"], AnyCase] = "uniform"
-    file: Annotated[str | None, AnyPath] = None
+    file: Policy = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _policy_alone(cls, given: Any) -> Any:
+        return {"file": given} if isinstance(given, list) or hasattr(given, "shape") else given
 
 
 class DataSettings(Block):
     horizon: Annotated[Whole, Field(ge=1, le=1_000_000)] | None = None
     uniform_mix: Chance = 0.0
     target_mix: Chance = Field(default=0.0, exclude_if=not_)
-    policy: Annotated[str | None, AnyPath] = Field(default=None, exclude_if=not_)
+    policy: Policy = Field(default=None, exclude_if=not_)
 
 
 class ProblemSettings(Block):
@@ -83,6 +101,7 @@ class ProblemSettings(Block):
     columns: Annotated[dict[str, Headings], OrEmpty] = Field(default={}, exclude_if=not_)
     ignore: Headings = Field(default=[], exclude_if=not_)
     order: Heading | None = Field(default=None, exclude_if=not_)
+    alignment: Alignment = Field(default="steps", exclude_if=lambda own: own == "steps")
     endings: Annotated[Ending | None, AnyCase] = Field(default=None, exclude_if=not_)
     exact_labels: bool = Field(default=False, exclude_if=not_)
     target: Target = Target()

@@ -27,7 +27,7 @@ PANELS: dict[str, list[Callable[..., None]]] = {
         results.plot,
         results.report,
     ],
-    "Your own problem": [verdicts.check, verdicts.repair, verdicts.features],
+    "Your own problem": [verdicts.check, verdicts.value, verdicts.repair, verdicts.features],
     "Studies": [stages.survey, results.studies, stages.control, stages.guard],
 }
 app = typer.Typer(

@@ -1,4 +1,4 @@
-"""The commands for a user's own features: check, features and repair."""
+"""The commands for a user's own features or policy: check, value, features and repair."""
 
 import json
 from pathlib import Path
@@ -94,6 +94,32 @@ def check(
     raise typer.Exit(EXIT_CODES[verdict])
 
 
+def value(
+    problem: o.Source = None,
+    discount: o.Discount = None,
+    assignments: o.Assignments = None,
+    ignore: o.Ignore = None,
+    seed: o.Seed = 0,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """What is the target policy worth? From a log, the answer has a 95% interval."""
+    from stablerep.cli import inputs, wording
+    from stablerep.problems.value import value as policy_value
+    from stablerep.stability.analysis.diagnosis import plain
+
+    notes: list[str] = []
+    if not (model := inputs.given(problem, assignments, discount, ignore, notes.append)[1]):
+        raise InputError("value needs a log or a model. Name it with --problem.")
+    found, tell = policy_value(model, seed=seed, quiet=quiet), o.teller(quiet)
+    for note in notes:
+        tell(note)
+    if as_json:
+        typer.echo(json.dumps(plain(found) | {"discount": model.discount}))
+    else:
+        typer.echo("\n".join([*wording.worth(found), f"γ:      {model.discount}"]))
+
+
 def features(
     file: Annotated[Path, Argument(metavar="FILE", help="The .npz to write.")],
     method: Annotated[
@@ -127,6 +153,8 @@ def features(
     inputs.save_features(file, model, phi)
     result = api.check(phi, problem=model)
     typer.echo(f"{method} on {model.name}: {wording.headline(result, model)}")
+    if result.verdict == "undecided":
+        typer.echo(f"Because: {result.finding.evidence}")
     o.echo_written([file])
 
 

@@ -1,4 +1,4 @@
-"""The text output of `check` and `repair`."""
+"""The text output of `check`, `value` and `repair`."""
 
 import math
 from collections.abc import Iterator
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from stablerep.linalg.geometry import weighted_qr
 from stablerep.pipeline.text import aligned, number, share
 from stablerep.problems.problem import Problem
+from stablerep.problems.value import Value
 from stablerep.stability.algorithms.base import Algorithm
 from stablerep.stability.analysis.accuracy import span_errors
 from stablerep.stability.analysis.diagnosis import Check
@@ -44,7 +45,8 @@ EXACT = 1e-12  # a smaller relative error is rounding, and is shown as 0
 SLOW = "the slowest mode is lost in rounding. Whiten the features (`transform`), and check again."
 TARGETS = (
     "With a target network, a short period behaves like TD(0) and a very long one like fitted Q. "
-    "Periods between are not judged, and all need more updates. Remedies are judged without one."
+    "Periods between are not judged, and all need more updates. "
+    "TDC, traces and emphasis are judged without one."
 )
 AVERAGED = "this is for next actions averaged under π. Sampling them adds noise."
 NO_REWARDS = "without rewards the noise at this step is unknown, and can be large. Give `reward`."
@@ -77,12 +79,13 @@ def _findings(
         yield "Because", finding.evidence
         yield from _run(check, problem, advised)
     yield "TD(0)", headline(check, problem)
+    if title == "TD(0)" and check.verdict == "undecided":
+        yield "Because", finding.evidence
     if (error := check.normalised_error) is not None:
         shown = error * ((check.relative_td_error or 0) > EXACT)
         yield "Error", f"{shown:.3g} normalised, where the best constant scores 1"
     if not quick and (value := check.value):
-        yield "Value", f"{value.estimate:.4g} (95% interval {value.low:.4g} to {value.high:.4g})"
-        yield from (("", note) for note in value.notes)
+        yield from _worth(value)
     yield "Whitened", _judged(check.whitened_verdict, check.whitened_margin)
     if finding.algorithm != "fqe":
         yield "Fitted Q", check.fqe_verdict
@@ -117,6 +120,18 @@ def _findings(
     if check.target_discount is not None:
         yield "Target", f"the default, ε-greedy and built for discount {check.target_discount}"
     yield "Scope", f"{algorithm.scope} {TARGETS}" if title == "TD(0)" else algorithm.scope
+
+
+def worth(value: Value) -> Iterator[str]:
+    """Yield the lines of `stablerep value`."""
+    return (f"{label and f'{label}:':8}{text}" for label, text in _worth(value))
+
+
+def _worth(value: Value) -> Iterator[tuple[str, str]]:
+    interval = f" (95% interval {value.low:.4g} to {value.high:.4g})"
+    yield "Value", f"{value.estimate:.4g}{interval * (value.low < value.high)}"
+    yield "Start", value.start
+    yield from (("", note) for note in value.notes)
 
 
 def _judged(verdict: str, margin: float | None) -> str:

@@ -18,6 +18,7 @@ from stablerep.exceptions import InputError
 from stablerep.files.schema import Schema, column_name
 from stablerep.linalg.arrays import Array, Sparse
 
+ARRAY_FILES = (".npy", ".npz", ".mat")
 EXTRAS = {".parquet": ("pyarrow", "parquet"), ".xlsx": ("openpyxl", "excel")}
 # The members of a file from scipy.sparse.save_npz, of which the first three are in every format.
 SPARSE_PARTS = ("format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets")
@@ -150,8 +151,13 @@ def _open_matlab(path: Path) -> dict[str, Stored]:
     def read(name: str) -> Any:
         with reading(path):
             array = scipy.io.loadmat(path, variable_names=[name])[name]
-            # A cell array holds one matrix for each action.
-            return [*map(scipy.sparse.csr_array, array.flat)] if array.dtype == object else array
+            if array.dtype == object:  # a cell array holds labels, or a matrix for each action
+                if all(cell.dtype.kind == "U" for cell in array.flat):
+                    return np.array(["".join(cell) for cell in array.flat])
+                return [*map(scipy.sparse.csr_array, array.flat)]
+        # MATLAB gives a vector two axes. Those of these matrices mean something, however short.
+        matrix = scipy.sparse.issparse(array) or column_name(name) in ("p", "phi", "next_phi")
+        return array.ravel() if array.ndim == 2 and 1 in array.shape and not matrix else array
 
     if scipy.io.matlab.matfile_version(path)[0] > 1:
         raise InputError(f"{path} is in MATLAB's format 7.3, which is not read. Save it with -v7.")

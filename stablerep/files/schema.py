@@ -34,6 +34,12 @@ def column_name(cell: object) -> str:
     return re.sub(r"[\s_-]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).lower()
 
 
+def ignoring(names: list[str], keyword: bool = True) -> str:
+    """Return the flags, and the keyword, that leave out these columns or arrays."""
+    flags = " ".join(f"--ignore {shlex.quote(name)}" for name in names)
+    return flags + f" (in Python or a spec, ignore={names})" * keyword
+
+
 @dataclass(frozen=True)
 class Schema:
     """The names that one kind of file has, and what the user's settings say of the others."""
@@ -44,6 +50,7 @@ class Schema:
     shared: Collection[str] = ()  # names that `columns` may map for another file only
     mappable: bool = True  # whether `columns` applies
     advice: Mapping[str, str] = field(default_factory=dict)  # what a file without this name needs
+    vague: Mapping[str, str] = field(default_factory=dict)  # why these unknown names are refused
 
     @property
     def mapped(self) -> dict[str, list[str]]:
@@ -85,22 +92,22 @@ class Schema:
         if missing := [name for theirs in wanted.values() for name in theirs if name not in names]:
             found = ", ".join(names)[:300] or "none"
             faults.append(f"no {kind} {', '.join(missing)} (found: {found}).")
-        vague = [name for name in self.unknown(names) if name in DONES and name in self.optional]
+        vague = {name: WHICH_END for name in DONES if name in self.optional} | {**self.vague}
+        vague = {name: vague[name] for name in self.unknown(names) if name in vague}
         strange = [name for name in self.unknown(names) if name not in vague and holds_values(name)]
+        for why in dict.fromkeys(vague.values()):
+            faults.append(f"{', '.join(f'`{n}`' for n in vague if vague[n] == why)}: it {why}")
         if strange:
-            flags = " ".join(f"--ignore {shlex.quote(name)}" for name in strange)
-            keyword = f" (in Python or a spec, ignore={strange})" * self.mappable
             faults.append(
                 f"{some(strange, kind, None)}: unknown, and may change the answer. To leave out "
-                f"what does not, add {flags}{keyword}."
+                f"what does not, add {ignoring(strange, self.mappable)}."
             )
-        faults += [f"`{name}` {WHICH_END}" for name in vague]
         if not faults:
             unread = [name for name in names if name not in used]
             return [f"{path}: ignored {some(unread, kind, None)}."] if unread else []
         example = {name: "YOURS" for name in missing if name in self.required}
-        example |= {"terminated": vague[0]} if vague else {}
-        mapping = setting("columns", example or {"OURS": (strange or missing)[0]})
+        example |= {"terminated": min(dones)} if (dones := vague.keys() & DONES) else {}
+        mapping = setting("columns", example or {"OURS": (*strange, *missing, "YOURS")[0]})
         how = f"map it with {mapping}" if self.mappable else "rename it"
         how += ". A state may be several, as in [x, y]" * ("state" in missing)
         free = [n for n in (*self.required, *self.optional) if n not in (*places, *DONES, *MASKS)]

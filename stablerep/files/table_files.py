@@ -6,15 +6,18 @@ import io
 import json
 import warnings
 import zipfile
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from stablerep import limits
 from stablerep.exceptions import InputError
-from stablerep.files.arrays import reading
-from stablerep.files.schema import column_name
+from stablerep.files.arrays import ARRAY_FILES, open_arrays, reading
+from stablerep.files.schema import DISCOUNTS, column_name
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -23,6 +26,11 @@ SEPARATORS = "\t;|, "  # in a tie the first wins, since a comma may be a decimal
 TITLE_LINES = 50  # how far down the header may be
 BLOCK = 1 << 20  # bytes unpacked at a time
 FRAME = Path("DataFrame")  # its name in messages
+# What stands for a workbook's cell that has no value of its own, and what to do about it.
+UNREADABLE = {
+    "#MERGED!": "That cell is merged with another. Unmerge it, and give each cell its value.",
+    "#FORMULA!": "That formula has no saved value. Open the workbook and save it again.",
+}
 
 
 class Header(NamedTuple):
@@ -33,8 +41,10 @@ class Header(NamedTuple):
     names: list[str]  # as `column_name` spells them
     needed: int = 0  # the number of cells that every row must have
     labels: Collection[str] = ()  # the columns to keep as text, so that 007 is not 7
+    used: Collection[str] = ()  # the columns that are read
 
 
+Sheet: TypeAlias = "Path | DataFrame | Mapping[str, Any]"  # a mapping holds a column for each name
 Finder = Callable[[list[list[str]]], Header]
 
 
@@ -42,10 +52,15 @@ def table_suffix(path: Path) -> str | None:
     return next((suffix for suffix in READERS if path.name.lower().endswith(suffix)), None)
 
 
-def read_sheet(source: "Path | DataFrame", find: Finder) -> "DataFrame":
+def read_sheet(source: Sheet, find: Finder) -> "DataFrame":
     """Return a table's rows. The index numbers them, and its name says as what: lines or rows."""
     if not isinstance(source, Path):
-        return _flattened(source)
+        return _columns(FRAME, source, find) if isinstance(source, Mapping) else _flattened(source)
+    if source.is_dir() or source.suffix.lower() in ARRAY_FILES:
+        with open_arrays(source) as stored:
+            used = find([[*stored]]).used
+            plain = {k: v for k, v in stored.items() if column_name(k) in used or v.dtype != object}
+            return _columns(source, {name: own.read() for name, own in plain.items()}, find)
     with reading(source):
         _require_size(source, limits.CSV_BYTES)
         return READERS[table_suffix(source) or ".csv"](source, find)
@@ -86,6 +101,29 @@ def _flattened(frame: "DataFrame") -> "DataFrame":
     return flat.set_axis([*(levels[k] for k in kept), *header], axis=1).rename_axis("row")
 
 
+def _columns(path: Path, given: Mapping[str, Any], find: Finder) -> "DataFrame":
+    """Lay out arrays side by side. γ fills its column, and further axes make lists."""
+    import pandas
+
+    columns, sizes, used = {}, {}, find([[*given]]).used
+    for name, values in given.items():
+        array = values if isinstance(values, list) else np.asarray(values)
+        if isinstance(array, np.ndarray) and array.ndim != 1:
+            array = array.ravel() if array.shape[1:] in ((), (1,)) else array.tolist()
+        columns[name] = pandas.Series(array)
+        if column_name(name) in used and (len(array) != 1 or column_name(name) not in DISCOUNTS):
+            sizes[name] = len(array)
+    if len({*sizes.values()}) > 1:
+        raise InputError(
+            f"{path}: the arrays of a log need one length, but have {sizes}. If each episode has "
+            "one more state, pad the others and set problem.alignment to final-row."
+        )
+    rows = np.arange(max(sizes.values(), default=1))
+    # An array that is not ours may have any length, and is kept only so that it can be refused.
+    filled = {k: own.array[rows % len(own)] for k, own in columns.items() if len(own)}
+    return pandas.DataFrame(filled).rename(columns=column_name).rename_axis("row")
+
+
 def _parquet(path: Path, find: Finder) -> "DataFrame":
     import pandas
 
@@ -109,18 +147,36 @@ def _json_lines(path: Path, find: Finder) -> "DataFrame":
 
 
 def _excel(path: Path, find: Finder) -> "DataFrame":
+    """Read the one visible table. pandas would take errors and merged cells for empty ones."""
+    import openpyxl  # type: ignore[import-untyped]
     import pandas
 
-    book = pandas.read_excel(
-        path, None, header=None, dtype=object, keep_default_na=False, na_values=[""]
-    )
-    tops = {name: sheet[:TITLE_LINES].map(str, "ignore") for name, sheet in book.items()}
-    found = {name: find(top.to_numpy(object, na_value="").tolist()) for name, top in tops.items()}
-    best, *others = sorted(found, key=lambda name: found[name].fit, reverse=True)
-    if others and found[others[0]].fit[0] == found[best].fit[0] > 0:
-        raise InputError(f"{path} has two such tables, in {best} and {others[0]}. Keep one sheet.")
-    rows, names = book[best][found[best].above :], found[best].names
-    names = names + [""] * (rows.shape[1] - len(names))
+    def header(sheet: Any) -> Header:
+        top = islice(sheet.values, TITLE_LINES)
+        return find([["" if cell is None else str(cell) for cell in row] for row in top])
+
+    with warnings.catch_warnings(action="ignore"):  # of styles and extensions that are not read
+        sheets = openpyxl.load_workbook(path, data_only=True).worksheets
+        found = {sheet: header(sheet) for sheet in sheets if sheet.sheet_state == "visible"}
+        best, *others = sorted(found, key=lambda sheet: found[sheet].fit, reverse=True)
+        if others and found[others[0]].fit[0] >= min(2, max(1, found[best].fit[0])):
+            raise InputError(
+                f"{path} has two tables, in the sheets {best.title} and {others[0].title}. Hide or "
+                "remove all but one sheet."
+            )
+        cells = np.array([*best.values] or [[None]], dtype=object)
+        for merged in best.merged_cells.ranges:
+            for row, column in islice(merged.cells, 1, None):
+                cells[row - 1, column - 1] = "#MERGED!"
+        with closing(openpyxl.load_workbook(path, read_only=True)) as formulas:
+            (sheet := formulas[best.title]).reset_dimensions()
+            for cell in (cell for row in sheet.rows for cell in row if cell.data_type == "f"):
+                saved = best.cell(cell.row, cell.column)
+                if saved.value is None and saved.data_type == "n":  # and not an empty text
+                    cells[cell.row - 1, cell.column - 1] = "#FORMULA!"
+    cells[cells == ""] = None
+    rows = pandas.DataFrame(cells, dtype=object)[found[best].above :]
+    names = found[best].names + [""] * (rows.shape[1] - len(found[best].names))
     return rows.set_axis(names, axis=1).set_axis(rows.index + 1).rename_axis("row")
 
 
@@ -129,6 +185,8 @@ def _text(path: Path, find: Finder) -> "DataFrame":
 
     with _open(path) as file:
         top = [line.removeprefix("# ") for line in islice(file, TITLE_LINES)]
+        if not "".join(top).strip():
+            return pandas.DataFrame()
         found = {mark: find([*_records(top, mark)]) for mark in SEPARATORS}
         separator, header = max(found.items(), key=lambda item: item[1].fit)
         above = _records(top, separator)
@@ -137,13 +195,13 @@ def _text(path: Path, find: Finder) -> "DataFrame":
         data = file.buffer.read()
     if b"\r" in data or not data.endswith(b"\n"):
         data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").removesuffix(b"\n") + b"\n"
-    data = data.split(b"\n", above.line_num)[-1] or b"\n"
+    data += b"\n" * (len(top) == above.line_num)  # pandas needs a row, which may be blank
     lines, width = _row_lines(path, data, separator, header, above.line_num + 1)
     names = header.names + [""] * (width - len(header.names))
     inexact = pandas.__version__ < "3.1"  # by default, in the last digits
     with warnings.catch_warnings(action="ignore", category=pandas.errors.DtypeWarning):
         frame = pandas.read_csv(
-            io.BytesIO(data),
+            _from_line(data, above.line_num + 1),
             sep=separator,
             names=range(width),
             dtype={k: object for k, name in enumerate(names) if name in header.labels},
@@ -156,6 +214,12 @@ def _text(path: Path, find: Finder) -> "DataFrame":
     return frame.set_axis(names, axis=1).set_axis(lines).rename_axis("line")
 
 
+def _from_line(data: bytes, first: int) -> io.BytesIO:
+    """Return a stream that starts at this line. Slicing would copy the whole file."""
+    list(islice(stream := io.BytesIO(data), first - 1))
+    return stream
+
+
 def _records(lines: Iterable[str], separator: str) -> Any:
     csv.field_size_limit(max(csv.field_size_limit(), limits.CSV_BYTES))
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
@@ -166,7 +230,7 @@ def _row_lines(
 ) -> tuple[Collection[int], int]:
     """Return the line on which each row starts, and the most cells in one. Name a bad line."""
     width, marks = len(header.names), f'{separator}\n"\0'.encode()
-    outline = data.translate(None, bytes({*range(256)} - {*marks}))
+    outline = data.translate(None, bytes({*range(256)} - {*marks})).split(b"\n", first - 1)[-1]
     count = outline.count(b"\n")
     if outline == (marks[:1] * (width - 1) + b"\n") * count:  # no quotes, and all rows are full
         return range(first, first + count), width
@@ -174,7 +238,7 @@ def _row_lines(
         line = first + before[0].count(b"\n")
         raise InputError(f"{path}, line {line} holds a NUL character. Save it as UTF-8 text.")
     # After a quote that is never closed, the blank line that is added here is part of a cell.
-    reader = _records(map(bytes.decode, io.BytesIO(data + b"\n")), separator)
+    reader = _records(map(bytes.decode, _from_line(data + b"\n", first)), separator)
     starts, widest = [first], width
     for row in reader:
         line, widest = starts[-1], max(widest, len(row))

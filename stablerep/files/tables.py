@@ -13,7 +13,7 @@ import numpy as np
 
 from stablerep.exceptions import InputError
 from stablerep.files.schema import Schema, column_name
-from stablerep.files.table_files import FRAME, Header, read_sheet
+from stablerep.files.table_files import FRAME, UNREADABLE, Header, Sheet, read_sheet
 from stablerep.linalg.arrays import Array, Indices, Mask, Vector
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ INDEX = re.compile(r"unnamed:?_\d+|index|level_0")  # as data frames name their 
 SAMPLED = 1_000  # distinct cells that show what an unknown column holds
 _WHOLE = re.compile(r"-?(\d{1,99}\.0+|\d(\.\d+)?e\+\d\d)")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_ERROR = re.compile(r"#(N/A|[A-Z/0]+[!?])")
 # Numbers as a spreadsheet formats them or Python prints them, its errors, lists and records.
 _DRESSED = re.compile(
     r"(?s)[-+$€£]*\d+([.,'\s]\d{3})*([.,]\d+)?\s?[%€]?|#[a-z/0]+[!?]?"
@@ -47,7 +48,9 @@ class Cells(NamedTuple):
 
         try:
             codes, cells = pandas.factorize(column, size_hint=SAMPLED)
-            cells = cells.to_numpy() if cells.dtype.kind == "f" else cells  # keep float32's digits
+            cells = (
+                cells.to_numpy() if cells.dtype.kind == "f" else cells.tolist()
+            )  # keep float32's digits
         except (TypeError, NotImplementedError):  # lists and records cannot be hashed
             codes, cells = np.where(column.isna(), -1, np.arange(len(column))), column.tolist()
         return cls(codes, [*map(spell, cells), ""])
@@ -71,6 +74,13 @@ class Cells(NamedTuple):
         fold = str.lower if any_case and len({*map(str.lower, names)}) == len(names) else str
         index = {fold(name): place for place, name in enumerate(names)}
         return self.each(lambda label: index.get(fold(label), -1), np.intp)
+
+    def take(self, rows: Mask | Indices) -> "Cells":
+        return Cells(self.codes[rows], self.texts)
+
+    def rolled(self) -> "Cells":
+        """Return each row's next cell."""
+        return Cells(np.roll(self.codes, -1), self.texts)
 
     @property
     def filled(self) -> Mask:
@@ -101,23 +111,26 @@ class Table:
     def place(self, row: int) -> str:
         return f"{self.unit} {self.lines[row]}"
 
-    def keep(self, rows: Indices) -> None:
-        """Keep these rows only, in this order."""
+    def keep(self, rows: Indices, only: Collection[str] = ()) -> None:
+        """Keep these rows, in this order, of all columns or `only` of those with our names."""
+        if wanted := {own for name in only for own in self.places.get(name, ())}:
+            self.cells = {name: self.cells[name] for name in wanted}
+            self._spelt = {name: self._spelt[name] for name in wanted & self._spelt.keys()}
         if not np.array_equal(rows, np.arange(len(self.lines))):
             self.lines = self.lines[rows]
             self.cells = {name: cells.iloc[rows] for name, cells in self.cells.items()}
-            self._spelt = {name: Cells(c.codes[rows], c.texts) for name, c in self._spelt.items()}
+            self._spelt = {name: own.take(rows) for name, own in self._spelt.items()}
 
     def dtype(self, name: str) -> np.dtype[Any]:
         """Return the type of a column's numbers, which is float64 if they are text or flags."""
-        own = self._column(name).dtype
+        own = self.column(name).dtype
         return np.dtype(getattr(own, "numpy_dtype", own) if own.kind in "iuf" else float)
 
     def is_numeric(self, name: str) -> bool:
-        cells = self._column(name)
+        cells = self.column(name)
         return cells.dtype.kind in "biuf" or None not in map(as_number, map(spell, cells.dropna()))
 
-    def _column(self, name: str) -> Any:
+    def column(self, name: str) -> Any:
         return self.cells[self.places.get(name, [name])[0]]
 
     def drop_blanks(self, names: Collection[str]) -> None:
@@ -149,6 +162,7 @@ class Table:
             row, own = int(good.argmin()), self.places.get(name, [name])
             cell = self.text(name).each()[row]
             found = f"{', '.join(own)} is {repr(cell[:60]) if cell else 'empty'}"
+            remedy = UNREADABLE.get(cell, remedy)
             raise InputError(f"{self.path}, {self.place(row)}: {found}. {remedy}")
 
     def numbers(
@@ -161,9 +175,9 @@ class Table:
     ) -> Vector:
         """Read finite numbers. A comma is a decimal mark, unless it could group thousands.
 
-        In the rows `gaps`, an empty cell is NaN. With `barred`, −inf is allowed.
+        In the rows `gaps`, a missing value is NaN. With `barred`, −inf is allowed.
         """
-        if (cells := self._column(name)).dtype.kind in "biuf":
+        if (cells := self.column(name)).dtype.kind in "biuf":
             values: Vector = cells.to_numpy(np.float64, na_value=np.nan)
             empty = np.isnan(values)
         else:
@@ -173,26 +187,33 @@ class Table:
                 remedy = "Its comma is ambiguous. Write decimals with a point, and group no digits."
                 self.require(~text.each(commas.__contains__, bool), name, remedy)
             values = text.each(lambda cell: words.get(cell.lower(), as_number(cell)), np.float64)
-            empty = ~text.filled
+            empty = text.each(lambda cell: cell.lower() in MISSING, bool)
         good = (np.isfinite(values) & (values >= lowest)) | (gaps & empty)
         good |= barred & np.isneginf(values)
         least = f", at least {lowest:g}" if lowest > -math.inf else ""
         self.require(good, name, f"It must be a finite number{least}.")
         return values
 
-    def flags(self, name: str) -> Mask:
-        """Read true and false. An absent column or an empty cell is false."""
+    def flags(self, name: str, gaps: Mask | bool = False) -> Mask:
+        """Read flags. An absent column, an empty cell, or a missing value in `gaps` is false."""
         if name not in self:
             return np.zeros(len(self.lines), dtype=bool)
-        if self._column(name).dtype == bool:
-            return np.asarray(self._column(name))
+        if self.column(name).dtype == bool:
+            return np.asarray(self.column(name))
         read = self.text(name).each(lambda c: FLAGS.get(c.lower(), as_number(c or "0")), float)
-        self.require((read == 0) | (read == 1), name, "It must be true or false, or 1 or 0.")
+        missing = gaps & self.text(name).each(lambda cell: cell.lower() in MISSING, bool)
+        self.require(
+            (read == 0) | (read == 1) | missing, name, "It must be true or false, or 1 or 0."
+        )
         return np.asarray(read == 1)
 
     def labels(self, name: str, optional: Mask | bool = False) -> Cells:
         """Read labels, which may be empty only in `optional` rows."""
         self.require((cells := self.text(name)).filled | optional, name, "Fill it in.")
+        for own in self.places.get(name, [name]):
+            if errors := {*filter(_ERROR.fullmatch, (part := self._spelt[own]).texts)}:
+                remedy = "That is a spreadsheet's error. Put the label in its place."
+                self.require(~part.each(errors.__contains__, bool) | optional, own, remedy)
         return Cells(cells.codes, [*map(plain_label, cells.texts)])
 
     def value_share(self, name: str) -> float:
@@ -206,34 +227,35 @@ class Table:
         return 1.0 if cells.dtype.kind == "m" else sum(map(bool, values)) / max(len(values), 1)
 
 
-def open_table(source: "Path | DataFrame", schema: Schema, text: Collection[str] = LABELS) -> Table:
+def open_table(source: Sheet, schema: Schema, text: Collection[str] = LABELS) -> Table:
     """Read the rows below the one that has the most of our names. `text` names the labels."""
 
     def find(top: list[list[str]]) -> Header:
         headers = []
         for above, row in enumerate(top, 1):
             places = schema.places(names := [*map(column_name, row)])
-            used = [names.index(name) + 1 for name in schema.used(names)]
+            needed = max((names.index(name) + 1 for name in schema.used(names)), default=0)
             labels = [name for ours in text for name in places.get(ours, ())]
-            headers.append(
-                Header((len(used), len(row)), above, names, max(used, default=0), labels)
-            )
+            fit = len(used := schema.used(names)), len(row)
+            headers.append(Header(fit, above, names, needed, labels, used))
         return max(headers, key=lambda header: header.fit, default=Header((0,), 0, [""]))
 
     table = Table(source if isinstance(source, Path) else FRAME, read_sheet(source, find), schema)
+    if not table.cells:
+        raise InputError(f"{table.path} is empty. Give it a header and rows.")
     if used := schema.used(table.cells):
         table.drop_blanks(used)
     return table
 
 
-def read_table(source: "Path | DataFrame", schema: Schema) -> tuple[Table, list[str]]:
+def read_table(source: Sheet, schema: Schema) -> tuple[Table, list[str]]:
     """Return a table that has rows and obeys its schema, and a note on what is not read."""
     table = open_table(source, schema)
     used = schema.used(table.cells)
     names = [name for name in table.cells if name in used or not INDEX.fullmatch(name)]
     notes = schema.vet(table.path, "column", names, lambda name: table.value_share(name) > 0.5)
     if not len(table.lines):
-        raise InputError(f"{table.path} has a header but no rows.")
+        raise InputError(f"{table.path} is empty: it has a header but no rows.")
     return table, notes
 
 

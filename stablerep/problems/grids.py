@@ -41,7 +41,11 @@ def grid_model(text: str, settings: ProblemSettings) -> Model:
     marks = np.array([list(row) for row in rows])
     cells = np.argwhere(marks != "#")
     starts, goals = (marks[marks != "#"] == mark for mark in "SG")
-    size = len(cells)
+    if not (size := len(cells)):
+        raise InputError(f"{name} has only walls. Mark its floor with '.'.")
+    notes = [f"{name} has no S, so every cell is a start."] * (not starts.any())
+    notes += [f"{name} has no G, so nothing pays."] * (not goals.any())
+    starts |= not starts.any()
 
     # The padding makes the edge of a map without an outer wall act as one.
     index = np.full((marks.shape[0] + 2, marks.shape[1] + 2), -1)
@@ -65,13 +69,13 @@ def grid_model(text: str, settings: ProblemSettings) -> Model:
 
     labels = np.array([f"({row}, {column})" for row, column in cells.tolist()])
     model = Model(transitions, reward, labels, np.array(list(MOVES)), start, grid=Grid(rows, cells))
-    if not (model.reachable() & goals).any():
+    if goals.any() and not (model.reachable() & goals).any():
         row, column = cells[goals][0]
         raise InputError(
             f"{name}, line {lines[row]}, column {indent + column + 1}: the goal is walled off, "
             "and no start can reach it. Open a way from S to G."
         )
-    return replace(model, horizon=HORIZON, observations=cells)
+    return replace(model, horizon=HORIZON, observations=cells, notes=tuple(notes))
 
 
 def random_walk() -> Model:
@@ -109,7 +113,4 @@ def _parse(text: str, name: str) -> tuple[tuple[str, ...], list[int], int]:
                 f"row has {width - indent} cells and others have {usual - indent}. Pad it with '#'."
             )
     rows = tuple(line[indent:].upper().replace(" ", ".") for line in lines.values())
-    for mark, meaning in (("S", "start"), ("G", "goal")):
-        if not any(mark in row for row in rows):
-            raise InputError(f"{name} has no {meaning}. Mark at least one cell with '{mark}'.")
     return rows, list(lines), indent

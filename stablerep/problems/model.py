@@ -39,11 +39,16 @@ class Log:
         keys = self.pairs * (self.next_states.max() + 1) + self.next_states
         if int(keys.max()) * len(keys) >= 2**62:  # the next line would overflow
             keys = np.unique(keys, return_inverse=True)[1]
-        keys = keys * len(keys) + np.unique(self.rewards, return_inverse=True)[1]
-        rows, places = np.unique(keys, return_inverse=True)
-        rows[places] = np.arange(len(keys))
+        # Sorting numbers that carry their place is several times faster than a second argsort.
+        order = self.rewards.argsort()
+        packed = np.sort(keys[order] * len(keys) + np.arange(len(keys)))
+        keys = packed // len(keys)
+        order = order[packed - keys * len(keys)]
+        rewards, places = self.rewards[order], np.empty_like(order)
+        fresh = np.r_[True, (keys[1:] != keys[:-1]) | (rewards[1:] != rewards[:-1])]
+        places[order], rows = fresh.cumsum() - 1, order[fresh]
         counts = np.bincount(places, self.counts).astype(np.float64, copy=False)
-        return Log(self.pairs[rows], self.rewards[rows], self.next_states[rows], counts), places
+        return Log(self.pairs[rows], rewards[fresh], self.next_states[rows], counts), places
 
     def noisy(self) -> "Log | None":
         """Return these rows, unless every pair always pays the same."""
@@ -73,6 +78,7 @@ class Episodes:
     counts: Sparse  # (E, rows of the log): how often each episode has each distinct transition
     starts: Indices | None  # (E,): the state in which each begins; None if the order is in doubt
     repeats: Vector  # (E,): how often each occurred, which is its first row's `count`
+    doubt: str = ""  # why the starts are not known, and what would settle them
 
 
 @dataclass(frozen=True, eq=False)

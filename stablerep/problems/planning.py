@@ -4,11 +4,12 @@ from functools import reduce
 
 import numpy as np
 import scipy.sparse
+from scipy.linalg import lu_factor, lu_solve
 from scipy.sparse.csgraph import dijkstra
 
 from stablerep.exceptions import InputError, NoConvergenceError
 from stablerep.linalg.arrays import Array, Indices, Mask, Matrix, Sparse, Vector, narrowed
-from stablerep.linalg.resolvent import Resolvent
+from stablerep.linalg.resolvent import SMALL, Resolvent
 from stablerep.linalg.tolerances import LONGEST_EPISODE, TIE, rounding
 
 # A sweep of value iteration costs about a hundredth of a policy evaluation, and carries an
@@ -16,6 +17,8 @@ from stablerep.linalg.tolerances import LONGEST_EPISODE, TIE, rounding
 SWEEPS = 100
 SETTLING = 10  # sweeps without a change of action, after which more would be wasted
 EVALUATIONS = 1_000
+# With this many states and this share of entries, LAPACK factors several times faster than SuperLU.
+DENSE_FROM, FILLED = 200, 0.05
 
 
 def choice_matrix(policy: Matrix) -> Sparse:
@@ -27,7 +30,15 @@ def choice_matrix(policy: Matrix) -> Sparse:
 
 def action_values(transitions: Sparse, choices: Sparse, reward: Vector, discount: float) -> Vector:
     """Return Q = r + γTV, where V solves the Bellman equation of the state chain."""
-    state_values = Resolvent(choices @ transitions, discount).solve(choices @ reward)
+    chain, size = choices @ transitions, choices.shape[0]
+    if discount < 1 and DENSE_FROM < size <= SMALL and chain.nnz > FILLED * size**2:
+        # The transpose is dominant by columns, so no rows are swapped and small values stay exact.
+        matrix = (-discount * chain).toarray().T
+        matrix[np.diag_indices(size)] += 1
+        factors = lu_factor(matrix, overwrite_a=True, check_finite=False)
+        state_values = lu_solve(factors, choices @ reward, trans=1, check_finite=False)
+    else:
+        state_values = Resolvent(chain, discount).solve(choices @ reward)
     values: Vector = reward + discount * (transitions @ state_values)
     return values
 

@@ -7,14 +7,16 @@ import numpy as np
 from stablerep.exceptions import InputError, some
 from stablerep.linalg.arrays import Array, Mask, Matrix, Sparse, Vector
 from stablerep.linalg.resolvent import Resolvent
-from stablerep.linalg.tolerances import LONGEST_EPISODE
+from stablerep.linalg.tolerances import LONGEST_EPISODE, TIE
 from stablerep.problems import planning
 from stablerep.problems.matrices import near_one
 from stablerep.problems.model import Log, Model
 from stablerep.problems.planning import choice_matrix, steps_to_end, uniform
+from stablerep.problems.policy_files import policy_name
 from stablerep.settings import Target, setting
 
 HORIZON = 50  # the steps of the paper's episodes
+NEAR_ONE = 100 * TIE  # at a discount this near 1, the tolerance for ties hides real differences
 SHORT_LOG = 100  # rows; in a log this short, even a few states may each occur only once
 
 
@@ -22,7 +24,17 @@ def default_policy(model: Model, target: Target, discount: float) -> Matrix:
     """Return the ε-greedy optimal policy. An action that a log never took has no part in it."""
     if model.log and len(model.actions) > 1:
         _require_repeats(np.bincount(model.log.pairs // len(model.actions), model.log.counts))
+    if len(model.actions) > 1 and 0 < 1 - discount < NEAR_ONE:
+        raise InputError(
+            f"problem.discount is within {NEAR_ONE:.0e} of 1, where worse actions tie with the "
+            f"best. Lower it, make it 1, or give {setting('target.file', 'policy.csv')}."
+        )
     allowed = model.log.taken(model.available.shape) if model.log else model.available
+    return best_policy(model, allowed, target, discount)
+
+
+def best_policy(model: Model, allowed: Mask, target: Target, discount: float) -> Matrix:
+    """Return the ε-greedy optimal policy among the `allowed` actions (S, A)."""
     greedy = planning.optimal_actions(
         model.transitions, model.reward, discount, allowed, model.states
     )
@@ -47,37 +59,47 @@ def _require_repeats(visits: Array) -> None:
         )
 
 
-def visits(model: Model, behaviour: Matrix | None, steps: int | None) -> tuple[Vector, int | None]:
+def visits(
+    model: Model, behaviour: Matrix | None, steps: int | None, mixed: bool = False
+) -> tuple[Vector, int | None]:
     """Return ξ, and the steps after which the episodes that give it are cut, if they are.
 
-    Without a `behaviour` (S, A), the policy is uniform on the available actions.
+    Without a `behaviour` (S, A), the policy is uniform on the available actions. `mixed` says
+    that other data will cover what these episodes do not reach.
     """
     if model.xi is not None:
         return model.xi, None
     odds = model.available if behaviour is None else behaviour
     if model.occupancy is None:
-        total, steps = _state_visits(model, choice_matrix(uniform(odds)), steps or model.horizon)
+        total, steps = _state_visits(
+            model, choice_matrix(uniform(odds)), steps or model.horizon, mixed
+        )
     else:
         total, steps = model.occupancy, None
     return np.ravel(odds * (total / (total.sum() * odds.sum(axis=1)))[:, None]), steps
 
 
-def _state_visits(model: Model, choices: Sparse, steps: int | None) -> tuple[Vector, int | None]:
+def _state_visits(
+    model: Model, choices: Sparse, steps: int | None, mixed: bool
+) -> tuple[Vector, int | None]:
     """Return Σₜ (Cᵀ)ᵗ·start for the behaviour's chain C, over `steps` or over whole episodes."""
     chain, mass = choices @ model.transitions, model.start_distribution
     total = np.zeros(len(mass))
     if steps is None:
         depths = planning.distances(chain, mass)
         reached, steps = np.isfinite(depths), HORIZON
-        ends = np.isfinite(steps_to_end(model.transitions, choices)[reached]).all()
+        ends = (
+            not model.grid and np.isfinite(steps_to_end(model.transitions, choices)[reached]).all()
+        )
         if ends and (whole := _whole_episodes(chain[reached][:, reached], mass[reached])).any():
             total[reached] = whole
             return total, None
-        if (far := reached & (depths >= steps)).any():
+        if (far := reached & (depths >= steps)).any() and not mixed:
             raise InputError(
-                f"the behaviour's episodes do not end, and {steps} steps never reach "
+                f"the behaviour's episodes would be cut after {steps} steps, which never reach "
                 f"{some(model.states[far], 'state')}. Say how long they last, as in "
-                f"{setting('data.horizon', 10 * int(depths[far].max() + 1))}."
+                f"{setting('data.horizon', 10 * int(depths[far].max() + 1))}, or give every pair "
+                f"data with {setting('data.uniform_mix', 1)}."
             )
     forward = chain.T.tocsr()
     for _ in range(steps):
@@ -97,10 +119,12 @@ def _whole_episodes(chain: Sparse, start: Vector) -> Vector:
 
 def log_notes(model: Model, log: Log, policy: Matrix, target: Target) -> Iterator[str]:
     """Say where the target goes beyond what a log holds."""
-    origin = target.file or (
-        f"ε-greedy (ε = {target.epsilon:g}) on the log's empirical model, among each state's "
-        "logged actions"
-    )
+    origin = policy_name(target.file, "the given array")
+    if not target.file:
+        origin = (
+            f"ε-greedy (ε = {target.epsilon:g}) on the log's empirical model, among each state's "
+            "logged actions"
+        )
     assert model.xi is not None
     arrivals, logged = model.xi @ model.transitions, model.xi.reshape(policy.shape) > 0
     share = arrivals @ (policy * ~logged).sum(axis=1)

@@ -1,16 +1,18 @@
-"""Policy files: a table of states and actions, with or without their probabilities."""
+"""Policy files: a table of states and actions, with or without chances, or an array (S, A)."""
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from stablerep.exceptions import some
+from stablerep.exceptions import InputError, some
+from stablerep.files.arrays import ARRAY_FILES, open_arrays
 from stablerep.files.schema import Schema
 from stablerep.files.tables import Table, ordered, read_table
-from stablerep.linalg.arrays import Matrix
+from stablerep.linalg.arrays import Matrix, dense, sparse_or_numbers
 from stablerep.problems.model import Model
-from stablerep.settings import ProblemSettings
+from stablerep.settings import Policy, ProblemSettings
 
 COLUMNS = ("state", "action", "probability")
 
@@ -18,23 +20,68 @@ COLUMNS = ("state", "action", "probability")
 def with_policy_files(model: Model, settings: ProblemSettings) -> Model:
     """Return the model with the target and the behaviour that the settings' files hold."""
     if settings.data.policy and model.xi is None:
-        chances, notes = _chances(settings.data.policy, model, settings)
+        chances, notes = _chances(settings.data.policy, "behaviour", model, settings)
         model = replace(model, behaviour=chances, notes=(*model.notes, *notes))
     if settings.target.file:
-        chances, notes = _chances(settings.target.file, model, settings)
+        chances, notes = _chances(settings.target.file, "target", model, settings)
         model = replace(model, policy=chances, notes=(*model.notes, *notes))
     return model
 
 
-def policy_table(file: str, settings: ProblemSettings) -> tuple[Table, list[str]]:
-    """Read a policy file, which may use our names or those of the problem's own table."""
-    return read_table(Path(file), Schema(COLUMNS[:2], COLUMNS[2:], settings, shared=COLUMNS))
+def policy_name(policy: Policy, otherwise: str) -> str:
+    """Return what messages call a policy."""
+    return policy if isinstance(policy, str) else otherwise
 
 
-def _chances(file: str, model: Model, settings: ProblemSettings) -> tuple[Matrix, list[str]]:
-    """Return a table's chances (S, A), with NaN where it has no row, and notes."""
-    (table, notes), states, actions = policy_table(file, settings), model.states, model.actions
+def policy_table(policy: Policy, role: str, settings: ProblemSettings) -> tuple[Table, list[str]]:
+    """Read a policy, which may use our names or those of the problem's own table.
+
+    The rows and columns of an array are labelled 0, 1, ….
+    """
+    if not _is_array(policy):
+        schema = Schema(COLUMNS[:2], COLUMNS[2:], settings, shared=COLUMNS)
+        return read_table(Path(str(policy)), schema)
+    name = policy_name(policy, role)
+    given: Any = policy
+    if isinstance(policy, str):
+        with open_arrays(Path(policy)) as stored:
+            if len(stored) != 1:
+                raise InputError(f"{name} holds {', '.join(stored)}. Save the policy alone.")
+            given = next(iter(stored.values())).read()
+        given = np.atleast_2d(given) if policy.lower().endswith(".mat") else given
+    if (chances := dense(sparse_or_numbers(given, name), name)).ndim != 2:
+        raise InputError(
+            f"{name} has shape {chances.shape}. Give chances in shape (S, A), such as "
+            "numpy.eye(A)[actions]."
+        )
+    cells = (*np.indices(chances.shape).reshape(2, -1), chances.ravel())
+    table, _ = read_table(dict(zip(COLUMNS, cells, strict=True)), Schema(COLUMNS))
+    table.path = Path(name)
+    return table, []
+
+
+def _is_array(policy: Policy) -> bool:
+    return not isinstance(policy, str) or Path(policy).suffix.lower() in ARRAY_FILES
+
+
+def _chances(
+    policy: Policy, role: str, model: Model, settings: ProblemSettings
+) -> tuple[Matrix, list[str]]:
+    """Return a policy's chances (S, A), with NaN where it has no row, and notes."""
+    (table, notes), file = policy_table(policy, role, settings), policy_name(policy, role)
     named, moves = table.labels("state"), table.labels("action")
+    states, actions = model.states, model.actions
+    if _is_array(policy):
+        if model.grid:  # whose cells and moves have an order of their own
+            states, actions = np.arange(len(states)), np.arange(len(actions))
+        shape = len(named.distinct()), len(moves.distinct())
+        for labels, own in ((states[model.ongoing], named), (actions, moves)):
+            if missing := ordered({*map(str, labels.tolist())} - own.distinct()).tolist():
+                raise InputError(
+                    f"{file} has shape {shape}, for states and actions that count from 0, but the "
+                    f"problem has the label {missing[0]}. Give it a place for each, or give a "
+                    "table of state, action and probability."
+                )
     given = table.numbers("probability", 0) if "probability" in table else np.ones(len(table.lines))
     rows, taken = named.positions(states), moves.positions(actions, any_case=True)
     used, known = (rows >= 0) & model.ongoing[rows], ", ".join(map(str, actions[:10]))

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 from stablerep.exceptions import InputError, some
 from stablerep.linalg.arrays import Array, Features, Mask, Matrix, Sparse, Vector, sparse_or_numbers
 from stablerep.linalg.resolvent import Resolvent
-from stablerep.linalg.tolerances import TIE
 from stablerep.problems.matrices import array_model
 from stablerep.problems.model import Episodes, Example, Grid, Log, Model
 from stablerep.problems.planning import (
@@ -24,7 +23,7 @@ from stablerep.problems.planning import (
     uniform,
 )
 from stablerep.problems.policies import default_policy, given_policy, log_notes, visits
-from stablerep.problems.policy_files import with_policy_files
+from stablerep.problems.policy_files import policy_name, with_policy_files
 from stablerep.problems.tiles import refuse_indices
 from stablerep.settings import DISCOUNT, ProblemSettings, Target, validate
 
@@ -76,6 +75,7 @@ class Problem:
     episodes: Episodes | None = None  # of the `log`, if it labels them
     target_discount: float | None = None  # the γ that the default target is optimal for, if used
     observations: Array | None = None
+    fitted: Target | None = None  # the rule that gave the default target, if it is used
 
     @classmethod
     def from_arrays(
@@ -125,10 +125,12 @@ class Problem:
         if model.xi is not None and data.policy:
             notes.append("problem.data.policy is unused, since the source brings its own ξ.")
         if model.behaviour is not None:
-            behaviour, said = given_policy(model, model.behaviour, data.policy or "behaviour", kept)
+            called = policy_name(data.policy, "behaviour")
+            behaviour, said = given_policy(model, model.behaviour, called, kept)
             notes += said
         if model.policy is not None:
-            policy, said = given_policy(model, model.policy, target.file or "pi", kept)
+            called = policy_name(target.file, "target" if target.file else "pi")
+            policy, said = given_policy(model, model.policy, called, kept)
             notes += said
         given = policy is not None or len(model.actions) == 1
         if given and target != Target(file=target.file):
@@ -136,8 +138,6 @@ class Problem:
         if not kept.all():
             notes += _dropped(model, kept)
             model = model.restrict(kept)
-        if not given and 0 < 1 - discount < 100 * TIE:
-            notes.append("the discount is so close to 1 that worse actions may tie with the best.")
         policy = default_policy(model, target, discount) if policy is None else policy
         if mix := data.target_mix:
             if own_xi:
@@ -147,7 +147,8 @@ class Problem:
                 )
             usual = uniform(model.available) if behaviour is None else behaviour
             behaviour = (1 - mix) * usual + mix * policy
-        (xi, steps), available = visits(model, behaviour, data.horizon), model.available
+        xi, steps = visits(model, behaviour, data.horizon, mixed=data.uniform_mix > 0)
+        available = model.available
         if model.log:
             notes += log_notes(model, model.log, policy, target)
         notes += _unmarked_endings(model, xi)
@@ -172,6 +173,7 @@ class Problem:
             episodes=model.episodes,
             target_discount=None if given else discount,
             observations=model.observations,
+            fitted=None if given else target,
         )
 
     def __post_init__(self) -> None:

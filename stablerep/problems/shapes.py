@@ -19,18 +19,18 @@ Place = Callable[[int], str]  # names the entry at a flat index
 class ModelArrays(dict[str, Any]):
     """The arrays that were given, by name. The shape of P says how the others are read."""
 
-    def __init__(self, given: Mapping[str, Any], layout: str | None) -> None:
+    def __init__(self, given: Mapping[str, Any], layout: str | None, matlab: bool) -> None:
         super().__init__({k: _as_array(a, k) for k, a in given.items() if a is not None})
         if "P" not in self or "r" not in self:
             raise InputError("a model needs both P and r.")
-        layout = _layout(self["P"].shape, layout, listed=_is_list(given["P"]))
+        layout = _layout(self["P"].shape, layout, _is_list(given["P"]), matlab)
         self.moves = _by_pair(self["P"], layout)
         size, self.states = self.moves.shape
         self.actions = size // self.states
         self.shape = self.states, self.actions
-        # Beside a P whose rows are stacked by action, a flat vector could be in either order.
-        by_action = self["P"].ndim == 2 and layout == "ass" and self.actions > 1
-        self._pair_shapes = (self.shape, (size,))[: 2 - by_action]
+        # From MATLAB, or beside a P that is stacked by action, a vector could be in either order.
+        by_action = (matlab or (self["P"].ndim == 2 and layout == "ass")) and self.actions > 1
+        self._pair_shapes = (self.shape, (size,))[: 2 - (by_action and self.states > 1)]
         if _is_list(given["P"]) and _lists_vectors(given["r"]) and self.states == self.actions > 1:
             raise InputError(
                 "r is a list of vectors, which could be one for each action, as P's matrices are, "
@@ -38,6 +38,15 @@ class ModelArrays(dict[str, Any]):
             )
         self.paid = None  # the reward of each move, where r depends on the next state
         if self["r"].shape == self["P"].shape != self.shape:
+            if (
+                matlab
+                and _is_list(given["P"]) > _is_list(given["r"])
+                and self.states == self.actions > 1
+            ):
+                raise InputError(
+                    "r has three axes of one length, whose order the cells of P do not show. Give "
+                    "it as cells too, or in shape (S, A)."
+                )
             self.paid = _by_pair(self["r"], "ass" if _is_list(given["r"]) else layout)
 
     def pair(self, index: int) -> str:
@@ -50,9 +59,10 @@ class ModelArrays(dict[str, Any]):
         """Return one number for each pair, or for each state."""
         shapes, found = [(self.states,)] if by_state else self._pair_shapes, self[key].shape
         if not any(found == s or (len(s) == 1 and found in ((1, *s), (*s, 1))) for s in shapes):
+            wanted = " or ".join(map(str, shapes))
             raise InputError(
                 f"{key} has shape {found}, but P has {self.states} states and {self.actions} "
-                f"actions. Give it shape {' or '.join(map(str, shapes))}."
+                f"actions. Give it shape {wanted}{'' if by_state else ', as in (S, A)'}."
             )
         values = self[key].toarray() if scipy.sparse.issparse(self[key]) else self[key]
         return np.array(values, dtype=np.float64).ravel()
@@ -132,7 +142,7 @@ def _as_array(given: Any, name: str) -> Any:
     return numbers(given, name)
 
 
-def _layout(shape: tuple[int, ...], layout: str | None, listed: bool) -> str:
+def _layout(shape: tuple[int, ...], layout: str | None, listed: bool, matlab: bool) -> str:
     """Return the order of P's axes, or of its rows if it has two axes."""
     fits = []
     if len(shape) == 3 and all(shape):
@@ -140,7 +150,8 @@ def _layout(shape: tuple[int, ...], layout: str | None, listed: bool) -> str:
         fits = [name for name in fits if name == "ass" or not listed]
     elif len(shape) == 2 and all(shape) and not shape[0] % shape[1]:
         fits = list(AXIS_ORDERS) if shape[0] == shape[1] else ["sas", "ass"]
-        layout = layout or "sas"
+        if not matlab or shape[0] == shape[1] or shape[1] == 1:  # its reshape stacks by action
+            layout = layout or "sas"
     if not fits:
         raise InputError(
             f"P has shape {shape}. Give it shape (S, A, S), (A, S, S), (S, S, A) or (S·A, S)."
@@ -148,7 +159,8 @@ def _layout(shape: tuple[int, ...], layout: str | None, listed: bool) -> str:
     if layout not in fits and (layout or (len(fits) > 1 and shape[0] > 1)):
         raise InputError(
             f"P has shape {shape}, and problem.layout is {layout or 'not set'}. "
-            f"Set it to {' or '.join(fits)}: the order of the axes (s for state, a for action)."
+            f"Set it to {' or '.join(fits)}: the order of the axes (s for state, a for action). "
+            "An array for each pair is (S, A) in any layout."
         )
     return layout or fits[0]
 

@@ -66,7 +66,11 @@ def _read_arrays(path: Path, settings: ProblemSettings) -> tuple[dict[str, Array
             stored = {name: array for name, array in stored.items() if column_name(name) == "phi"}
         ours, notes = select(path, stored, Schema(["phi"], ("priority", *NAMES), settings, NAMES))
         arrays = {name.removesuffix("s"): array.read() for name, array in ours.items()}
-    return arrays | {"phi": sparse_or_numbers(arrays["phi"], str(path))}, notes
+    phi = sparse_or_numbers(arrays["phi"], str(path))
+    one_row = path.suffix.lower() == ".mat" and phi.shape[:-1] == (1,)  # as savemat keeps a vector
+    return arrays | {
+        "phi": phi.T if one_row and np.size(arrays.get("state", ())) != 1 else phi
+    }, notes
 
 
 def _by_label(path: Path, arrays: dict[str, Array], problem: Problem, tell: Tell) -> Features:

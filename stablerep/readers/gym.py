@@ -23,7 +23,9 @@ OBSERVERS = (
     *("OrderEnforcing", "PassiveEnvChecker", "TimeLimit", "RecordEpisodeStatistics", "Monitor"),
     *("RecordVideo", "RenderCollection", "HumanRendering"),
 )
+LIBRARIES = ("gymnasium", "gym", "stable_baselines3")  # whose classes of those names are meant
 TRIAL_STEPS, TRIAL_EPISODE = 2_000, 200
+HOOKS = ("step", "reset", "reward", "observation", "action")
 MISMATCH = "so the table does not describe the environment"
 
 Edge = tuple[float, Any, float, bool]  # chance, next state, reward, terminated
@@ -164,12 +166,12 @@ def _inspect_wrappers(environment: Any, name: str) -> int | None:
         )
     while environment is not core:
         # The classes that define these methods, and the hooks that Gymnasium's own versions call.
-        authors = {
-            method.__qualname__.partition(".")[0]
-            for hook in ("step", "reset", "reward", "observation", "action")
-            if callable(method := getattr(type(environment), hook, None))
-        }
-        if authors - {"Wrapper", *OBSERVERS}:
+        authors = [own for own in type(environment).__mro__ if vars(own).keys() & HOOKS]
+        if vars(environment).keys() & HOOKS or not all(
+            own.__module__.partition(".")[0] in LIBRARIES
+            and own.__name__ in ("Env", "Wrapper", *OBSERVERS)
+            for own in authors
+        ):
             raise InputError(
                 f"{name}: the wrapper {type(environment).__name__} can change rewards, actions or "
                 f"states, {MISMATCH}. Record a .csv log, or pass env.unwrapped to leave it out."

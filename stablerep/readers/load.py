@@ -1,6 +1,6 @@
 """From a source and its settings to a `Problem`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
@@ -12,7 +12,7 @@ from stablerep import limits
 from stablerep.exceptions import InputError, suggest
 from stablerep.files.arrays import open_arrays, select
 from stablerep.files.schema import Schema, column_name
-from stablerep.files.table_files import FRAME, read_text, table_suffix
+from stablerep.files.table_files import FRAME, Sheet, read_text, table_suffix
 from stablerep.files.tables import LABELS
 from stablerep.problems import examples, grids, policy_files
 from stablerep.problems.families import FAMILIES
@@ -27,7 +27,6 @@ from stablerep.usercode import NAMED, Function, OwnFunction
 
 if TYPE_CHECKING:
     from gymnasium import Env
-    from pandas import DataFrame
 
 # A model's optional arrays. `phi` is not read here: the file may serve as the features too.
 ARRAYS = ["pi", "behaviour", "xi", "gamma", "start", "termination", "available"]
@@ -43,7 +42,9 @@ def read_model(settings: ProblemSettings) -> Model:
     path = Path(settings.source)
     with open_arrays(path, unnamed="P") as stored:
         only_moves = list(stored) == ["P"] and not path.is_dir()
-        schema = Schema(["P"] if only_moves else ["P", "r"], (*ARRAYS, *SPELLINGS), settings)
+        required = ["P"] if only_moves else ["P", "r"]
+        advice = {"P": "A log as arrays needs state, action and reward, and has no P."}
+        schema = Schema(required, (*ARRAYS, *SPELLINGS), settings, advice=advice)
         ours, notes = select(path, stored, schema)
         for other, name in SPELLINGS.items():
             if other in ours and ours.setdefault(name, ours[other]) is not ours.pop(other):
@@ -63,6 +64,20 @@ def read_model(settings: ProblemSettings) -> Model:
     return replace(model, notes=(*notes, *model.notes))
 
 
+def read_map(settings: ProblemSettings) -> Model:
+    """Read a map, which unlike ours has no horizon that is known to suit it."""
+    text = read_text(Path(settings.source), limits.MAP_BYTES)
+    return replace(grids.grid_model(text, settings), horizon=None)
+
+
+def _holds_log(path: Path, settings: ProblemSettings) -> bool:
+    """Tell the arrays of a log from those of a model, which has P and no actions to list."""
+    with open_arrays(path, unnamed="P") as stored:
+        names = {*map(column_name, stored)}
+    actions = {"action", "actions", *map(column_name, settings.columns.get("action", ()))}
+    return "P" not in settings.columns and "p" not in names and bool(names & actions)
+
+
 BUILT_IN: dict[str, Callable[[ProblemSettings], Model]] = {
     "four-rooms": lambda s: grids.grid_model(grids.FOUR_ROOMS, s),
     "random-walk": lambda _: grids.random_walk(),
@@ -72,7 +87,7 @@ BUILT_IN: dict[str, Callable[[ProblemSettings], Model]] = {
     **FAMILIES,
 }
 SOURCES = BUILT_IN | {
-    ".txt": lambda s: grids.grid_model(read_text(Path(s.source), limits.MAP_BYTES), s),
+    ".txt": read_map,
     "array": read_model,
     "table": lambda s: logs.read_transitions(Path(s.source), s),
     "gym": lambda s: registered_model(s.source, s.options),
@@ -80,13 +95,13 @@ SOURCES = BUILT_IN | {
 
 
 def load_problem(
-    source: "str | PathLike[str] | Env[Any, Any] | DataFrame | Function" = "four-rooms",
+    source: "str | PathLike[str] | Env[Any, Any] | Sheet | Function" = "four-rooms",
     **settings: Any,
 ) -> Problem:
     """Load a problem, or raise `InputError`.
 
     The source is a built-in name, a `.txt` map, a model (`.npz`, `.mat` or a folder of arrays), a
-    log or an edge list (a pandas DataFrame, `.csv`, `.jsonl`, `.xlsx` or `.parquet`), `gym:ID`, or
+    log or an edge list (a DataFrame, arrays, `.csv`, `.jsonl`, `.xlsx` or `.parquet`), `gym:ID`, or
     a Gymnasium environment that has a transition table. Your own family is a function
     `(rng, **options) -> Problem`, which may also be named as `FILE.py:FUNCTION`.
 
@@ -95,7 +110,9 @@ def load_problem(
     """
     if isinstance(source, str | PathLike):
         return build(validate(ProblemSettings, {"source": fspath(source), **settings}, "problem."))
-    if hasattr(source, "iloc") and hasattr(source, "columns"):  # without importing pandas
+    if isinstance(source, Mapping) and not any(isinstance(name, str) for name in source):
+        raise InputError("this dict names no arrays. Give a log's state, action and reward.")
+    if isinstance(source, Mapping) or (hasattr(source, "iloc") and hasattr(source, "columns")):
         keys = validate(ProblemSettings, {"source": FRAME.name, **settings}, "problem.")
         _refuse_unused(keys, "table")
         return Problem.from_model(logs.read_transitions(source, keys), keys, FRAME.name)
@@ -147,6 +164,7 @@ def build(settings: ProblemSettings) -> Problem:
             "folder), a table (.csv, .jsonl, .xlsx or .parquet), gym:ID or a built-in name. "
             f"{suggest(source, BUILT_IN)}"
         )
+    kind = "table" if kind == "array" and _holds_log(path, settings) else kind
     _refuse_unused(settings, kind)
     return Problem.from_model(SOURCES[kind](settings), settings, name)
 

@@ -1,27 +1,29 @@
-"""A log's episodes in order. With one row for each step, the next row holds the next state."""
+"""A log's episodes in order. Without `next_state`, the next row holds the next state."""
 
 import re
 import warnings
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
-from stablerep.files.schema import Schema
-from stablerep.files.tables import INDEX, Table, as_number
+from stablerep.exceptions import InputError
+from stablerep.files.schema import Schema, ignoring
+from stablerep.files.tables import INDEX, Table
 from stablerep.linalg.arrays import Array, Indices, Mask, Vector
 from stablerep.settings import setting
 
 # These columns never order the rows, but they can show that the rows are out of order.
 CLOCKS = ("t", "timestep", "time_step")
+# These mark an episode's ends by the given words, in a log that has a row for each state.
+FIRST = {"is_first": ("1", "true"), "step_type": ("0", "first", "steptype.first")}
+LAST = {"is_last": ("1", "true"), "step_type": ("2", "last", "steptype.last")}
 SKIPPED = 1.5  # a stride this many times the shortest means that a step is missing
-DATE = re.compile(
-    r"(?i)\d([-/.])\d+\1\d|\d:\d\d|\d\W[a-z]{3,9}\W+\d|[a-z]{3}\W+(\d+\W+)?\d{4}"
-    r"|^\d{4}[-/]\d\d$|^\d{8}t\d"
-)
-TIME_OF_DAY = re.compile(r"(?i)\d+:[\d:.]+ ?([ap]m)?")
+TIME_OF_DAY = re.compile(r"(?i)\d+:[\d:.,]+ ?([ap]m)?")
 IN_ORDER = (
     "Keep each episode's rows together and in order, or name the column that sorts them, as in "
-    f"{setting('order', 'time')}. If environments share labels, map `episode` to both columns."
+    f"{setting('order', 'time')}. If episodes share a label, give each its own, or map `episode` "
+    "to several columns."
 )
 
 
@@ -33,114 +35,141 @@ class Order(NamedTuple):
     strides: Vector | None  # to the next row's `order` or `step`, if there is such a column
 
 
-def sort_episodes(table: Table) -> Order:
-    """Sort the table. Beside `next_state` nothing rests on the order, so cells may be missing."""
-    free = "next_state" in table
-    labels, times = table.labels("episode", optional=free), None
-    if "order" in table and (readings := _dates(table, "order")):
+def sort_episodes(table: Table) -> Order | None:
+    """Sort the table. Beside `next_state` only the starts rest on it, so cells may be missing."""
+    free, times = "next_state" in table, None
+    if "episode" in table:
+        labels = table.labels("episode", optional=free)
+        episodes = labels.each({text: k for k, text in enumerate(labels.texts)}.get, np.intp)
+    elif (begins := _beginnings(table)).any():
+        episodes = begins.cumsum()
+    else:
+        return None
+    if dated := "order" in table and not table.is_numeric("order"):
+        if not (readings := _dates(table, "order")):
+            raise InputError(
+                f"{table.path}: {table.places['order'][0]} sorts the rows, so it must hold numbers "
+                "or dates. Write dates as 2024-01-31 09:00."
+            )
         table.require(np.isfinite(times := readings[0]), "order", "It must be a date.")
         alike = times.argsort(kind="stable") == readings[-1].argsort(kind="stable")
         table.require(alike, "order", "Day and month are in doubt. Write dates as 2024-01-31.")
     elif "order" in table or ("step" in table and (not free or table.is_numeric("step"))):
         times = table.numbers("order" if "order" in table else "step", gaps=free)
-    episodes = labels.each({text: k for k, text in enumerate(labels.texts)}.get, np.intp)
     # Complex numbers sort by their two parts in turn, and unlike lexsort at once if in order.
     keys = episodes if times is None else episodes + 1j * np.where(np.isnan(times), 0, times)
     table.keep(places := keys.argsort(kind="stable"))
-    strides = None if times is None else _change(times[places])
     same = np.diff(episodes[places], append=-1) == 0
-    if "order" in table and readings and TIME_OF_DAY.fullmatch(table.text("order").texts[0]):
+    if dated and TIME_OF_DAY.fullmatch(table.text("order").texts[0]):
         remedy = "Without a date, this may be the next day. Add the date."
         table.require(~same | (_change(places) > 0), "order", remedy)
-    return Order(places, same, strides)
+    refuse(table, same & ahead(_beginnings(table)), "episode", "Another one begins here")
+    return Order(places, same, None if times is None else _change(times[places]))
 
 
-def link_steps(
-    table: Table, order: Order, schema: Schema, ended: Mask
-) -> tuple[Mask, Mask, Mask, Vector]:
-    """Return which rows lead to the next, are an episode's last, and end it; and their rewards.
+def require_starts(table: Table, order: Order, ended: Mask) -> None:
+    """Refuse a table with `next_state` in which an episode's first row may not be its start."""
+    follows = table.labels("next_state", ended).each() == table.labels("state").rolled().each()
+    if "step" in table and table.is_numeric("step"):
+        repeats = order.same & (_change(table.numbers("step", gaps=True)) <= 0)
+        refuse(table, repeats, "step", "Its episode has had that step, as in logs that were joined")
+    later = np.zeros_like(ended) if order.strides is None else order.strides > 0
+    broken = order.same & ~follows & (~later | table.flags("truncated"))
+    refuse(table, broken, "state", "The row before it in its episode does not lead there")
+    refuse(table, order.same & ended, "episode", "That episode goes on after it has ended")
 
-    A row with no action holds an outcome, whose reward and ending go to the step before.
-    """
-    acted, marked = table.text("action").filled, ended | table.flags("truncated")
-    # After a marked end, the same label may begin another episode.
-    linked = order.same & ~(marked & _next(acted))
-    last = ~linked
+
+def link(table: Table, order: Order, schema: Schema, within: Mask) -> Mask:
+    """Return which rows lead to the next, among those whose next row is `within` their episode."""
     if order.strides is None:
-        _require_in_order(table, order, schema, linked)
-    else:
-        name = "order" if "order" in table else "step"
-        _refuse(table, order.same & (order.strides == 0), name, "Its episode has that already")
-        if name == "step":
-            linked &= order.strides < SKIPPED * order.strides[order.same].min(initial=np.inf)
-    padded = order.same & ended & _next(acted)
-    padded &= order.strides is not None or _change(order.places) == 1
-    _refuse(table, padded, "episode", "That episode goes on after it has ended")
-    table.require(acted | ~linked, "action", "Only an episode's last row may have none.")
+        _require_in_order(table, order, schema, within)
+        return within
+    name = "order" if "order" in table else "step"
+    refuse(table, order.same & (order.strides == 0), name, "Its episode has that already")
+    if "step" not in table or not table.is_numeric("step"):
+        return within
+    strides = order.strides if name == "step" else _change(table.numbers("step"))
+    refuse(table, within & (strides <= 0), "step", "Its episode has had that step")
+    return np.asarray(within & (strides < SKIPPED * strides[within].min(initial=np.inf)))
 
-    rewards, before = np.nan_to_num(table.numbers("reward", gaps=~acted)), linked & ~_next(acted)
-    earned = np.roll(before, 1) & table.text("state").filled
-    remedy = "A row with no action may only pay in the state that the step before led to."
-    table.require(acted | earned | (rewards == 0), "reward", remedy)
-    ended = ended | (before & _next(ended))
-    if schema.settings.endings == "terminated":
-        ended |= ~marked & (last | (before & ~_next(marked)))
-    return linked, last, ended, rewards + before * _next(rewards)
+
+def text_columns(table: Table, schema: Schema) -> list[str]:
+    """Return the unknown columns that were let through, as they hold text or dates."""
+    unknown = (name for name in schema.unknown(table.cells) if not INDEX.fullmatch(name))
+    return [name for name in unknown if table.cells[name].notna().any()]
+
+
+def _beginnings(table: Table) -> Mask:
+    """Return the rows that a column marks as an episode's first, or that follow a last one."""
+    begins = np.zeros(len(table.lines), dtype=bool)
+    for shift, marks in enumerate((FIRST, LAST)):
+        for name in filter(table.__contains__, marks):
+            words = table.labels(name, optional=True)
+            begins |= np.roll(np.isin(words.each(str.lower, str), marks[name]), shift)
+    return begins
 
 
 def _require_in_order(table: Table, order: Order, schema: Schema, linked: Mask) -> None:
-    """Refuse rows whose place in the file, a clock, a date or the index puts in doubt."""
+    """Refuse rows whose place in the file, a text, a date, a clock or the index puts in doubt."""
+    changes = {n: linked & (_change(table.text(n).codes) != 0) for n in text_columns(table, schema)}
+    dates = {name: _dates(table, name) for name in changes if changes[name].any()}
+    if texts := [name for name in dates if not dates[name]]:
+        both = setting("columns", {"episode": [texts[0], *table.places.get("episode", ())]})
+        remedy = (
+            f"It changes within an episode. If it tells episodes apart, add {both}. If it sorts "
+            f"their rows, add {setting('order', texts[0])}. To leave out what does not matter, add "
+            f"{ignoring(texts)}."
+        )
+        table.require(~np.roll(changes[texts[0]], 1), texts[0], remedy)
     places, strides = order.places, _change(order.places)
     # Vector environments interleave their episodes row by row. If consecutive rows of another
     # episode lie between two rows of this one, its label was reused or the rows were sorted.
-    runs = np.bincount(_next(places), order.same & (strides == 1)).cumsum()
-    apart = linked & (runs[_next(places) - 1] > runs[places])
-    _refuse(table, apart, "episode", "Its rows are far apart")
+    runs = np.bincount(ahead(places), order.same & (strides == 1)).cumsum()
+    apart = linked & (runs[ahead(places) - 1] > runs[places])
+    refuse(table, apart, "episode", "Its rows are far apart")
     clocks = [name for name in CLOCKS if name in table]
-    for name in clocks + schema.unknown(table.cells):
-        if readings := _dates(table, name):
+    for name in (*dates, *(clocks or filter(INDEX.fullmatch, schema.unknown(table.cells)))):
+        if readings := dates.get(name) or _dates(table, name):
             falls = min((linked & (_change(times) < 0) for times in readings), key=np.sum)
-            _refuse(table, falls, name, "It is earlier than in the row before")
-        elif name in clocks or (not clocks and INDEX.fullmatch(name) and table.is_numeric(name)):
+            sort = f"To sort each episode by it, add {setting('order', name)}."
+            table.require(~np.roll(falls, 1), name, f"It is earlier than the row before. {sort}")
+        elif clocks or table.is_numeric(name):
             ticks = _change(table.numbers(name, gaps=not clocks))
             skips = ticks >= SKIPPED * ticks[linked & (ticks > 0)].min(initial=np.inf)
             if clocks:
-                _refuse(table, linked & (skips | (ticks <= 0)), name, "It does not rise evenly")
+                refuse(table, linked & (skips | (ticks <= 0)), name, "It does not rise evenly")
             else:
                 fault = "This index shows that rows were sorted or filtered. If not, reset it"
-                _refuse(table, linked & ((skips & (ticks != strides)) | (ticks < 0)), name, fault)
+                refuse(table, linked & ((skips & (ticks != strides)) | (ticks < 0)), name, fault)
 
 
 def _dates(table: Table, name: str) -> list[Vector]:
-    """Return a column in seconds, for each way in which most of it reads as dates."""
+    """Return a column in seconds, for each order of day and month in which pandas reads it all."""
     import pandas
 
     if table.is_numeric(name):
         return []
-    codes, cells = table.text(name)
-    sample = next(filter(DATE.search, cells[:9]), "0")
-    if as_number(sample) is not None:
-        return []
-    with warnings.catch_warnings(action="ignore"):  # pandas remarks on day and month
-        guess = pandas.tseries.api.guess_datetime_format
-        forms = [(guess(sample, early) or "mixed", early) for early in (False, True)]
-        dates = [
-            pandas.to_datetime(cells, errors="coerce", dayfirst=early, format=form, utc=True)
-            for form, early in ([("ISO8601", False)] if re.match(r"\d{4}\D", sample) else forms)
-        ]
-    most = max(len({*cells} - {""}) / 2, *(own.notna().sum() for own in dates))
-    best = (own for own in dates if own.notna().sum() == most)
-    return [(own - own.min()).total_seconds().to_numpy()[codes] for own in best]
+    (codes, cells), readings = table.text(name), list[Vector]()
+    # No one writes the day between the year and the month, but pandas would read it there.
+    orders = (False,) if cells[0][:4].isdigit() else (False, True)
+    for form in (None, "mixed"):  # one format for all cells, or else one for each
+        for dayfirst in () if readings else orders:
+            with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
+                dates = pandas.to_datetime(cells, dayfirst=dayfirst, format=form, utc=True)
+                readings.append((dates - dates.min()).total_seconds().to_numpy()[codes])
+    return readings
 
 
-def _refuse(table: Table, bad: Mask, name: str, fault: str) -> None:
+def refuse(table: Table, bad: Mask, name: str, fault: str) -> None:
     """Refuse the row that follows the first `bad` one."""
-    table.require(~np.roll(bad, 1), name, f"{fault}. {IN_ORDER}")
+    shown = "state" if name == "episode" and name not in table else name
+    table.require(~np.roll(bad, 1), shown, f"{fault}. {IN_ORDER}")
 
 
-def _next(values: Array) -> Array:
+def ahead(values: Array) -> Array:
+    """Return each row's next value."""
     return np.roll(values, -1)
 
 
 def _change(values: Array) -> Array:
-    return np.asarray(_next(values) - values)
+    return np.asarray(ahead(values) - values)

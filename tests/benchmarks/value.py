@@ -1,8 +1,9 @@
 """How often does a log's interval hold the true value? `python -m tests.benchmarks.value 200`
 
-The target is ε-greedy optimal with ε = 0.1 and the behaviour with ε = 0.6, both on the true model.
-The logs are played from that model's outcomes, and a dense solve gives the truth. Each random model
-is new, with 10 states, 3 actions, and Gaussian noise on its rewards.
+The logs are played from a model's outcomes, and a dense solve gives the truth. A given target is
+ε-greedy optimal with ε = 0.1 and the behaviour with ε = 0.6, both on the true model. Each random
+model is new, with 10 states, 3 actions, and Gaussian noise on its rewards. `NOISY` has the harder
+settings: 8 states, uniform behaviour, and noise of 1 on mean rewards that differ by 0.3 or by 0.
 """
 
 import sys
@@ -15,6 +16,9 @@ import pandas as pd
 from stablerep import Problem, load_problem, value
 
 SIZES = {"FrozenLake8x8-v1": (200, 1_000), "Taxi": (200, 1_000), "random": (20, 200)}
+# The spread of the mean rewards, the steps of an episode, and whether the target is the default.
+NOISY = {"fitted": (0.3, 20, True), "fitted-null": (0.0, 20, True), "few": (0.3, 200, False)}
+SIZES |= {"fitted": (25,), "fitted-null": (25,), "few": (3,)}
 WANTED = 0.9
 
 
@@ -30,8 +34,21 @@ class Task:
             q = reward + discount * moves @ q.max(axis=1)
         greedy = np.eye(q.shape[1])[q.round(9).argmax(axis=1)]
         self.target, self.behaviour = ((1 - e) * greedy + e / q.shape[1] for e in (0.1, 0.6))
-        chain = np.eye(len(start)) - discount * np.einsum("sa,sat->st", self.target, moves)
-        self.truth = start @ np.linalg.solve(chain, (self.target * reward).sum(axis=1))
+        self.moves, self.reward = moves, reward
+        self.truth = self.worth(self.target)
+
+    def worth(self, policy):
+        chain = np.eye(len(policy)) - self.discount * np.einsum("sa,sat->st", policy, self.moves)
+        return self.start @ np.linalg.solve(chain, (policy * self.reward).sum(axis=1))
+
+    @classmethod
+    def noisy(cls, rng, spread, steps):
+        shape = 8, 3, 8
+        outcomes = rng.dirichlet(np.ones(8), shape[:2]), np.broadcast_to(np.arange(8), shape)
+        rewards = np.broadcast_to(spread * rng.normal(size=(8, 3, 1)), shape)
+        task = cls(*outcomes, rewards, np.zeros(shape, bool), np.full(8, 1 / 8), steps, 0.9, 1.0)
+        task.behaviour = np.full(shape[:2], 1 / 3)
+        return task
 
     @classmethod
     def gym(cls, name):
@@ -83,16 +100,20 @@ class Task:
         return load_problem(log, discount=self.discount, target={"file": file})
 
 
-def outcomes(name, episodes, logs):
-    """Return a row for each log: the truth, the interval, and whether a note doubts it."""
-    fixed, rows = None if name == "random" else Task.gym(name), []
+def outcomes(name, episodes, logs, first=0):
+    """Return a row for each log: the truth, the estimate and the interval."""
+    fixed, rows = None if name in ("random", *NOISY) else Task.gym(name), []
     with tempfile.TemporaryDirectory() as folder:
-        for seed in range(logs):
+        for seed in range(first, first + logs):
             rng = np.random.default_rng([seed, episodes])
-            task = fixed or Task.random(rng)
-            found = value(task.problem(task.play(episodes, rng), folder))
-            rows.append((task.truth, found.low, found.high, bool(found.notes)))
-    table = pd.DataFrame(rows, columns=["truth", "low", "high", "noted"])
+            *sizes, fitted = NOISY.get(name, [False])
+            task = fixed or (Task.noisy(rng, *sizes) if sizes else Task.random(rng))
+            log = task.play(episodes, rng)
+            problem = load_problem(log, discount=0.9) if fitted else task.problem(log, folder)
+            found = value(problem, quiet=True)
+            truth = task.worth(problem.policy) if fitted else task.truth
+            rows.append((truth, found.estimate, found.low, found.high))
+    table = pd.DataFrame(rows, columns=["truth", "estimate", "low", "high"])
     return table.assign(covered=table.truth.between(table.low, table.high))
 
 
@@ -101,11 +122,12 @@ if __name__ == "__main__":
     for name in sys.argv[2:] or SIZES:
         for episodes in SIZES[name]:
             table = outcomes(name, episodes, int(sys.argv[1]))
+            errors = table.estimate - table.truth
             print(
                 f"{name}, {episodes:,} episodes: covers {table.covered.mean():.1%}, median width "
                 f"{(table.high - table.low).median():.3g}, true value {table.truth.median():.3g}. "
-                f"{table.noted.sum()} logs have a note, and so do "
-                f"{(table.noted & ~table.covered).sum()} of the {(~table.covered).sum()} misses.",
+                f"The middle 95% of the errors span {np.ptp(errors.quantile([0.025, 0.975])):.3g}, "
+                f"around {errors.mean():.3g}.",
                 flush=True,
             )
             missed |= table.covered.mean() < WANTED

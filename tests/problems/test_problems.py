@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from stablerep import InputError, Problem, load_problem
+from stablerep import InputError, Problem, check, features, load_problem
 from stablerep.problems.sampling import empirical
 from tests.support import cases
 
@@ -52,7 +52,9 @@ def test_ties_are_shared_or_go_to_the_first_action(from_map):
 
 
 def test_values_far_from_the_goal_still_rank_actions(from_map):
-    corridor = from_map("S" + "." * 300 + "G", discount=0.5, target={"epsilon": 0})
+    corridor = from_map(
+        "S" + "." * 300 + "G", discount=0.5, target={"epsilon": 0}, data={"horizon": 50}
+    )
     assert (corridor.policy[:-1, 1] == 1).all()
 
 
@@ -102,8 +104,7 @@ def test_a_walled_off_room_is_dropped_with_a_note(from_map):
     ("text", "message"),
     [
         ("\nS.#G", "line 2, column 4"),
-        ("..G", "no start"),
-        ("S..", "no goal"),
+        ("###", "only walls"),
         ("S..\n..\n..G", "line 2, column 3: the map is ragged"),
         ("S..\n.x.\n..G", "line 2, column 2: 'x'"),
         ("  \n", "empty"),
@@ -112,6 +113,42 @@ def test_a_walled_off_room_is_dropped_with_a_note(from_map):
 def test_a_bad_map_is_refused_with_its_cause(from_map, text, message):
     with pytest.raises(InputError, match=message):
         from_map(text)
+
+
+def test_a_map_without_start_or_goal_gives_the_random_walk(from_map):
+    problem = from_map(".....\n..#..")
+    assert problem.start == pytest.approx(1 / 9)
+    assert not problem.reward.any()
+    phi = features(problem, "laplacian", 2)
+    eigenvalues, vectors = np.linalg.eigh(problem.chain.toarray())
+    assert eigenvalues[-2:] == pytest.approx([0.9534, 1], abs=5e-5)
+    by_state = problem.choices @ phi
+    assert vectors[:, -2:] @ (vectors[:, -2:].T @ by_state) == pytest.approx(by_state, abs=1e-9)
+
+
+@pytest.mark.parametrize("goal", ["continue", "terminate"])
+def test_a_map_that_is_longer_than_the_horizon_is_refused(from_map, goal):
+    with pytest.raises(InputError, match=r"data\.horizon.*data\.uniform_mix"):
+        from_map(f"S{'.' * 58}G", goal=goal)
+    assert from_map("S.G", goal=goal).horizon == 50
+    assert load_problem("maze", options={"size": 40}).horizon == 50
+
+
+def test_a_long_map_is_stable_with_data_everywhere(from_map):
+    problem = from_map(f"S{'.' * 58}G", data={"uniform_mix": 1})
+    found = check(np.minimum(np.arange(60.0) + 1, 12), problem=problem)
+    assert (found.verdict, found.margin) == ("stable", pytest.approx(0.2848, abs=5e-5))
+
+
+def test_a_discount_that_hides_the_best_action_is_refused(from_map):
+    with pytest.raises(InputError, match=r"target\.file"):
+        from_map("S.G", discount=1 - 1e-9)
+
+
+def test_the_values_of_a_filled_chain_are_accurate_in_each_entry():
+    moves = np.tril(np.ones((300, 300)), 1) * 1e-6 + np.eye(300, k=1)
+    problem = Problem.from_arrays(moves / moves.sum(1)[:, None], np.eye(300)[-1], gamma=0.5)
+    assert problem.values == pytest.approx(problem.solve(problem.reward, 0.5), rel=1e-9, abs=0)
 
 
 THIRDS = np.full((3, 2, 3), 1 / 3)

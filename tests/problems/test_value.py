@@ -6,9 +6,10 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.stats
 
 from stablerep import InputError, Problem, check, load_problem, value
-from tests.benchmarks.value import Task, outcomes
+from tests.benchmarks.value import NOISY, SIZES, Task, outcomes
 from tests.support.tables import short_log
 
 HEADER = "state,action,reward,next_state"
@@ -79,10 +80,48 @@ def test_without_a_discount_a_resample_that_never_ends_is_unbounded(tmp_path):
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["value"]["high"] is None
 
 
-@pytest.mark.parametrize("rare", [0, 9, 10])
-def test_a_note_counts_the_rare_rewards(tmp_path, rare):
-    problem = short_log(tmp_path, f"{HEADER},count\na,go,0,a,500\na,go,1,a,{rare}\n")
-    assert [f" {rare}." in note for note in value(problem).notes] == [True] * (rare < 10)
+@pytest.mark.parametrize("rare", [1, 2, 4])
+def test_a_rare_reward_gets_the_width_of_a_poisson_count(tmp_path, rare):
+    problem = short_log(tmp_path, f"{HEADER},count\na,go,0,a,{500 - rare}\na,go,1,a,{rare}\n")
+    exact = scipy.stats.chi2.ppf(0.95, 2 * rare + 2) / 2
+    assert 50 * value(problem).high > 0.8 * exact
+
+
+def test_a_log_that_shows_no_variation_claims_no_certainty(tmp_path):
+    def found(reward, count):
+        return value(short_log(tmp_path, f"{HEADER},count\na,go,{reward},a,{count}\n"))
+
+    for own in (found(0, 500), found(1, 1)):
+        assert (own.low, own.high) == (-np.inf, np.inf)
+    assert found(1, 5).low == pytest.approx(10 * scipy.stats.beta.ppf(0.025, 5, 1))
+
+
+@pytest.mark.parametrize("cost", [0, 1])
+def test_the_value_says_what_rests_on_unlogged_pairs(cli, tmp_path, cost):
+    rows = "".join(f"{k},{s},go,{-cost},{s + 1}\n" for k in range(30) for s in range(6))
+    found = value(short_log(tmp_path, f"episode,{HEADER}\n{rows}"))
+    assert found.unlogged_share == pytest.approx(0.9**6)
+    assert "53.1%" in found.notes[0]
+    assert found.low == (pytest.approx(-10) if cost else -np.inf)
+    words = "value", "--problem", "log.csv", "--discount", 0.9
+    printed, text = cli(*words, "--json").json, cli(*words).out
+    assert (printed["estimate"], printed["start"]) == (found.estimate, found.start)
+    assert printed["low"] == (found.low if cost else None)
+    assert all(part in text for part in (f"{found.estimate:.4g}", found.start, "53.1%"))
+
+
+def test_the_command_values_a_model_and_needs_a_problem(cli, rooms):
+    printed = cli("value", "--problem", "four-rooms", "--json").json
+    assert printed["low"] == printed["high"] == pytest.approx(value(rooms).estimate)
+    assert "--problem" in cli("value", code=2).err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NOISY)
+def test_the_interval_covers_a_fitted_target_and_few_episodes(name):
+    table = outcomes(name, *SIZES[name], 30)
+    assert table.covered.mean() >= 0.9
+    assert (table.high - table.low).median() < 6  # the rewards alone allow about 60
 
 
 @pytest.mark.slow
@@ -102,8 +141,7 @@ def test_a_logs_error_is_labelled_and_its_value_stands_beside_it(cli, tmp_path):
     ]
     found, text = cli(*words, "--json", code=code).json["value"], cli(*words, code=code).out
     assert found["low"] < task.truth < found["high"]
-    assert f"{found['high']:.4g}" in text.splitlines()[1]
-    assert f" {int(log.reward.sum())}." in found["notes"][0]
+    assert f"{found['high']:.4g}" in text
     assert text.count("TD error") == text.count("own model")
 
 
@@ -182,12 +220,12 @@ def test_the_promised_noise_holds_with_sampled_rewards(cli):
 
 
 @pytest.mark.slow
-def test_a_target_that_was_fitted_to_the_log_is_called_optimistic():
+def test_a_target_that_was_fitted_to_the_log_is_judged_on_other_rows():
     # Every policy is worth 0, and the best of 50 sample means is far above that.
     rewards = np.random.default_rng(0).normal(size=5_000)
     rows = {"state": "a", "action": np.arange(5_000) % 50, "reward": rewards, "next_state": "a"}
     found = value(load_problem(pd.DataFrame(rows)))
-    assert found.estimate > 10
+    assert found.low < 0 < 10 < found.estimate
     assert ["target.file" in note for note in found.notes] == [True]
 
 

@@ -52,9 +52,11 @@ def test_a_log_gives_the_clean_problem_or_a_refusal_that_names_the_column(tmp_pa
     source = log if suffix == "frame" else WRITERS[suffix](log, tmp_path)
 
     ignore = [name for name in added if name in VALUES]
-    assert_same(load_problem(source, columns=renamed, ignore=ignore), clean)
+    by_place = not {"step", "k", "next_state", "after"} & {*map(str.lower, log)}
+    remarks = ["comment"] * (by_place and "comment" in added)
+    assert_same(load_problem(source, columns=renamed, ignore=ignore + remarks), clean)
     try:
-        found, refusal = load_problem(source), None
+        found, refusal = load_problem(source, ignore=remarks), None
     except InputError as error:
         refusal = str(error)
     if refusal is None:

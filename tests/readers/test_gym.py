@@ -13,6 +13,18 @@ from stablerep import InputError, load_problem
 from tests.support.environments import Tabular
 
 
+class Monitor(gymnasium.Wrapper):
+    def step(self, action):
+        state, reward, *rest = super().step(action)
+        return state, reward - 1, *rest
+
+
+def patched():
+    wrapper = wrappers.TimeLimit(FrozenLakeEnv(), 9)
+    wrapper.step = Monitor(wrapper.env).step
+    return wrapper
+
+
 class ShapedLake(FrozenLakeEnv):
     def step(self, action):
         state, reward, *rest = super().step(action)
@@ -84,6 +96,8 @@ def test_a_table_of_lists_is_read_even_if_the_environment_cannot_run():
         (lambda: wrappers.NormalizeReward(FrozenLakeEnv()), "the wrapper NormalizeReward"),
         (lambda: wrappers.StickyAction(FrozenLakeEnv(), 0.2), "the wrapper StickyAction"),
         (lambda: wrappers.Autoreset(FrozenLakeEnv()), "the wrapper Autoreset"),
+        (lambda: Monitor(FrozenLakeEnv()), "the wrapper Monitor"),
+        (patched, "the wrapper TimeLimit"),
         (ShapedLake, "reward -0.01, which P does not list"),
         pytest.param(
             lambda: TaxiEnv(fickle_passenger=True),

@@ -87,10 +87,11 @@ def test_a_log_with_its_newest_row_first(judged, refused, time):
     assert judged(log, [1.0, 2.0], order="time").margin == pytest.approx(-0.47)
 
 
-def test_comments_and_dates_in_order_need_no_setting(judged):
+def test_dates_in_order_need_no_setting_but_a_comment_does(judged, refused):
     rows = '1,a,go,0,no,"slow, at first",2024-05-01 / 1,b,go,1,yes,,2024-05-09'
     log = write("log.csv", f"episode,state,action,reward,terminated,comment,day / {rows}")
-    assert judged(log).weights == pytest.approx([0.99, 1])
+    refused("comment", log)
+    assert judged(log, ignore=["comment"]).weights == pytest.approx([0.99, 1])
 
 
 def test_done_in_words_is_refused(refused):

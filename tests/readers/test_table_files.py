@@ -109,7 +109,7 @@ def test_a_mapping_beats_a_column_of_our_name(clean):
         (LOG, {"terminated": "done", "truncated": "Done"}, "two meanings"),
         (LOG.assign(reward=[0, np.nan, 0]), {}, "DataFrame, row 1: reward is empty"),
         (LOG[:0], {}, "no rows"),
-        (pd.DataFrame(), {}, "no column state"),
+        (pd.DataFrame(), {}, "is empty"),
         (pd.concat([LOG, LOG.reward], axis=1), {}, "reward"),
         (LOG.state, {}, "Series"),
     ],

@@ -50,3 +50,9 @@ WRITERS = {
         ),
     }.items()
 }
+
+
+def log_file(folder, text):
+    """Write a log whose lines are separated by ' / '."""
+    (path := Path(folder, "log.csv")).write_text(text.replace(" / ", "\n") + "\n")
+    return path

@@ -95,14 +95,15 @@ class Check:
         The keys in `without` are not computed, and are None.
         """
         keys = [*(entry.name for entry in fields(self) if entry.repr), "weights"]
-        return {key: None if key in without else _plain(getattr(self, key), key) for key in keys}
+        return {key: None if key in without else plain(getattr(self, key), key) for key in keys}
 
 
-def _plain(value: Any, key: str = "") -> object:
+def plain(value: Any, key: str = "") -> Any:
+    """Return a record or a number as JSON can hold it."""
     if key == "remedies":
-        return list(map(_plain, value))
+        return list(map(plain, value))
     if is_dataclass(value):
-        return {key: _plain(part) for key, part in vars(value).items()}
+        return {key: plain(part) for key, part in vars(value).items()}
     if isinstance(value, float) and np.isinf(value):  # JSON has no infinity
         return None
     return value.tolist() if isinstance(value, np.ndarray) else value
