@@ -95,8 +95,7 @@ class Schema:
         vague = {name: WHICH_END for name in DONES if name in self.optional} | {**self.vague}
         vague = {name: vague[name] for name in self.unknown(names) if name in vague}
         strange = [name for name in self.unknown(names) if name not in vague and holds_values(name)]
-        for why in dict.fromkeys(vague.values()):
-            faults.append(f"{', '.join(f'`{n}`' for n in vague if vague[n] == why)}: it {why}")
+        faults += [f"`{name}` {why}" for name, why in vague.items()]
         if strange:
             faults.append(
                 f"{some(strange, kind, None)}: unknown, and may change the answer. To leave out "
@@ -107,7 +106,7 @@ class Schema:
             return [f"{path}: ignored {some(unread, kind, None)}."] if unread else []
         example = {name: "YOURS" for name in missing if name in self.required}
         example |= {"terminated": min(dones)} if (dones := vague.keys() & DONES) else {}
-        mapping = setting("columns", example or {"OURS": (*strange, *missing, "YOURS")[0]})
+        mapping = setting("columns", example or {"OURS": (*strange, *missing, *vague)[0]})
         how = f"map it with {mapping}" if self.mappable else "rename it"
         how += ". A state may be several, as in [x, y]" * ("state" in missing)
         free = [n for n in (*self.required, *self.optional) if n not in (*places, *DONES, *MASKS)]

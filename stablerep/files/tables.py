@@ -92,6 +92,7 @@ class Table:
 
     def __init__(self, path: Path, frame: "DataFrame", schema: Schema) -> None:
         self.path, self.unit, self.lines = path, frame.index.name, frame.index.to_numpy()
+        self.seams = self.lines[:0]  # the lines that repeat the header
         self.cells: dict[str, Any] = {}
         self._spelt: dict[str, Cells] = {}
         header, leading = [*frame.columns], True
@@ -141,7 +142,8 @@ class Table:
         self.keep(np.flatnonzero(np.any([own.notna() for own in columns], axis=0)))
         if all(own.dtype.kind in "OU" for own in columns):
             repeats = [Cells.of(self.cells[name]).each(column_name) == name for name in names]
-            self.keep(np.flatnonzero(~np.all(repeats, axis=0)))
+            self.seams = self.lines[headers := np.all(repeats, axis=0)]
+            self.keep(np.flatnonzero(~headers))
 
     def text(self, name: str) -> Cells:
         """Return a column as text. Several columns make a tuple."""

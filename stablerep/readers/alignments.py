@@ -70,7 +70,7 @@ def _whole_rows(
     episodes = np.roll(~order.same, 1).cumsum() - 1 if order else None
     if order:
         try:
-            steps.require_starts(table, order, continuation == 0)
+            steps.require_starts(table, order, schema, continuation == 0)
         except InputError as error:
             doubt = str(error)
     elif names := steps.text_columns(table, schema):
@@ -96,7 +96,7 @@ def _linked(table: Table, order: Order, schema: Schema, myopic: bool, notes: lis
     linked = steps.link(table, order, schema, ~last)
     with _perhaps_aligned():
         adjacent = order.strides is not None or ahead(order.places) == order.places + 1
-        padded = resumed & adjacent & (ended | ahead(last))
+        padded = resumed & (ended & adjacent | ahead(last))
         steps.refuse(table, padded, "episode", GOES_ON)
         table.require(acted | ~linked, "action", "Only an episode's last row may have none.")
         rewards = np.nan_to_num(table.numbers("reward", gaps=~acted))

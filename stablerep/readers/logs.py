@@ -16,7 +16,7 @@ from stablerep.linalg.arrays import Array, Indices
 from stablerep.problems.matrices import edge_model, without_placeholders
 from stablerep.problems.model import Episodes, Log, Model
 from stablerep.problems.policy_files import policy_table
-from stablerep.readers.alignments import ALIGNED, STEPWISE, Steps, read_steps
+from stablerep.readers.alignments import STEPWISE, Steps, read_steps
 from stablerep.readers.steps import CLOCKS, FIRST, LAST
 from stablerep.settings import ProblemSettings, setting
 
@@ -78,11 +78,11 @@ def _schema(settings: ProblemSettings) -> Schema:
     if "terminated" not in columns and settings.alignment != "steps":  # as RLDS names it
         columns, shared = columns | {"terminated": ["is_terminal"]}, [*shared, "terminated"]
     keys = settings.model_copy(update={"columns": columns})
-    why = (
-        f"marks a row for each state, and not for each step. {ALIGNED} If neither holds, ignore it."
-    )
+    why = "is read only under problem.alignment. Ignore it only if every row is a step."
+    vague = dict.fromkeys(marks, why)
+    vague["is_terminal"] = "is read as `terminated` under problem.alignment. Otherwise map it."
     advice = {"next_state": STEPWISE}
-    return Schema(COLUMNS, optional, keys, shared, advice=advice, vague=dict.fromkeys(marks, why))
+    return Schema(COLUMNS, optional, keys, shared, advice=advice, vague=vague)
 
 
 def _take_discount(table: Table, notes: list[str]) -> float | None:

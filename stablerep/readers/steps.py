@@ -19,6 +19,7 @@ CLOCKS = ("t", "timestep", "time_step")
 FIRST = {"is_first": ("1", "true"), "step_type": ("0", "first", "steptype.first")}
 LAST = {"is_last": ("1", "true"), "step_type": ("2", "last", "steptype.last")}
 SKIPPED = 1.5  # a stride this many times the shortest means that a step is missing
+DATE_DIGITS = 3  # pandas takes shorter labels, such as May or T1, for dates too
 TIME_OF_DAY = re.compile(r"(?i)\d+:[\d:.,]+ ?([ap]m)?")
 IN_ORDER = (
     "Keep each episode's rows together and in order, or name the column that sorts them, as in "
@@ -67,15 +68,18 @@ def sort_episodes(table: Table) -> Order | None:
     return Order(places, same, None if times is None else _change(times[places]))
 
 
-def require_starts(table: Table, order: Order, ended: Mask) -> None:
+def require_starts(table: Table, order: Order, schema: Schema, ended: Mask) -> None:
     """Refuse a table with `next_state` in which an episode's first row may not be its start."""
     follows = table.labels("next_state", ended).each() == table.labels("state").rolled().each()
     if "step" in table and table.is_numeric("step"):
         repeats = order.same & (_change(table.numbers("step", gaps=True)) <= 0)
         refuse(table, repeats, "step", "Its episode has had that step, as in logs that were joined")
-    later = np.zeros_like(ended) if order.strides is None else order.strides > 0
-    broken = order.same & ~follows & (~later | table.flags("truncated"))
-    refuse(table, broken, "state", "The row before it in its episode does not lead there")
+    # Where a column sorts the rows, some may be missing. But two episodes may also meet there.
+    gap = (order.strides is not None and order.strides > 0) & ~table.flags("truncated")
+    broken = order.same & ~follows
+    for name in text_columns(table, schema):
+        refuse(table, broken & _changes(table, name), name, "It changes where the episode breaks")
+    refuse(table, broken & ~gap, "state", "The row before it in its episode does not lead there")
     refuse(table, order.same & ended, "episode", "That episode goes on after it has ended")
 
 
@@ -111,7 +115,7 @@ def _beginnings(table: Table) -> Mask:
 
 def _require_in_order(table: Table, order: Order, schema: Schema, linked: Mask) -> None:
     """Refuse rows whose place in the file, a text, a date, a clock or the index puts in doubt."""
-    changes = {n: linked & (_change(table.text(n).codes) != 0) for n in text_columns(table, schema)}
+    changes = {n: linked & _changes(table, n) for n in text_columns(table, schema)}
     dates = {name: _dates(table, name) for name in changes if changes[name].any()}
     if texts := [name for name in dates if not dates[name]]:
         both = setting("columns", {"episode": [texts[0], *table.places.get("episode", ())]})
@@ -127,6 +131,9 @@ def _require_in_order(table: Table, order: Order, schema: Schema, linked: Mask) 
     runs = np.bincount(ahead(places), order.same & (strides == 1)).cumsum()
     apart = linked & (runs[ahead(places) - 1] > runs[places])
     refuse(table, apart, "episode", "Its rows are far apart")
+    if len(table.seams):
+        joined = linked & (_change(table.seams.searchsorted(table.lines)) != 0)
+        refuse(table, joined, "episode", "It goes on after a second header, as in joined logs")
     clocks = [name for name in CLOCKS if name in table]
     for name in (*dates, *(clocks or filter(INDEX.fullmatch, schema.unknown(table.cells)))):
         if readings := dates.get(name) or _dates(table, name):
@@ -147,7 +154,7 @@ def _dates(table: Table, name: str) -> list[Vector]:
     """Return a column in seconds, for each order of day and month in which pandas reads it all."""
     import pandas
 
-    if table.is_numeric(name):
+    if table.is_numeric(name) or sum(map(str.isdigit, table.text(name).texts[0])) < DATE_DIGITS:
         return []
     (codes, cells), readings = table.text(name), list[Vector]()
     # No one writes the day between the year and the month, but pandas would read it there.
@@ -169,6 +176,10 @@ def refuse(table: Table, bad: Mask, name: str, fault: str) -> None:
 def ahead(values: Array) -> Array:
     """Return each row's next value."""
     return np.roll(values, -1)
+
+
+def _changes(table: Table, name: str) -> Mask:
+    return np.asarray(_change(table.text(name).codes) != 0)
 
 
 def _change(values: Array) -> Array:

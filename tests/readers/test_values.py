@@ -58,6 +58,24 @@ def test_a_text_column_may_tell_environments_apart(tmp_path):
     assert worth(log, columns={"episode": ["env", "episode"]}, **keys) == pytest.approx(0.95)
 
 
+@pytest.mark.parametrize("names", [("May", "June"), ("T1", "T2"), ("1-1", "1-2")])
+def test_a_short_label_is_no_date(tmp_path, names):
+    text = "env,episode,state,action,reward / {},0,a,go,1 / {},0,c,go,0".format(*names)
+    refused("env", log_file(tmp_path, text), endings="terminated")
+
+
+def test_environments_that_are_sorted_together_have_no_value(tmp_path):
+    rows = "A,0,1,a,go,1,b / B,0,2,c,go,0,d / A,0,3,b,go,1,b / B,0,4,d,go,0,d"
+    log = log_file(tmp_path, f"env,episode,time,state,action,reward,next_state / {rows}")
+    refused("env", log, order="time")
+    assert worth(log, order="time", columns={"episode": ["env", "episode"]}) == pytest.approx(5)
+
+
+def test_an_episode_does_not_go_on_into_a_second_file(tmp_path):
+    part = "episode,state,action,reward / 0,a,go,0 / 0,b,go,10"
+    refused("line 5", log_file(tmp_path, f"{part} / {part}"), endings="terminated")
+
+
 def test_an_episode_that_lost_its_first_step_has_no_value(tmp_path):
     text = "episode,step,state,action,reward / 1,0,a,go,5 / 1,2,b,go,0 / 1,3,c,go,1"
     refused("line 2", log_file(tmp_path, text), endings="terminated")
