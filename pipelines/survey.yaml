@@ -11,7 +11,7 @@ seeds: 1               # for whatever is random, on each instance
 # Each is given a model: the true one (null), or one estimated from so many transitions.
 methods:
   [pvf, laplacian, safe-laplacian, svd, successor-svd, schur, krylov, orthogonal-krylov,
-   random, values, deflated-krylov]
+   random, values, deflated-krylov, two-sided]
 d: [4, 8, 16]
 transitions: [null, 1e3, 1e4, 1e5, 1e6]
 tolerance: 0.1         # solved means stable, with a relative TD error of at most this

@@ -157,7 +157,7 @@ class SurveySpec(OwnCode):
         name: Entry(source=name) for name in ("maze", "garnet", "chain")
     }
     methods: Annotated[list[Listing], BeforeValidator(_listed)] = [
-        Listing(use=name) for name in (*TABLE_1, "random", "values", "deflated-krylov")
+        Listing(use=name) for name in (*TABLE_1, "random", "values", "deflated-krylov", "two-sided")
     ]
     learners: Annotated[list[Listing], BeforeValidator(_listed)] = []
     d: Several[Positive] = [4, 8, 16]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 import scipy.linalg
+from scipy.linalg.blas import dnrm2
 from scipy.linalg.lapack import dgemqrt, dgeqrt, dpstrf
 
 from stablerep.linalg.arrays import Array, Matrix, Vector
@@ -16,7 +17,7 @@ SQUARABLE = 1e5  # a condition number whose square leaves five digits
 
 def norm(xi: Vector, vector: Vector) -> float:
     """Return ‖v‖_Ξ."""
-    return float(scipy.linalg.norm(np.sqrt(xi) * vector, check_finite=False))
+    return float(dnrm2(np.sqrt(xi) * vector))
 
 
 def spread(xi: Vector, values: Vector) -> float:

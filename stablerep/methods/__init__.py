@@ -7,7 +7,7 @@ from typing import TypeAlias
 from stablerep import limits
 from stablerep.exceptions import InputError, NotDefinedError, suggest
 from stablerep.linalg.seeds import generator
-from stablerep.methods import control, invariant, krylov, spectral
+from stablerep.methods import control, invariant, krylov, spectral, two_sided
 from stablerep.methods.basis import Basis, BuiltIn, Request
 from stablerep.methods.own import own_basis
 from stablerep.problems.problem import Problem
@@ -26,6 +26,7 @@ METHODS: dict[str, BuiltIn] = {
     "orthogonal-iteration": invariant.orthogonal_iteration,
     "random": control.random,
     "deflated-krylov": krylov.deflated_krylov,
+    "two-sided": two_sided.two_sided,
     "values": control.values,
 }
 TABLE_1 = tuple(METHODS)[:8]

@@ -29,12 +29,13 @@ class Basis:
 
     columns: Matrix  # (n, rank), Ξ-orthonormal
     exhausted: str = ""  # why there are no more columns, if there are fewer than requested
-    split_pairs: frozenset[int] = frozenset()  # sizes that would halve a conjugate pair
+    split_pairs: frozenset[int] = frozenset()  # sizes that would halve a `pair`
     caveats: dict[int, str] = field(default_factory=dict)  # by rank
     raw: Matrix | None = None  # the features, if they are another basis of the same spans
     nested: bool = True  # if False, it is for one d only, and `raw` may have dependent columns
     sizes: frozenset[int] | None = None  # the only d that it is for, if others need another basis
     variant: str = ""  # which of a method's bases this is
+    pair: str = "a conjugate pair"
 
     @property
     def features(self) -> Matrix:
@@ -53,7 +54,7 @@ class Basis:
         """Say why the rank falls short of d, if it does, and give any caveat about the span."""
         parts = [
             self.exhausted if d > self.columns.shape[1] else "",
-            "d would split a conjugate pair" if d in self.split_pairs else "",
+            f"d would split {self.pair}" if d in self.split_pairs else "",
             self.caveats.get(self.rank(d), ""),
         ]
         return "; ".join(filter(None, parts))

@@ -10,12 +10,13 @@ from stablerep.linalg.arnoldi import krylov_basis
 from stablerep.linalg.arrays import Matrix
 from stablerep.linalg.geometry import inner, norm, reject
 from stablerep.linalg.inertia import Verdict
-from stablerep.linalg.tolerances import BREAKDOWN, EPS, NOISE_SHARE
+from stablerep.linalg.tolerances import BREAKDOWN, EPS, NOISE_SHARE, TIE
 from stablerep.methods.basis import Basis, Request, drift
 from stablerep.methods.invariant import schur
 from stablerep.problems.planning import ending_chances
 from stablerep.problems.problem import Problem
 from stablerep.stability.algorithms.td import nested_stability
+from stablerep.stability.analysis.accuracy import span_errors
 
 
 def orthogonal_krylov(problem: Problem, request: Request) -> Basis:
@@ -74,18 +75,53 @@ def bebf(problem: Problem, request: Request) -> Basis:
 
 
 def deflated_krylov(problem: Problem, request: Request) -> Basis:
+    """Schur vectors and then Arnoldi vectors from r, on which TD(0) is stable.
+
+    Where episodes end, the first Schur vector is not the constant, and may miss the level of Q.
+    The constant and d − 1 Arnoldi vectors are then taken if they are stable too, and if their fixed
+    point is nearer the model's Q. The Bellman residual would save a solve, but it often misleads.
+    """
+    endless = not ending_chances(problem.transitions)[problem.available.ravel()].any()
+    found = _least_deflation(problem, request, endless)
+    if endless and found.rank(request.size):
+        return found
+    rival, sizes = reward_space(problem, request, _constant(problem)), found.sizes or ()
+    verdicts = nested_stability(problem, rival.columns, range(1, rival.rank(request.size) + 1))
+    stable = [k for k, own in verdicts.items() if own.verdict is Verdict.STABLE]
+    if stable and not found.rank(request.size):  # the data never see the first Schur vector
+        exhausted = "TD(0) is not stable on more" if stable[-1] < len(verdicts) else rival.exhausted
+        rival = replace(rival, columns=rival.columns[:, : stable[-1]], exhausted=exhausted)
+        return replace(rival, sizes=frozenset({request.size}), variant="constant")
+
+    def wins(d: int) -> bool:
+        ours, theirs = (own.columns[:, : own.rank(d)] for own in (rival, found))
+        return len(ours.T) in stable and _error(problem, ours) + TIE < _error(problem, theirs)
+
+    chosen = replace(rival, variant="constant") if (won := wins(request.size)) else found
+    return replace(chosen, sizes=frozenset(d for d in sizes if wins(d) == won))
+
+
+def _constant(problem: Problem) -> Matrix:
+    return problem.available.reshape(-1, 1).astype(float)
+
+
+def _error(problem: Problem, basis: Matrix) -> float:
+    found = span_errors(problem, basis).relative_td_error if basis.size else None
+    return np.inf if found is None else found
+
+
+def _least_deflation(problem: Problem, request: Request, endless: bool) -> Basis:
     """k Schur vectors, then d − k Arnoldi vectors from r, for the least k on which TD(0) is stable.
 
     The Schur vectors span an invariant subspace, so ΠPΠ is block triangular and only the Arnoldi
     block can be unstable. Each larger k shortens that block, and k = d is the Schur basis, which is
     stable. The result is for the largest d that is asked for, and any smaller d with the same k.
     """
-    schur_basis, available = cache(lambda: schur(problem, request)), problem.available.ravel()
-    endless = not ending_chances(problem.transitions)[available].any()
+    schur_basis = cache(lambda: schur(problem, request))
     unsettled = {request.size, *request.smaller}
     for k in range(1, request.size + 1):
         # If no episode ends, P1 = 1. An eigensolver could return a mixture, as 1 may be double.
-        lead = Basis(available[:, None].astype(float)) if k == 1 and endless else schur_basis()
+        lead = Basis(_constant(problem)) if k == 1 and endless else schur_basis()
         if lead.rank(k) < k:
             continue
         basis = reward_space(problem, request, lead.columns[:, :k])

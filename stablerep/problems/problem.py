@@ -243,12 +243,11 @@ class Problem:
         With T = `transitions` and C = `choices`, P = TC and the inverse is I + γT(I − γCT)⁻¹C. That
         needs S × S solves only, which are accurate to rounding or raise `NoConvergenceError`.
         """
-        resolvent = Resolvent(self.chain, discount)
+        resolvent, forward = Resolvent(self.chain, discount), (self.transitions, self.choices)
+        backward = self.choices.T, self.transitions.T
 
         def solve(functions: Matrix, transpose: bool = False) -> Matrix:
-            lift, lower = self.transitions, self.choices
-            if transpose:
-                lift, lower = lower.T, lift.T
+            lift, lower = backward if transpose else forward
             on_states = resolvent.solve(lower @ functions, transpose)
             result: Matrix = functions + discount * (lift @ on_states)
             return result

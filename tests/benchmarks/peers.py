@@ -17,6 +17,7 @@ ROWS = {
     "schur": 1,
     "exact": 1,
     "deflated": 1,
+    "two_sided": 1,
     "solves": 1,
     "sgd": 1,
     "wide": 1,

@@ -1,46 +1,13 @@
 """The deflated Krylov basis is stable, orthonormal and the first that is, on hard problems."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from stablerep import Problem, errors, features, load_problem
-from stablerep.methods import bases, decompose
+from stablerep.methods import bases, decompose, krylov
+from stablerep.methods.basis import Request
 from tests.support import cases
-
-
-def skewed(rng, size):
-    return 10 ** rng.uniform(-4, 0, size)
-
-
-def rotating(seed):
-    """A noisy cycle, whose leading eigenvalues are complex."""
-    rng = np.random.default_rng(seed)
-    moves = 0.9 * cases.shift(11) + 0.1 * rng.dirichlet(np.full(11, 0.2), 11)
-    return cases.chain(moves, skewed(rng, 11), rng.normal(size=11), 0.99)
-
-
-def repeated(seed):
-    """Three copies of one chain, so that every eigenvalue is triple."""
-    rng = np.random.default_rng(seed)
-    moves = np.kron(np.eye(3), rng.dirichlet(np.full(4, 0.3), 4))
-    return cases.chain(moves, skewed(rng, 12), rng.normal(size=12), 0.99)
-
-
-def uncovered(seed):
-    problem = cases.random_problem(seed, episodic=seed % 2, discount=0.99)
-    xi = problem.xi * (np.arange(problem.size) % 4 != seed % 4)
-    return replace(problem, xi=xi / xi.sum())
-
-
-KINDS = {
-    "skewed": lambda seed: cases.random_problem(seed, discount=0.99),
-    "episodic": lambda seed: cases.random_problem(seed, discount=0.99, episodic=True),
-    "rotating": rotating,
-    "repeated": repeated,
-    "uncovered": uncovered,
-}
+from tests.support.hard import KINDS, rotating
 
 
 @pytest.mark.slow
@@ -66,7 +33,7 @@ def test_it_is_stable_and_orthonormal_where_the_krylov_basis_is_not():
 
 
 @pytest.mark.parametrize("solver", ["dense", "sparse"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(8))
 def test_it_is_the_first_stable_span_of_schur_vectors_and_powers(seed, solver):
     problem, d = cases.random_problem(seed, states=14, discount=0.99, episodic=seed % 2), 5
     schur, p = decompose(problem, "schur", d, "dense"), cases.dense(problem)
@@ -76,13 +43,42 @@ def test_it_is_the_first_stable_span_of_schur_vectors_and_powers(seed, solver):
         wanted = np.linalg.qr(root * np.hstack([schur.columns[:, :k], powers[:, : d - k]]))[0]
         if cases.plain_margin(problem, wanted / root) > 0:
             break
-    basis = decompose(problem, "deflated-krylov", d, solver)
-    assert basis.variant == f"k={k}"
+    plain = np.linalg.qr(root * np.column_stack([np.ones(len(p)), powers[:, : d - 1]]))[0]
+
+    better = errors(problem, plain / root).td_error < errors(problem, wanted / root).td_error
+    constant = seed % 2 and cases.plain_margin(problem, plain / root) > 0 and better
+    basis, wanted = decompose(problem, "deflated-krylov", d, solver), plain if constant else wanted
+    assert basis.variant == ("constant" if constant else f"k={k}")
     assert cases.projector(problem, basis.columns) == pytest.approx(wanted @ wanted.T, abs=1e-6)
 
 
-def test_a_sweep_gives_each_d_the_basis_that_it_gets_alone():
-    problem = rotating(1)
+@pytest.mark.parametrize("task", ["FrozenLake8x8-v1", "CliffWalking-v1", "Taxi"])
+def test_trying_the_constant_never_costs_accuracy(task):
+    problem = load_problem(f"gym:{task}")
+    for d in (4, 12):  # where the smaller Bellman residual has the larger error
+        plain = krylov._least_deflation(problem, Request(d, False, np.random.default_rng(0)), False)
+        both = decompose(problem, "deflated-krylov", d), plain
+        ours, theirs = (errors(problem, own.columns[:, : own.rank(d)]).td_error for own in both)
+        assert ours <= theirs * (1 + 1e-9)
+
+
+def test_where_episodes_end_it_gets_the_level_of_q():
+    mazes = [load_problem("maze", goal="terminate", seed=seed) for seed in range(10)]
+    found = [errors(own, features(own, "deflated-krylov", 16)).normalised_error for own in mazes]
+    assert np.median(found) < 0.5
+
+
+@pytest.mark.parametrize("ending", [0, 0.5])
+def test_it_has_stable_features_where_the_first_schur_vector_has_no_data(ending):
+    moves = np.array([[1, 0, 0], [0, 0.2, 0.8], [0, 0.7, 0.3]]) * [[1], [1 - ending], [1]]
+    problem = Problem.from_arrays(moves, [0, 1, 0], xi=[0, 1, 3], termination=[0, ending, 0])
+    phi = features(problem, "deflated-krylov", 2)
+    assert cases.plain_margin(problem, phi) > 0
+    assert errors(problem, phi).normalised_error < 1e-9
+
+
+@pytest.mark.parametrize("problem", [rotating(1), KINDS["episodic"](2)])
+def test_a_sweep_gives_each_d_the_basis_that_it_gets_alone(problem):
     found = bases(problem, "deflated-krylov", range(1, 11))
     assert len(found) > 1
     for basis, d in ((basis, d) for basis, served in found for d in served):
