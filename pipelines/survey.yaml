@@ -14,7 +14,10 @@ methods:
    random, values, deflated-krylov, two-sided]
 d: [4, 8, 16]
 transitions: [null, 1e3, 1e4, 1e5, 1e6]
-tolerance: 0.1         # solved means stable, with a relative TD error of at most this
+measure: normalised_error   # or transfer_error, policy_error, relative_td_error
+tolerance: 0.1         # solved means stable, with at most this error
+baseline: null         # an entrant against which to count wins
+labels: {}             # display names, as in {"mine.py:basis": Ours}
 
 # Each is given a log. Training is slow, so they get a part of the survey.
 learners: [schur, krylov, orthogonal-schur, bootstrapped-krylov, deflated-krylov]

@@ -13,8 +13,16 @@ from scipy.stats import fisher_exact, ks_2samp
 
 from stablerep.paper.claims import SEEDS
 
-NOT_REGENERATED = ("ablation", "transfer", "wider", "guard")  # by CI
-STUDIES = ("studies", "survey", "control", "q-learning", "recipes")
+NOT_REGENERATED = (
+    "ablation",
+    "transfer",
+    "wider",
+    "harder",
+    "off-policy",
+    "networks",
+    "guard",
+)  # by CI
+STUDIES = ("studies", "survey", "control", "q-learning", "recipes", "rooms")
 RELATIVE, ABSOLUTE = 1e-3, 1e-6
 FAINT_MARGIN = 1e-12
 POLICY_ERROR = 0.02  # one greedy action that flips at a near-tie moves it by 0.01
@@ -124,13 +132,12 @@ def q_verdicts(new, old):
 def survey(new, old):
     """An estimated model has ties, and training is chaotic, so rounding may change such a run."""
     new, old = (
-        rows.eval("solved = verdict == 'stable' and relative_td_error <= 0.1")
-        for rows in (new, old)
+        rows.eval("solved = verdict == 'stable' and normalised_error <= 0.1") for rows in (new, old)
     )
     # At a tie rounding picks the span, and so its verdict, but every Schur span is stable.
     tied = old.eval("method != 'schur'") & old.note.fillna("").str.contains("tie at the cut")
     fixed = ~tied & (old.index.get_level_values("transitions") == 0)
-    yield from close(new[fixed], old[fixed], ["solved", "verdict"])
+    yield from close(new[fixed], old[fixed], ["solved", "verdict", "status", "transfer_limit"])
     if (changed := (new.verdict != old.verdict) | (new.solved != old.solved)).mean() > 0.05:
         yield f"{changed.sum()} runs differ, first {changed.idxmax()}"
 

@@ -11,7 +11,15 @@ from pandas import DataFrame
 
 from stablerep.benchmark.spec import SurveySpec
 from stablerep.benchmark.summary import require_entrant, titles
-from stablerep.benchmark.tables import FEWEST, amount, headings, labelled, own_measure, sections
+from stablerep.benchmark.tables import (
+    FEWEST,
+    INFINITE,
+    amount,
+    headings,
+    labelled,
+    own_measure,
+    sections,
+)
 from stablerep.linalg.arrays import Matrix
 from stablerep.pipeline import style
 from stablerep.pipeline.status import Status
@@ -21,8 +29,6 @@ LEAST, MOST = 1e-3, 1e3  # errors beyond these are drawn at them
 BEST = 5  # entrants in `survey-data`, unless `show` names them
 ROW, LETTER, PANEL, WIDE_PANEL = 0.125, 0.047, 0.6, 1.2  # in inches; the last two are the least
 CLIPPED = "Errors are clipped at 0.001 and 1,000."
-DASHES = "-", (0, (4, 1.5)), (0, (1, 1))  # with smaller markers on top, so that equal curves show
-INFINITE = "A run that is not stable counts as infinitely wrong."
 OWN: dict[str, Any] = {"color": "#0072B2", "marker": "o", "label": "own reward"}
 NEW: dict[str, Any] = {"color": "#D55E00", "marker": "D", "mfc": "white", "label": "new rewards"}
 ONE: dict[str, Any] = {"color": "black", "lw": 0.5, "zorder": 1}
@@ -88,7 +94,7 @@ def _dots(axes: Axes, cells: DataFrame, places: dict[str, int], marks: dict[str,
     for height in heights[heights % 2 == 1]:
         axes.axhspan(height - 0.5, height + 0.5, color="#F2F2F2", lw=0, zorder=0)
     for k, (column, look) in enumerate(marks.items()):
-        y, (middle, low, high) = heights + 0.4 * (k - (len(marks) - 1) / 2), _ends(cells, column)
+        y, (middle, low, high) = heights + 0.4 * (k - (len(marks) - 1) / 2), clipped(cells, column)
         axes.hlines(y, low, high, color=look["color"], lw=0.7)
         axes.plot(middle, y, ls="", ms=2.8 - 0.4 * k, **look)
     for height, cell in zip(heights, cells.to_dict("records"), strict=True):
@@ -117,10 +123,10 @@ def survey_data(spec: SurveySpec, summary: DataFrame) -> Figure | None:
         own = views[x][views[x]["problem"] == problem].sort_values(x)
         for k, name in enumerate(names):
             rows, look = own[own["title"] == name], style.look(name)
-            middle, low, high = _ends(rows, "median_error")
+            middle, low, high = clipped(rows, "median_error")
             axes.vlines(rows[x], low, high, color=look["color"], lw=0.6, alpha=0.6)
-            look |= {"ls": DASHES[k % 3], "ms": 6 - 3.5 * k / len(names), "mfc": "white"}
-            axes.plot(rows[x], middle, label=_name(spec, name), lw=0.8, **look)
+            look |= style.apart(k, len(names))
+            axes.plot(rows[x], middle, label=_name(spec, name), **look)
         if spec.measure in ("normalised_error", "transfer_error"):
             axes.axhline(1, label=CONSTANT, **ONE)
         axes.set_title(problems[problem], size=7)
@@ -158,7 +164,7 @@ def _most_data(cells: DataFrame) -> DataFrame:
     return cells[cells["transitions"] == cells.groupby("title")["transitions"].transform("max")]
 
 
-def _ends(cells: DataFrame, column: str) -> Matrix:
+def clipped(cells: DataFrame, column: str) -> Matrix:
     """Return the finite medians and their intervals, as three rows."""
     found = cells[[column, f"{column}_low", f"{column}_high"]].to_numpy(float, copy=True).T
     found[1:, cells["units"] < FEWEST] = np.nan

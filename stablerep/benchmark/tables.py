@@ -19,6 +19,7 @@ from stablerep.pipeline.status import Status
 from stablerep.pipeline.text import aligned, latex, markdown, plain
 
 ALL_RUNS = "the median takes unstable runs at their fixed points"  # as release 0.4.0 did
+INFINITE = "A run that is not stable counts as infinitely wrong."
 FEWEST = 6  # units that a median's interval needs
 # What each measure is called, and what a useless answer scores.
 MEASURES = {
@@ -28,7 +29,7 @@ MEASURES = {
     "policy_error": "the share of greedy actions that are not greedy for Q",
 }
 KEY = (
-    "Cells are medians over n instances (or seeds) with 95% intervals; lower is better. {}. In "
+    "Cells are medians over n instances (or seeds) with 95% intervals; lower is better. {} In "
     "parentheses is the share that are stable, if not all. † marks a span that is not unique."
 )
 WINS = (
@@ -155,7 +156,7 @@ class Tables:
     def boards(self) -> Iterator[Board]:
         """Yield the tables of each d and amount of data, the largest first."""
         old = self.summary["note"].fillna("").str.contains(ALL_RUNS).any()
-        key = KEY.format(ALL_RUNS.capitalize() if old else "A run that is not stable counts as ∞")
+        key = KEY.format(f"{ALL_RUNS.capitalize()}." if old else INFINITE)
         columns = dict([own_measure(self.spec)])
         columns |= {name: f"median_{name}" for name in ("transfer_error", "policy_error")}
         pairs = {} if self.pairs is None else dict(_by_data(self.pairs))

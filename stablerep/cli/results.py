@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +11,7 @@ import typer
 from typer import Option
 
 from stablerep.cli import options as o
-from stablerep.cli.stages import run, survey
+from stablerep.cli import stages
 
 if TYPE_CHECKING:
     from stablerep.pipeline.stage import Stage
@@ -27,8 +28,8 @@ READINGS = [
     "td baird",
     "td td-sensitivity",
 ]
-STUDIES = ["control control", "td algorithms", "td traces", "sgd recipes"]
-LONG_STUDIES = ["survey survey", "sgd ablation", "sgd wider"]
+STUDIES = ["control control", "td algorithms", "td traces", "sgd recipes", "exact rooms"]
+LONG_STUDIES = ["survey survey", "survey harder", "survey off-policy", "sgd ablation", "sgd wider"]
 SHORT_SURVEY = ["survey survey-part"]
 
 Judge = Annotated[
@@ -96,12 +97,13 @@ def report(out: o.Out = o.OUTPUTS, quiet: o.Quiet = False) -> None:
 
 
 def all_stages() -> dict[str, "Stage"]:
+    from stablerep.benchmark import survey
     from stablerep.paper import exact, samples, sgd, td
     from stablerep.studies import control, guard
-    from stablerep.studies import survey as findings
+    from stablerep.studies.report import PLOTS
 
-    modules = exact, samples, sgd, td, findings, control, guard
-    return {module.STAGE.name: module.STAGE for module in modules}
+    found = (module.STAGE for module in (exact, samples, sgd, td, survey, control, guard))
+    return {own.name: replace(own, plots={**own.plots, **PLOTS.get(own.name, {})}) for own in found}
 
 
 def _hinter(out: Path, quiet: bool) -> Callable[[str], None]:
@@ -125,8 +127,8 @@ def _run_all(
         typer.echo(f"$ stablerep {stage} {spec}")
         path = SHIPPED / f"{spec}.yaml"
         if stage == "survey":
-            survey(path, out=out, jobs=jobs, scheduler=scheduler, force=force, quiet=quiet)
+            stages.survey(path, out=out, jobs=jobs, scheduler=scheduler, force=force, quiet=quiet)
         else:
-            run(all_stages()[stage], path, {}, [], out, jobs, scheduler, force, quiet)
+            stages.run(all_stages()[stage], path, {}, [], out, jobs, scheduler, force, quiet)
         typer.echo()
     plot(out=out, quiet=True)

@@ -19,6 +19,7 @@ from stablerep.problems.problem import Problem
 PROBES = 8  # random rewards on states, by whose errors the next columns are chosen
 ROUNDS = 3  # of power iteration, for the direction in which TD is most wrong
 RETRIES = 8  # with one round from a random start, if that direction cannot be appended
+ROOM = 32  # times the rounding in A: `check` allows for more, since it whitens the features again
 EXHAUSTED = "no direction was found that grows the span and keeps TD(0) stable"
 
 
@@ -74,7 +75,7 @@ class Span:
         choices = filter(None, map(self._choice, turns))
         for _, turn, matrix, errors in sorted(choices, key=lambda own: own[0]):
             slack = self.slack[:end] @ abs(turn)
-            if judge(matrix, np.tile(2 * slack, (len(slack), 1))).verdict is Verdict.STABLE:
+            if judge(matrix, np.tile(ROOM * slack, (len(slack), 1))).verdict is Verdict.STABLE:
                 self.rank, self.errors = (rank := len(slack)), errors
                 self.rows[k:rank] = turn[k:, k:].T @ self.rows[k:end]
                 self.moments[:, :rank] = turn.T @ self.moments[:, :end]
@@ -115,7 +116,7 @@ class Span:
         self.matrix[k, : k + 1] = known @ (weighted - problem.discount * earlier)
         self.matrix[: k + 1, k] = known @ (weighted - problem.discount * later)
         self.moments[:, k] = self._by_state(weighted) @ self.probes, weighted @ self.values
-        # By Cauchy–Schwarz this is at least `iteration_error`, so the verdict stands there too.
+        # By Cauchy–Schwarz, this is at least `iteration_error`.
         self.slack[k] = rounding(problem.size) * (1 + norm(xi, problem.step(np.abs(column))))
         return True
 

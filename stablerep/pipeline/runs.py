@@ -52,6 +52,12 @@ class Runs:
         places = [s.place for s in runs if s.place.relative_to(self.out).name == plot.spec]
         return [saved for saved in runs if saved.place in places[:1]]
 
+    def named(self, spec: str = "") -> Saved | None:
+        """Return the run of a shipped spec that has its own folder, or else the one in `out`."""
+        found = self.behind(Plot(lambda saved: None, spec))
+        self.used |= {saved.folder for saved in found}
+        return next(iter(found), None)
+
     def figures(self, captions: Mapping[str, str]) -> Iterator[str]:
         """Yield, as Markdown, each of these figures that was drawn from runs that were used."""
         for name, plot in self.stage.plots.items():

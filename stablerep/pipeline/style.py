@@ -169,6 +169,12 @@ def look(method: str) -> dict[str, Any]:
     return {"color": OWN_COLOURS[k % len(OWN_COLOURS)], "marker": marker}
 
 
+def apart(k: int, count: int) -> dict[str, Any]:
+    """Return the dashes and the marker of the k-th of some curves, so that equal ones all show."""
+    dashes = "-", (0, (4, 1.5)), (0, (1, 1))
+    return {"ls": dashes[k % 3], "lw": 0.8, "ms": 6 - 3.5 * k / count, "mfc": "white"}
+
+
 def label(method: str) -> str:
     """Return a method's name for a figure. A long path is cut, and numbered to keep it distinct."""
     name = _house.spec.labels.get(method, LOOKS[method][2] if method in LOOKS else method)

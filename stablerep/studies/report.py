@@ -8,11 +8,11 @@ from pandas import DataFrame
 from stablerep.methods.learned.recipes import PAPER_RECIPES
 from stablerep.pipeline.columns import count, where
 from stablerep.pipeline.runs import Runs
-from stablerep.pipeline.stage import Stage
+from stablerep.pipeline.stage import Plot, Stage
 from stablerep.pipeline.store import publish
 from stablerep.pipeline.text import markdown, number, share
 from stablerep.stability.simulation.trial import PREDICTED, Outcome
-from stablerep.studies import control, survey
+from stablerep.studies import control, figures, survey
 
 INTRODUCTION = """\
 # Beyond the paper
@@ -20,8 +20,16 @@ INTRODUCTION = """\
 This page is written from the artifacts that `stablerep studies` saves. It judges no claim of
 Ghosh and Bellemare (ICML 2020): [report.md](report.md) does that.
 """
+# The figures that the studies draw from other folders' stages, by the stage's name.
+PLOTS = {
+    "exact": {"rooms": Plot(figures.rooms, "rooms")},
+    "survey": {"off-policy": Plot(figures.off_policy, "off-policy")},
+}
 CAPTIONS = {
-    "survey": "The survey's errors against d, and what it solves with each amount of data.",
+    "survey": "Every entrant's error on the problem's own reward and on new ones.",
+    "survey-data": "The best five, against the amount of data and against d.",
+    "off-policy": "Error and stability, from nearly on-policy data on the left to uniform actions.",
+    "rooms": "The true values of four rooms, beside TD's on 8 features.",
     "recipes": "The paper's recipes beside ours.",
     "ablation": "Our recipes with one ingredient changed at a time, and on smaller logs.",
     "control": "Policy iteration, with features built once or for each policy.",
@@ -49,8 +57,9 @@ def write_studies(
 ) -> list[Path]:
     """Write the page, if any study has been run, and return what was written."""
     # By the name of the stage whose runs it reads.
-    sections = {
+    sections: dict[str, Callable[[Runs], str]] = {
         "survey": survey.section,
+        "exact": lambda runs: "### Four rooms\n" if runs.named("rooms") else "",
         "sgd": _recipes,
         "control": control.section,
         "td": _algorithms,

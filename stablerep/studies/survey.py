@@ -1,18 +1,27 @@
-"""`survey`: compare methods and learners over many problems, sizes and amounts of data.
+"""What the survey says of the paper's findings, of data, and of our own bases."""
 
-Here is what its table says of the paper's findings, of data, and of the deflated basis.
-"""
+from functools import partial
 
 from pandas import DataFrame
 
+from stablerep.benchmark.entrants import CONTROLS
 from stablerep.benchmark.spec import SurveySpec
-from stablerep.benchmark.survey import STAGE as STAGE
-from stablerep.pipeline.columns import where
+from stablerep.benchmark.summary import summarise, titles
+from stablerep.benchmark.survey import Survey
+from stablerep.benchmark.tables import INFINITE, KEY, amount, percent
+from stablerep.pipeline.columns import Row, where
 from stablerep.pipeline.intervals import share_interval
 from stablerep.pipeline.runs import Runs
-from stablerep.pipeline.text import markdown
+from stablerep.pipeline.text import markdown, plain
 
-OURS = "deflated-krylov"
+OURS = "two-sided"
+ERRORS = {"median_error": "its own reward", "median_transfer_error": "new rewards"}
+LOOSE = """### What a looser score would claim
+
+Cells give the percentage of runs that are solved, with an error of at most {:g}. In parentheses is
+the percentage that come as near in units of ‖Q‖. Where that is higher, it does not survive: near
+γ = 1 it asks only for the level of Q, and a constant can meet it.
+"""
 ANSWERS = {True: "yes", False: "no", None: "inconclusive"}
 CARRY_OVER = """### Which of the paper's findings carry over
 
@@ -44,7 +53,67 @@ FINDINGS: list[tuple[str, str, list[str], str, float]] = [
 
 
 def section(runs: Runs) -> str:
-    return ""
+    if not (saved := runs.named()) or saved.spec.measure != "normalised_error":
+        return ""
+    found = Survey.from_saved(saved)
+    cells, tables = where(found.summary, d=(d := found.summary["d"].max())), found.tables()
+    data = cells["transitions"].fillna(float("inf"))
+    best = cells[data == data.groupby(titles(cells)).transform("max")]
+    given = ", and ".join(
+        f"{kind}s have {amount(own['transitions'].max(skipna=False))}"
+        for kind, own in best[::-1].groupby("kind")
+    )
+    loose = summarise(where(found.runs, d=d), "relative_td_error", saved.spec.tolerance)
+    best = best.assign(loose=loose.set_axis(cells.index)["solved"])
+    parts = [
+        f"## The survey\n\nAt d = {d:.0f}, {given}. {KEY.format(INFINITE)} The best constant "
+        "scores 1. [survey.md](survey.md) has every other size and amount of data.\n",
+        *(f"### Error on {on}\n\n{markdown(tables.errors(best, k))}" for k, on in ERRORS.items()),
+        LOOSE.format(saved.spec.tolerance),
+        markdown(tables.grid(best, _both_scores)),
+        _findings(found.runs, saved.spec),
+        "### What each basis costs\n\nThese updates, on batches of 32, bring TD(0) within about "
+        "0.15‖Q‖ of its fixed point. Reaching the errors above takes several times as many.\n",
+        markdown(tables.errors(best, "median_updates")),
+        "### How much data each method needs\n\nEach cell gives the least data with which the "
+        "median error is below that of the best constant, on the own reward / on new rewards.\n",
+        markdown(tables.grid(best, partial(_data_needed, cells))),
+        f"### Where `{OURS}` does not help\n\n{_no_help(cells)}",
+    ]
+    if harder := runs.named("harder"):
+        larger = Survey.from_saved(harder)
+        for column, on in ERRORS.items():
+            rows = larger.tables().errors(larger.summary, column)
+            parts.append(f"On larger mazes, for {on}:\n\n{markdown(rows)}")
+    runs.named("off-policy")
+    return "\n".join(parts)
+
+
+def _both_scores(cell: Row) -> str:
+    return percent("solved", cell) + (
+        f" ({100 * cell['loose']:.0f})" if cell["stable"] >= 0 else ""
+    )
+
+
+def _data_needed(cells: DataFrame, cell: Row) -> str:
+    own = where(cells, **{key: cell[key] for key in ("problem", "kind", "method")})
+    enough = (own["transitions"][own[column] < 1] for column in ERRORS)
+    words = (amount(found.min()) if len(found) else "never" for found in enough)
+    return " / ".join(word.removesuffix(" transitions") for word in words)
+
+
+def _no_help(cells: DataFrame) -> str:
+    """List where another method has a lower median, that the best constant does not beat."""
+    lines, cells = [], where(cells[~cells["method"].isin(CONTROLS)], kind="method")
+    for (problem, data), own in cells.groupby(["problem", "transitions"], sort=False, dropna=False):
+        for column, on in ERRORS.items():
+            errors = own.set_index("method")[column].dropna()
+            if OURS in errors and errors.min() < min(errors[OURS], 1):
+                lines.append(
+                    f"- On {plain(str(problem))}, from {amount(data)}, for {on}: "
+                    f"{errors[OURS]:.2g}, against {errors.min():.2g} for {plain(errors.idxmin())}.\n"
+                )
+    return "".join(lines) or "No other method has a lower median that beats the best constant.\n"
 
 
 def _findings(runs: DataFrame, spec: SurveySpec) -> str:

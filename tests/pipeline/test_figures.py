@@ -25,10 +25,10 @@ PLOTS = {name: (stage, plot) for stage in STAGES.values() for name, plot in stag
 MADE = {
     "figure1": ["exact", "--method", "schur", "--d-max", 2],
     "td": ["td", "--method", "schur", "--d-max", 1, "--set", "sampled.updates=10"],
-    "survey": ["survey", "--problem", "chain", "--instances", 2, "--method", "schur"],
+    "rooms": ["exact", "rooms"],
 }
 COMMITTED = "figure2 figure3 figure4 errors sensitivity recipes ablation transitions control"
-COMMITTED += " q-learning"
+COMMITTED += " q-learning survey survey-data off-policy"
 LONG = {"schur": "A method with a very long name, and $x^$ in it"}
 
 

@@ -14,6 +14,7 @@ PIPELINES = Path(__file__).parents[2] / "pipelines"
 EXTRAS = {"full": "exact", "sensitivity": "exact", "full-sensitivity": "exact", "baird": "td"}
 EXTRAS |= dict.fromkeys(["recipes", "ablation", "transfer", "wider", "biases", "penalty"], "sgd")
 EXTRAS |= dict.fromkeys(["algorithms", "traces", "td-sensitivity"], "td")
+EXTRAS |= {"rooms": "exact", "harder": "survey", "off-policy": "survey"}
 
 
 @pytest.mark.parametrize(
