@@ -10,7 +10,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stablerep import load_problem
+from stablerep import Problem, check, load_problem
+from stablerep.benchmark.spec import SurveySpec
+from stablerep.pipeline.specfile import read_spec
 from stablerep.stability.projection.project import project_model
 from stablerep.stability.simulation.trial import Schedule, Trial
 from tests.support.pages import ROOT, blocks
@@ -54,7 +56,7 @@ def test_the_monitor_recipe(capsys):
     "example",
     [
         b
-        for page in ("README.md", *GUIDE[2:], "docs/guide/guard.md")
+        for page in ("README.md", *GUIDE[2:], "docs/guide/guard.md", "docs/guide/paper.md")
         for b in blocks(page, "python")
         if "print(" in b and not re.search("Monitor|minari", b)
     ],
@@ -111,10 +113,33 @@ def test_the_readme_gives_the_figures_of_the_committed_outputs():
     cells = pd.read_csv(ROOT / "outputs/survey.summary.csv").query("d == 16 and kind == 'method'")
     cells = cells[cells.transitions.isna()].set_index(["method", "problem"])
     problems = re.search(r"^\| method \| (.*) \|", readme, re.MULTILINE)[1].split(" | ")
-    lines = re.findall(r"^\| `([\w-]+)` \| (.*) \|", readme, re.MULTILINE)
-    assert len(lines) >= 4
+    lines = re.findall(r"^\| `([\w-]+)`.*? \| (.*) \|", readme, re.MULTILINE)
+    assert {"two-sided", "values"} <= dict(lines).keys()
+
+    def shown(method, *columns):
+        rows = (cells.loc[method, problem][[*columns]] for problem in problems)
+        return [pytest.approx(float(f"{x:.2g}"), abs=1e-6) for row in rows for x in row]
+
+    def numbers(line):
+        line = line.replace(",", "").replace("∞", "inf")
+        return [float(own) for own in re.split(" [|/] ", line)]
+
     for method, line in lines:
-        shares = (100 * cells.loc[method, problem][["solved", "stable"]] for problem in problems)
-        assert line == " | ".join("{:.0f}/{:.0f}".format(*own) for own in shares)
+        assert numbers(line) == shown(method, "median_error", "median_transfer_error")
+    limits = re.search(r"^\| the limit.*? \| (.*) \|", readme, re.MULTILINE)[1]
+    assert numbers(limits) == shown("values", "transfer_limit")
     schur = pd.read_csv(ROOT / "outputs/exact.csv").query("method == 'schur' and d == 40")
     assert f"{schur.relative_td_error.item():.1%}" in readme
+
+
+def test_the_survey_reference_shows_a_valid_spec(tmp_path):
+    (tmp_path / "s.yaml").write_text(*blocks("docs/reference/survey.md", "yaml"))
+    spec = read_spec(SurveySpec, tmp_path / "s.yaml", [], {})
+    assert [name for name, _ in spec.learners[0].points()][-1] == "Ours (step_size=1)"
+
+
+def test_the_example_of_a_span_that_holds_q_and_misleads_td():
+    problem = Problem.from_arrays([[0, 1], [0, 1]], [-0.7, 0.2], xi=[0.33, 0.67], discount=0.9)
+    found = check([1.0, 2.0], problem=problem)
+    assert problem.values == pytest.approx([1.1, 2])
+    assert (found.margin, *found.weights) == pytest.approx((0.004, 9.25))

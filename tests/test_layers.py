@@ -2,6 +2,7 @@
 
 import ast
 import re
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -64,6 +65,13 @@ def test_imports_have_no_cycle():
     graph = {a: imports(a) for a in MODULES}
     order = list(TopologicalSorter(graph).static_order())
     assert order.index("stablerep.stability.projection.svd") < order.index("stablerep.api")
+
+
+def test_no_two_classes_share_a_name():
+    """Each library's callback is called GuardCallback, in a module named after that library."""
+    classes = (node for tree in MODULES.values() for node in ast.walk(tree))
+    counts = Counter(node.name for node in classes if isinstance(node, ast.ClassDef))
+    assert {name for name, count in counts.items() if count > 1} == {"GuardCallback"}
 
 
 def test_no_test_imports_another():

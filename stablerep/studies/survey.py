@@ -111,7 +111,8 @@ def _no_help(cells: DataFrame) -> str:
             if OURS in errors and errors.min() < min(errors[OURS], 1):
                 lines.append(
                     f"- On {plain(str(problem))}, from {amount(data)}, for {on}: "
-                    f"{errors[OURS]:.2g}, against {errors.min():.2g} for {plain(errors.idxmin())}.\n"
+                    f"{errors[OURS]:.2g}, against {errors.min():.2g} for "
+                    f"{plain(errors.idxmin())}.\n"
                 )
     return "".join(lines) or "No other method has a lower median that beats the best constant.\n"
 

@@ -1,13 +1,12 @@
 """The examples in the docs that need these libraries."""
 
-import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import gymnasium
 import minari
+import pandas as pd
 import pytest
 from d3rlpy.algos import DQNConfig
 from minari.data_collector import EpisodeBuffer
@@ -76,10 +75,10 @@ def test_the_loop_example_stops_once_values_are_far_out_of_range():
     assert names["step"] == 300
 
 
-def test_the_guides_learner_reaches_the_scoreboard_and_figure_4(tmp_path):
-    (script,) = (code for code in blocks("docs/guide/own-method.md", "sh") if "torch" in code)
-    path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | path, check=True)
-    assert "net.py:learn" in (tmp_path / "outputs/survey.tex").read_text()
-    assert "failed" not in (tmp_path / "outputs/survey.csv").read_text()
-    assert {"survey", "figure4"} <= {file.stem for file in tmp_path.rglob("*.pdf")}
+def test_the_guides_study_runs_from_a_family_to_its_tables(tmp_path):
+    (script,) = blocks("docs/guide/own-method.md", "python")
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    runs = pd.read_csv(tmp_path / "study/survey.csv")
+    assert (runs.method.nunique(), {*runs.status}) == (6, {"ok"})
+    assert "Wins against schur" in (tmp_path / "study/survey.tex").read_text()
+    assert (tmp_path / "ours.pdf").read_bytes().startswith(b"%PDF")
