@@ -142,6 +142,11 @@ def read_mask(
         require((arrays[done] != 0) | (mask == 1), name, f", which contradicts `{done}`. {why}")
         if arrays[done].any() and mask.all():
             raise InputError(f"{path}: `{done}` {WHICH_END} Rename it.")
+    if arrays.keys() <= {"mask", "masks"} and 0 < mask.mean() < 0.5:
+        raise InputError(
+            f"{path}: `{name}` is 0 in most rows, so it may be inverted. If 1 ends an episode, "
+            "name it `terminated`. If 0 does, name it `not_done`."
+        )
     note = (
         f"{path}: `{name}` is 0, which ends an episode, in {100 * np.mean(mask == 0):.3g}% of rows."
     )

@@ -53,7 +53,8 @@ def value(problem: Problem, *, seed: int = 0, quiet: bool = False) -> Value:
     rng, values = generator(whole("seed", seed, 0), "value"), problem.choices @ problem.values
     if not (log := problem.log):
         exact = float(np.average(values, weights=problem.start))
-        where = "every state alike" if problem.start is None else "the model's start states"
+        alike = problem.start is None or np.ptp(problem.start) == 0
+        where = "every state alike" if alike else "the model's start states"
         return Value(exact, exact, exact, start=where)
     if problem.episodes and problem.episodes.doubt:
         raise InputError(problem.episodes.doubt)

@@ -76,6 +76,15 @@ def test_an_episode_does_not_go_on_into_a_second_file(tmp_path):
     refused("line 5", log_file(tmp_path, f"{part} / {part}"), endings="terminated")
 
 
+def test_a_mask_that_may_be_inverted_is_refused(tmp_path):
+    rows = "a,go,1,a,0 / a,go,1,a,0 / a,go,1,a,1"
+    refused(
+        "terminated", log := log_file(tmp_path, f"state,action,reward,next_state,mask / {rows}")
+    )
+    assert worth(log, columns={"terminated": "mask"}) == pytest.approx(1 / 0.4)
+    assert worth(log, columns={"not_done": "mask"}) == pytest.approx(1 / 0.7)
+
+
 def test_an_episode_that_lost_its_first_step_has_no_value(tmp_path):
     text = "episode,step,state,action,reward / 1,0,a,go,5 / 1,2,b,go,0 / 1,3,c,go,1"
     refused("line 2", log_file(tmp_path, text), endings="terminated")
