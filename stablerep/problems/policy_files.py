@@ -72,7 +72,7 @@ def _chances(
     named, moves = table.labels("state"), table.labels("action")
     states, actions = model.states, model.actions
     if _is_array(policy):
-        if model.grid:  # whose cells and moves have an order of their own
+        if model.grid or states.dtype.kind == "i":  # unlike a table, these have their own order
             states, actions = np.arange(len(states)), np.arange(len(actions))
         shape = len(named.distinct()), len(moves.distinct())
         for labels, own in ((states[model.ongoing], named), (actions, moves)):

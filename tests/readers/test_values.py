@@ -212,10 +212,11 @@ def test_an_array_needs_labels_that_count_from_zero(tmp_path, rows):
     refused("count from 0", log, target=[[0.25, 0.75]])
 
 
-def test_a_map_takes_arrays_in_the_order_of_its_pairs(rooms):
+def test_a_model_takes_arrays_in_the_order_of_its_pairs(rooms):
     given = load_problem(target=rooms.policy, data={"policy": rooms.behaviour})
     assert given.values == pytest.approx(rooms.values)
     assert given.xi == pytest.approx(rooms.xi)
+    assert load_problem("chain", target=np.tile([1, 0], (40, 1))).policy[:, 0].all()
 
 
 def test_a_log_may_be_arrays(tmp_path):

@@ -99,7 +99,7 @@ def test_reweighting_brings_the_successor_basis_to_a_tenth_of_a_percent(rooms):
     assert (best.name, best.caveat) == ("reweight", "")
     assert best.relative_td_error == pytest.approx(0.00099, rel=5e-3)
     assert followers.follow(rooms, phi, best.run, np.random.default_rng(0), "reweight") < 0.15
-    doubtful = {"trace": "variance", "tdc": "updates"}
+    doubtful = {"trace": "variance", "tdc": "updates", "extend": "target network"}
     for listed in (others, check(phi, problem=rooms).remedies):
         assert "emphatic" not in [remedy.name for remedy in listed]
         assert {r.name for r in listed if r.caveat} == set(doubtful)
