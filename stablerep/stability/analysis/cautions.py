@@ -63,7 +63,7 @@ class Shares:
 
 
 @dataclass(frozen=True)
-class Survey:
+class Rereading:
     """What a second reading of the rows shows."""
 
     drivers: tuple[str, ...]  # the rows that push hardest
@@ -77,7 +77,9 @@ def driving_pairs(model: ModelSource, direction: Complex) -> tuple[str, ...]:
     return Shares().add(push, problem.describe).named()
 
 
-def survey_rows(batch: Batch, discount: float, direction: Complex, theta: Vector | None) -> Survey:
+def survey_rows(
+    batch: Batch, discount: float, direction: Complex, theta: Vector | None
+) -> Rereading:
     """Read the rows along a direction of the weights, and at the fixed point θ."""
     fixed = np.zeros(batch.width) if theta is None else theta
     push, leverage, by_episode, peak = Shares(), {"row": Shares()}, Counter[Any](), 0.0
@@ -96,7 +98,7 @@ def survey_rows(batch: Batch, discount: float, direction: Complex, theta: Vector
     if by_episode:
         terms = np.array(list(by_episode.values()))
         leverage["episode"] = Shares().add(terms, list(by_episode).__getitem__)
-    return Survey(push.named("row "), leverage, peak)
+    return Rereading(push.named("row "), leverage, peak)
 
 
 def _push(values: Array, targets: Array) -> Vector:
@@ -104,7 +106,7 @@ def _push(values: Array, targets: Array) -> Vector:
     return push
 
 
-def cautions(system: System, survey: Survey | None) -> Iterator[str]:
+def cautions(system: System, survey: Rereading | None) -> Iterator[str]:
     yield from system.measure(lambda own: _impossible_values(own, survey)) or ()
     if (source := system.source).model is None:
         yield from _thin_data(source.totals.rows, system.rank, survey)
@@ -126,7 +128,7 @@ def unlogged_choices(problem: Problem) -> list[str]:
     ]
 
 
-def _thin_data(rows: int, rank: int, survey: Survey | None) -> Iterator[str]:
+def _thin_data(rows: int, rank: int, survey: Rereading | None) -> Iterator[str]:
     enough = ROWS_PER_RANK * rank
     few = {"row": max(FEW_ROWS, min(enough, CONCENTRATED * rows)), "episode": FEW_EPISODES}
     for noun, shares in survey.leverage.items() if survey else ():
@@ -144,7 +146,7 @@ def _thin_data(rows: int, rank: int, survey: Survey | None) -> Iterator[str]:
         )
 
 
-def _impossible_values(projection: Projection, survey: Survey | None) -> Iterator[str]:
+def _impossible_values(projection: Projection, survey: Rereading | None) -> Iterator[str]:
     """Compare the fixed point's values on the data with max|r|/(1 − γ)."""
     source, operator = projection.source, projection.operator
     if (theta := operator.fixed_point) is None or projection.discount == 1:
