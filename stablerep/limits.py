@@ -32,3 +32,9 @@ def require_columns(width: int, sparse: bool) -> None:
     require(
         "columns of phi", width, SPARSE_COLUMNS if sparse else COLUMNS, f"Is it transposed?{remedy}"
     )
+
+
+def require_basis(pairs: int, d: int) -> None:
+    """Refuse too many features of so many pairs. No basis has more columns than rows."""
+    require("d", min(d, pairs), COLUMNS, "Ask for fewer features.")
+    require("n × d", pairs * min(d, pairs), ARRAY_ENTRIES, "Ask for fewer features.")

@@ -26,16 +26,6 @@ def _number(value: Any) -> Any:
     return value
 
 
-def _whole(value: Any) -> Any:
-    # YAML 1.1 reads 1e6 as text.
-    if isinstance(value, str) and "e" in value.lower():
-        try:
-            return float(value)
-        except ValueError:
-            return value
-    return _number(value)
-
-
 def _policy(given: Any) -> Any:
     """Return a file's name, or chances (S, A) as tuples, which a record can hold."""
     if given is None or isinstance(given, str | PathLike):
@@ -53,7 +43,7 @@ def _listed(value: Any) -> Any:
 
 
 Real = Annotated[float, BeforeValidator(_number), Field(allow_inf_nan=False)]
-Whole = Annotated[int, BeforeValidator(_whole)]
+Whole = Annotated[int, BeforeValidator(_number)]
 Chance = Annotated[Real, Field(ge=0, le=1)]
 AnyCase = BeforeValidator(lambda word: word.strip().lower() if isinstance(word, str) else word)
 OrEmpty = BeforeValidator(lambda given: given or {})

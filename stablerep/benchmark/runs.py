@@ -111,7 +111,7 @@ def _share(
 def _instance(spec: SurveySpec, name: str, number: int, runner: Runner) -> Instance:
     source, settings = spec.problems[name].source, spec.problems[name].instance(number)
     if (value := Given.behind(source)) is None:
-        problem = build(settings)
+        problem = build(settings, max(spec.d))
     elif isinstance(value, Problem):
         settings.refuse_foreign_keys("given")
         problem = changed(value, settings)

@@ -56,8 +56,8 @@ def spec_from_flags(
     return read_spec(schema, None, assignments or [], flags)
 
 
-def build_telling(settings: ProblemSettings, tell: Callable[[str], None]) -> Problem:
-    problem = build(settings)
+def build_telling(settings: ProblemSettings, tell: Callable[[str], None], d: int = 1) -> Problem:
+    problem = build(settings, d)
     for note in problem.notes:
         tell(note)
     return problem

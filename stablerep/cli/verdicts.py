@@ -124,7 +124,7 @@ def features(
     file: Annotated[Path, Argument(metavar="FILE", help="The .npz to write.")],
     method: Annotated[
         str,
-        Option(metavar="NAME", help="A method, a recipe of `sgd`, or FILE.py:FUNCTION."),
+        Option(metavar="NAME", help="A method, a learner, or FILE.py:FUNCTION."),
     ],
     d: Annotated[int, Option("-d", metavar="N", min=1, help="How many features.")],
     problem: o.Source = None,
@@ -146,8 +146,9 @@ def features(
     tell = o.teller(quiet)
     spec = inputs.spec_from_flags(FeaturesSpec, problem, assignments, discount, ignore)
     inputs.require_output(file, (".npz",), Path(spec.problem.source))
-    model = inputs.build_telling(spec.problem, tell)
-    phi, note = api.noted_features(model, method, d, spec.solver, seed, learned, spec.steps)
+    model = inputs.build_telling(spec.problem, tell, d)
+    training = learned, spec.steps, spec.transitions
+    phi, note = api.noted_features(model, method, d, spec.solver, seed, *training)
     if note:
         tell(note)
     inputs.save_features(file, model, phi)

@@ -48,9 +48,8 @@ class Cells(NamedTuple):
 
         try:
             codes, cells = pandas.factorize(column, size_hint=SAMPLED)
-            cells = (
-                cells.to_numpy() if cells.dtype.kind == "f" else cells.tolist()
-            )  # keep float32's digits
+            # `tolist` would widen float32, and so add digits.
+            cells = cells.to_numpy() if cells.dtype.kind == "f" else cells.tolist()
         except (TypeError, NotImplementedError):  # lists and records cannot be hashed
             codes, cells = np.where(column.isna(), -1, np.arange(len(column))), column.tolist()
         return cls(codes, [*map(spell, cells), ""])

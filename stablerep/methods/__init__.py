@@ -95,8 +95,7 @@ def use_sparse(problem: Problem, size: int, solver: str) -> bool:
     """Tell whether to take the sparse path for `size` columns. Refuse sizes past the limits."""
     if solver not in SOLVERS:
         raise InputError(f"unknown solver '{solver}'. {suggest(solver, SOLVERS)}")
-    limits.require("d", size, limits.COLUMNS, "Ask for fewer features.")
-    limits.require("n × d", problem.size * size, limits.ARRAY_ENTRIES, "Ask for fewer features.")
+    limits.require_basis(problem.size, size)
     if solver == "dense":
         limits.require("pairs", problem.size, limits.DENSE_PAIRS, "Set solver to sparse or auto.")
     if solver != "auto":

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
+import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from stablerep.exceptions import suggest
@@ -67,6 +68,7 @@ class ProblemOnly(Block):
 class FeaturesSpec(ProblemOnly):
     solver: Solver = "auto"
     steps: Steps = Budget.steps
+    transitions: Draws | None = None
 
 
 class PlotSpec(ProblemOnly):
@@ -92,6 +94,11 @@ class StageSpec(Block):
 
 class ProblemSpec(StageSpec, ProblemOnly):
     """The spec of a stage that runs on a problem."""
+
+    @property
+    def widest(self) -> int:
+        """The most features that it asks for."""
+        return int(max(np.max(getattr(self, key, None) or 1) for key in ("d", "d_max")))
 
 
 class OwnCode(StageSpec):

@@ -98,7 +98,9 @@ class Stage:
         with ExitStack() as stack:
             stack.enter_context(runner.forgetting_own_code())
             for place, (point, settings) in zip(places or [folder], points, strict=True):
-                problem = build(settings.problem) if isinstance(settings, ProblemSpec) else None
+                problem = None
+                if isinstance(settings, ProblemSpec):
+                    problem = build(settings.problem, settings.widest)
                 if not files:  # only now, so that a bad problem leaves no folder behind
                     earlier = stack.enter_context(self.claim(folder, spec, places))
                 title = ", ".join(f"{key}={value}" for key, value in point.items())

@@ -15,9 +15,7 @@ from stablerep.problems.shapes import ModelArrays, Place, checked
 
 def array_model(given: Mapping[str, Any], layout: str | None, matlab: bool = False) -> Model:
     """Check the arrays of a model. Rows that sum to one within ROW_SUM are rescaled."""
-    arrays = ModelArrays(
-        {k: array for k, array in given.items() if k != "observations"}, layout, matlab
-    )
+    arrays = ModelArrays({**given, "observations": None}, layout, matlab)
     for name in filter(arrays.is_by_state, ("pi", "behaviour") if matlab else ()):
         if arrays[name].min() > 0:
             raise InputError(

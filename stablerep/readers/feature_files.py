@@ -68,9 +68,8 @@ def _read_arrays(path: Path, settings: ProblemSettings) -> tuple[dict[str, Array
         arrays = {name.removesuffix("s"): array.read() for name, array in ours.items()}
     phi = sparse_or_numbers(arrays["phi"], str(path))
     one_row = path.suffix.lower() == ".mat" and phi.shape[:-1] == (1,)  # as savemat keeps a vector
-    return arrays | {
-        "phi": phi.T if one_row and np.size(arrays.get("state", ())) != 1 else phi
-    }, notes
+    arrays["phi"] = phi.T if one_row and np.size(arrays.get("state", ())) != 1 else phi
+    return arrays, notes
 
 
 def _by_label(path: Path, arrays: dict[str, Array], problem: Problem, tell: Tell) -> Features:

@@ -149,8 +149,8 @@ def is_file(source: str) -> bool:
     return source.lower() not in BUILT_IN and not source.lower().startswith("gym:")
 
 
-def build(settings: ProblemSettings) -> Problem:
-    """Return the problem that a validated `problem:` block describes."""
+def build(settings: ProblemSettings, d: int = 1) -> Problem:
+    """Return the problem that a validated `problem:` block describes, if d features would fit."""
     source, path = settings.source, Path(settings.source)
     if is_function(source):
         return own_problem(OwnFunction.find(source), settings)
@@ -166,7 +166,10 @@ def build(settings: ProblemSettings) -> Problem:
         )
     kind = "table" if kind == "array" and _holds_log(path, settings) else kind
     _refuse_unused(settings, kind)
-    return Problem.from_model(SOURCES[kind](settings), settings, name)
+    model = SOURCES[kind](settings)
+    if len(model.reward) * d > limits.ARRAY_ENTRIES:  # refuse now, since planning can take minutes
+        limits.require_basis(int(model.reachable().sum()) * len(model.actions), d)
+    return Problem.from_model(model, settings, name)
 
 
 def _refuse_unused(settings: ProblemSettings, kind: str) -> None:

@@ -49,4 +49,6 @@ def changed(problem: Problem, settings: ProblemSettings) -> Problem:
         walked = False
     if problem.log or not walked:
         model = replace(model, xi=problem.xi, behaviour=None)
-    return Problem.from_model(model, settings, problem.name)
+    found = Problem.from_model(model, settings, problem.name)
+    origin = {name: getattr(problem, name) for name in ("fitted", "target_discount")}
+    return found if model.policy is None else replace(found, **origin)

@@ -91,6 +91,9 @@ def link(table: Table, order: Order, schema: Schema, within: Mask) -> Mask:
     name = "order" if "order" in table else "step"
     refuse(table, order.same & (order.strides == 0), name, "Its episode has that already")
     if "step" not in table or not table.is_numeric("step"):
+        # Times sort the rows of two environments into one episode, and a text then alternates.
+        texts = text_columns(table, schema)
+        _refuse_texts(table, {own: within & _returns(table, own, order) for own in texts})
         return within
     strides = order.strides if name == "step" else _change(table.numbers("step"))
     refuse(table, within & (strides <= 0), "step", "Its episode has had that step")
@@ -117,14 +120,7 @@ def _require_in_order(table: Table, order: Order, schema: Schema, linked: Mask) 
     """Refuse rows whose place in the file, a text, a date, a clock or the index puts in doubt."""
     changes = {n: linked & _changes(table, n) for n in text_columns(table, schema)}
     dates = {name: _dates(table, name) for name in changes if changes[name].any()}
-    if texts := [name for name in dates if not dates[name]]:
-        both = setting("columns", {"episode": [texts[0], *table.places.get("episode", ())]})
-        remedy = (
-            f"It changes within an episode. If it tells episodes apart, add {both}. If it sorts "
-            f"their rows, add {setting('order', texts[0])}. To leave out what does not matter, add "
-            f"{ignoring(texts)}."
-        )
-        table.require(~np.roll(changes[texts[0]], 1), texts[0], remedy)
+    _refuse_texts(table, {name: changes[name] for name in dates if not dates[name]})
     places, strides = order.places, _change(order.places)
     # Vector environments interleave their episodes row by row. If consecutive rows of another
     # episode lie between two rows of this one, its label was reused or the rows were sorted.
@@ -148,6 +144,27 @@ def _require_in_order(table: Table, order: Order, schema: Schema, linked: Mask) 
             else:
                 fault = "This index shows that rows were sorted or filtered. If not, reset it"
                 refuse(table, linked & ((skips & (ticks != strides)) | (ticks < 0)), name, fault)
+
+
+def _refuse_texts(table: Table, changes: dict[str, Mask]) -> None:
+    """Refuse the first of these text columns that has a row after which it changes."""
+    if texts := [name for name in changes if changes[name].any()]:
+        both = setting("columns", {"episode": [texts[0], *table.places.get("episode", ())]})
+        sort = f" If it sorts their rows, add {setting('order', texts[0])}." * (
+            "order" not in table
+        )
+        remedy = (
+            f"It changes within an episode. If it tells episodes apart, add {both}.{sort} To leave "
+            f"out what does not matter, add {ignoring(texts)}."
+        )
+        table.require(~np.roll(changes[texts[0]], 1), texts[0], remedy)
+
+
+def _returns(table: Table, name: str, order: Order) -> Mask:
+    """Return the rows after which a text changes back to one that its episode has had."""
+    keys = np.roll(~order.same, 1).cumsum() * len(table.text(name).texts) + table.text(name).codes
+    _, first, places = np.unique(keys, return_index=True, return_inverse=True)
+    return np.asarray(_changes(table, name) & ahead(first[places] < np.arange(len(keys))))
 
 
 def _dates(table: Table, name: str) -> list[Vector]:

@@ -234,3 +234,18 @@ def test_a_step_in_d_gives_those_rows_of_the_whole_sweep(cli):
     assert "3 of 3" in cli(*shared, "--set", "d_step=3").out
     wanted = pd.read_csv("whole/exact.csv").query("d in (2, 5, 8)").reset_index(drop=True)
     pd.testing.assert_frame_equal(pd.read_csv("outputs/exact.csv"), wanted)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "words",
+    [
+        "exact --problem maze --set problem.options.size=400 --d-max 4000",
+        "survey --problem maze --set problem.options.size=400 --set d=4000",
+        "features --problem maze --set problem.options.size=400 --method svd -d 4000 phi.npz",
+        "exact --problem garnet --set problem.options={states:_1e6,actions:_5,branching:_50}",
+    ],
+)
+def test_a_size_past_a_limit_is_refused_before_any_planning(cli, monkeypatch, words):
+    monkeypatch.delattr("stablerep.problems.planning.optimal_actions")
+    assert "past the limit" in cli(*(word.replace("_", " ") for word in words.split()), code=2).err

@@ -58,6 +58,14 @@ def test_a_text_column_may_tell_environments_apart(tmp_path):
     assert worth(log, columns={"episode": ["env", "episode"]}, **keys) == pytest.approx(0.95)
 
 
+def test_times_do_not_join_environments_but_a_remark_on_each_row_is_skipped(tmp_path):
+    text = "env,time,episode,state,action,reward / A,1,0,a,go,1 / B,2,0,c,go,0 / {},3,0,b,go,1"
+    keys = {"endings": "terminated", "order": "time"}
+    refused("env", log := log_file(tmp_path, text.format("A")), **keys)
+    assert worth(log, columns={"episode": ["env", "episode"]}, **keys) == pytest.approx(0.95)
+    assert worth(log_file(tmp_path, text.format("C")), **keys) == pytest.approx(1.81)
+
+
 @pytest.mark.parametrize("names", [("May", "June"), ("T1", "T2"), ("1-1", "1-2")])
 def test_a_short_label_is_no_date(tmp_path, names):
     text = "env,episode,state,action,reward / {},0,a,go,1 / {},0,c,go,0".format(*names)
