@@ -53,9 +53,13 @@ FINDINGS: list[tuple[str, str, list[str], str, float]] = [
 
 
 def section(runs: Runs) -> str:
-    if not (saved := runs.named()) or saved.spec.measure != "normalised_error":
+    if not (saved := runs.named()):
         return ""
     found = Survey.from_saved(saved)
+    if saved.spec.measure != "normalised_error":  # which the other answers rest on
+        return (
+            f"## The survey\n\nSee [survey.md](survey.md).\n\n{_findings(found.runs, saved.spec)}"
+        )
     cells, tables = where(found.summary, d=(d := found.summary["d"].max())), found.tables()
     data = cells["transitions"].fillna(float("inf"))
     best = cells[data == data.groupby(titles(cells)).transform("max")]

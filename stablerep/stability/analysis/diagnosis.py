@@ -138,7 +138,7 @@ def diagnose(
         caveats.append(f"there is no `run`: {reason}")
     batch_size = minibatch.batch_size if minibatch else None
     system = detached(system, keep_transitions=bool(minibatch) and not why_no_run(system, TD()))
-    finding = cache(lambda: judged or algorithm.judge(system))
+    expected = judged.verdict if judged else verdict
 
     def drivers() -> tuple[str, ...]:
         if (model := system.source.model) and (direction := system.deciding_direction) is not None:
@@ -171,8 +171,8 @@ def diagnose(
         "diverging_pairs": drivers if verdict is Verdict.UNSTABLE else tuple,
         "notes": lambda: (*remarks, *system.notes, *caveats, *cautions(system, survey)),
         "remedies": lambda: system.measure(lambda own: remedies(own, critical, batch_size)) or (),
-        "finding": finding,
-        "run": lambda: minibatch and minibatch.run(system, algorithm, finding().verdict),
+        "finding": lambda: judged or algorithm.judge(system),
+        "run": lambda: minibatch and minibatch.run(system, algorithm, expected),
     }
     known = {"dimension": system.dimension, "rank": system.rank, "discount": system.source.discount}
     return Check.lazy(later, verdict=verdict, stable_share=share, **known)
