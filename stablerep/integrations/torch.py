@@ -1,4 +1,7 @@
-"""Read a PyTorch critic without disturbing it, and give its last layer as linear features."""
+"""Read a PyTorch critic without disturbing it, and give its last layer as linear features.
+
+This is also the public home of `network` and `NetworkBatch`, which make a learner of a loss.
+"""
 
 import random
 from collections.abc import Iterator, Mapping
@@ -11,8 +14,9 @@ from torch import Tensor, nn
 
 from stablerep.exceptions import InputError
 from stablerep.linalg.arrays import Array, numbers
+from stablerep.methods.learned.network import NetworkBatch, network
 
-__all__ = ["LayerNormReLU", "last_layer"]
+__all__ = ["LayerNormReLU", "NetworkBatch", "last_layer", "network"]
 
 
 class LayerNormReLU(nn.LayerNorm):

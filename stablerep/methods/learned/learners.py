@@ -31,7 +31,10 @@ from stablerep.usercode import OwnFunction
 Learner: TypeAlias = Recipe | OwnFunction
 
 # Built-in learners that are generators, as the user's are. Each is imported when asked for.
-FUNCTIONS: dict[str, str] = {}
+FUNCTIONS = {"neighbours": "stablerep.methods.learned.neighbours:neighbours"} | {
+    f"net-{loss}": f"stablerep.methods.learned.losses:{loss}"
+    for loss in ("fqe", "schur", "krylov", "horizons", "pvn", "bcrl", "ksme", "allo")
+}
 LEARNERS = [*RECIPES, *FUNCTIONS]
 
 COPIES = 8  # of the parameters in memory, counting Adam's state and the target network
@@ -42,7 +45,12 @@ MOST_ROWS = 50_000_000  # of a log that a learner reads whole
 
 
 def built_in_learner(name: str) -> Learner:
-    return RECIPES.get(name) or OwnFunction(name, resolve_name(FUNCTIONS[name]))
+    try:
+        return RECIPES.get(name) or OwnFunction(name, resolve_name(FUNCTIONS[name]))
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise InputError(f"{name} needs PyTorch (the extra `torch`): pip install torch.") from None
 
 
 def learn(
