@@ -9,7 +9,7 @@ RUN := $(BIN)/stablerep
 INTO := --out "$(OUT)"
 FRESH := $(INTO) --force
 
-.PHONY: figures studies ablation guard test test-quick test-deep lint verify bench bench-deep scale clean
+.PHONY: figures studies ablation guard networks test test-quick test-deep lint verify bench bench-deep scale clean
 .NOTPARALLEL:
 
 # A figure from an earlier run's cache has not been regenerated. Within this run, units are shared.
@@ -28,6 +28,10 @@ ablation: studies $(VENV)/.dev
 guard: $(DEEP)/.ready
 	$(DEEP)/bin/stablerep guard $(INTO)
 
+networks: $(DEEP)/.ready
+	$(DEEP)/bin/stablerep survey networks-tuning $(INTO)
+	$(DEEP)/bin/stablerep survey networks $(INTO)
+
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2
 
@@ -35,7 +39,8 @@ test-quick: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2 -m "not slow"
 
 test-deep: $(DEEP)/.ready
-	$(DEEP)/bin/mypy --follow-imports=silent stablerep/integrations stablerep/studies/guard
+	$(DEEP)/bin/mypy --follow-imports=silent stablerep/integrations stablerep/studies/guard \
+		stablerep/methods/learned
 	$(DEEP)/bin/pytest -q -n 2 tests/deep
 
 lint: $(VENV)/.dev
@@ -52,6 +57,7 @@ bench: $(PEERS)/.ready
 
 bench-deep: $(DEEP)/.ready
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(DEEP)/bin/python -m tests.benchmarks.callback
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(DEEP)/bin/python -m tests.benchmarks.networks
 
 scale: $(PEERS)/.ready
 	OPENBLAS_NUM_THREADS=1 $(PEERS)/bin/python -m tests.benchmarks.growth
