@@ -122,7 +122,7 @@ def noted_features(
             if isinstance(transitions, float) and not transitions % 1
             else transitions
         )
-        known, seed = given(problem, whole("transitions", count, 1, 1e15), seed, 0)
+        known, seed = given(problem, whole("transitions", count, 1, 10**15), seed, 0)
     if kind == "learner":
         phi = entrant.trained(known, size, seed, drawn=bool(transitions))
         rank = phi.shape[1]

@@ -15,6 +15,7 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -72,9 +73,9 @@ class OwnFunction:
         return self.name
 
     def __call__(self, *arguments: Any, rng: Any = None) -> Any:
-        """Call it with its parameters, and with the generator if it has one named `rng`."""
+        """Call it with a copy of its parameters, and the generator if it has one named `rng`."""
         more = {"rng": rng} if rng and self.takes_rng else {}
-        return self.function()(*arguments, **self.params, **more)
+        return self.function()(*arguments, **deepcopy(dict(self.params)), **more)
 
     @property
     def takes_rng(self) -> bool:

@@ -63,7 +63,13 @@ class Entrant:
 
     @property
     def columns(self) -> dict[str, str]:
-        params = json.dumps(self.params, sort_keys=True, default=describe, ensure_ascii=False)
+        """Its columns in a table. `params` also has a recipe's steps, and a partial's keywords."""
+        fixed = getattr(getattr(self.use, "given", None), "keywords", {})
+        every = {
+            **({"steps": self.steps} if isinstance(self.use, Recipe) else fixed),
+            **self.params,
+        }
+        params = json.dumps(every, sort_keys=True, default=describe, ensure_ascii=False)
         return {"kind": self.kind, "method": self.name, "params": params}
 
     def features(

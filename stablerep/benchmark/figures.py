@@ -44,25 +44,24 @@ AXES = {
 
 
 def survey(spec: SurveySpec, summary: DataFrame) -> Figure:
-    """A row for each entrant and a panel for each problem, at the largest d and the most data."""
-    cells, (measure, column) = (
-        _most_data(_titled(summary[summary["d"] == summary["d"].max()])),
-        own_measure(spec),
-    )
+    """A row for each entrant and a panel for each problem, at its largest d and its most data."""
+    cells, (measure, column) = _titled(summary), own_measure(spec)
+    cells = _most_data(cells[cells["d"] == cells.groupby("title")["d"].transform("max")])
+    largest, given = cells["d"].max(), cells.groupby("title")[["d", "transitions"]].first()
     marks = {column: OWN} | (
         {"median_transfer_error": NEW} if cells["transfer_limit"].any() else {}
     )
     ticks, places = list[str](), dict[str, int]()
     for heading, names in sections(spec, cells).items():
-        most = cells["transitions"][cells["title"].isin(names)].unique()
-        data = "true model" if np.isinf(most[0]) else f"{power_of_ten(most[0])} transitions"
-        ticks.append(f"{heading}, {data}" if len(most) == 1 else heading)
-        places |= {name: len(ticks) + k for k, name in enumerate(names)}
-        ticks += [_name(spec, name) for name in names]
+        for (d, most), own in given.loc[names].groupby(["d", "transitions"], sort=False):
+            data = f"{power_of_ten(most)} transitions" if most < np.inf else "true model"
+            ticks.append(f"{heading}, {data}" + (f", d = {d}" if d < largest else ""))
+            places |= {name: len(ticks) + k for k, name in enumerate(own.index)}
+            ticks += [_name(spec, name) for name in own.index]
     lines, width = [line for own in ticks for line in own.split("\n")], style.asked().width
     across = max(1, int((width - LETTER * max(map(len, lines))) / PANEL))
     height = 0.55 + ROW * len(ticks) * max(own.count("\n") + 1 for own in ticks)
-    title = f"Survey at d = {cells['d'].max():.0f}: medians with 95% intervals. {INFINITE}"
+    title = f"Survey at d = {largest}: medians with 95% intervals. {INFINITE}"
     title = title.removesuffix(f" {INFINITE}") if len(marks) == 1 else title
     problems = headings(cells)
     figure, panels = canvas(title, len(problems), height, width / (across + 0.5), sharey=True)
@@ -72,7 +71,8 @@ def survey(spec: SurveySpec, summary: DataFrame) -> Figure:
         axes.axvline(1, label="Q = 0" if measure == "relative_td_error" else CONSTANT, **ONE)
         if len(marks) > 1:
             axes.axvline(
-                np.clip(own["transfer_limit"][own["units"].idxmax()], LEAST, MOST), **LIMIT
+                np.clip(own.sort_values(["d", "units"])["transfer_limit"].iloc[-1], LEAST, MOST),
+                **LIMIT,
             )
         axes.set_title(heading, size=7)
         axes.set(xscale="log", xlim=(LEAST / 2.5, MOST * 2.5))
@@ -101,7 +101,8 @@ def _dots(axes: Axes, cells: DataFrame, places: dict[str, int], marks: dict[str,
         if not any(np.isfinite(cell[column]) for column in marks):
             counts = {own: cell[own] for own in (Status.FAILED, Status.UNDEFINED)}
             unstable = (cell["runs"] - sum(counts.values())) * np.nan_to_num(1 - cell["stable"])
-            word = max([("-", 0), ("unstable", unstable), *counts.items()], key=lambda n: n[1])[0]
+            words = [("-", 0), (f"{np.nan_to_num(cell['stable']):.0%} stable", unstable)]
+            word = max([*words, *counts.items()], key=lambda own: own[1])[0]
             box = {"fc": "#F2F2F2" if height % 2 else "white", "lw": 0, "pad": 0}
             axes.text(1, height, word, size=6, color="#555555", ha="center", va="center", bbox=box)
 
@@ -122,10 +123,9 @@ def survey_data(spec: SurveySpec, summary: DataFrame) -> Figure | None:
     for axes, (problem, x) in zip(panels, order, strict=True):
         own = views[x][views[x]["problem"] == problem].sort_values(x)
         for k, name in enumerate(names):
-            rows, look = own[own["title"] == name], style.look(name)
+            rows, look = own[own["title"] == name], style.apart(name, k, len(names))
             middle, low, high = clipped(rows, "median_error")
             axes.vlines(rows[x], low, high, color=look["color"], lw=0.6, alpha=0.6)
-            look |= style.apart(k, len(names))
             axes.plot(rows[x], middle, label=_name(spec, name), **look)
         if spec.measure in ("normalised_error", "transfer_error"):
             axes.axhline(1, label=CONSTANT, **ONE)

@@ -14,6 +14,7 @@ from stablerep.benchmark.scores import cost, score
 from stablerep.benchmark.spec import Given, SurveySpec
 from stablerep.benchmark.transfer import Transfer
 from stablerep.exceptions import InputError
+from stablerep.linalg.arrays import Vector
 from stablerep.linalg.geometry import spread
 from stablerep.linalg.seeds import generator
 from stablerep.methods import use_sparse
@@ -35,7 +36,7 @@ RUNS = Columns(
     keys=RUN,
     text="problem kind method status verdict params note",
 )
-PARTS = "reward xi transitions policy"
+PARTS = "reward xi transitions policy observations"
 INSTANCES = Columns(f"problem instance pairs discount {PARTS}", "problem instance", "problem")
 OWN_MODEL = "in the log's own model"
 MOST_RUNS = 1_000_000
@@ -56,12 +57,16 @@ class Instance:
     def row(self) -> Row:
         """Numbers that tell it from another problem, and that rounding hardly moves."""
         problem = self.problem
-        weights = 2 + np.cos(np.arange(problem.size) ** 2.0)
-        moves = problem.transitions @ weights[: len(problem.states)]
-        parts = problem.reward, problem.xi, moves, problem.policy.ravel()
+        moves, seen = problem.transitions @ _weights(len(problem.states)), problem.observations
+        parts = problem.reward, problem.xi, moves, problem.policy, 0 if seen is None else seen
         row = {"problem": self.name, "instance": self.number, "pairs": problem.size}
-        sums = {name: float(weights @ own) for name, own in zip(PARTS.split(), parts, strict=True)}
+        checksums = (float(_weights(np.size(own)) @ np.ravel(own)) for own in parts)
+        sums = dict(zip(PARTS.split(), checksums, strict=True))
         return row | {"discount": float(problem.discount)} | sums
+
+
+def _weights(count: int) -> Vector:
+    return np.asarray(2 + np.cos(np.arange(count) ** 2.0))
 
 
 def draw_instances(spec: SurveySpec, entrants: list[Entrant], runner: Runner) -> list[Instance]:

@@ -55,7 +55,8 @@ class Given(str):
         if isinstance(text, Given) or not re.fullmatch("<.*>", text):
             return getattr(text, "value", None)
         raise InputError(
-            f"{text} was given as a Python object, which no folder holds. Give it again."
+            f"{text} was given as a Python object, which no folder holds. Give it again, in "
+            "`problems`, `methods` or `learners`."
         )
 
 
@@ -126,6 +127,11 @@ class Listing(Block):
             found.append((f"{title} ({shown})" if grid else title, self.params | point))
         return found
 
+    def at(self, point: Mapping[str, Any]) -> "Listing":
+        """Return the listing of one point of its grid, under the same name."""
+        params = {k: [v] if isinstance(self.params[k], list) else v for k, v in point.items()}
+        return self.model_copy(update={"params": params})
+
 
 class Learning(Block):
     """Training is slow, so learners can be given a part of the survey."""
@@ -141,12 +147,18 @@ def merged(keys: Any, more: Any) -> Any:
     return keys | {key: merged(keys.get(key), value) for key, value in more.items()}
 
 
-def _entry_keys(name: object, given: Any) -> dict[str, Any]:
-    """An entry's name is its default source, and anything but a mapping is its source."""
-    if isinstance(given, Entry):
-        return given.model_dump() | {"source": given.source}
-    keys = given if isinstance(given, dict) else {} if given is None else {"source": given}
-    return {"source": str(name)} | keys
+def _entries(given: Any) -> Any:
+    """Return each entry's keys. A name is its default source, and what is no mapping is one."""
+    if isinstance(given, list) and all(isinstance(name, str) for name in given):
+        given = dict.fromkeys(given)
+    if not isinstance(given, dict):
+        return given
+    found = {}
+    for name, own in given.items():
+        keys = own.model_dump() | {"source": own.source} if isinstance(own, Entry) else own
+        keys = keys if isinstance(keys, dict) else {} if keys is None else {"source": keys}
+        found[name] = {"source": str(name)} | keys
+    return found
 
 
 class SurveySpec(OwnCode):
@@ -183,19 +195,19 @@ class SurveySpec(OwnCode):
 
     @classmethod
     def anchored(cls, keys: dict[str, Any], anchor: Callable[[Any], Any]) -> dict[str, Any]:
-        if not isinstance(entries := keys.get("problems"), dict):
+        if not isinstance(entries := _entries(keys.get("problems")), dict):
             return keys
-        return keys | {"problems": {k: anchor(_entry_keys(k, v)) for k, v in entries.items()}}
+        return keys | {"problems": {k: anchor(v) for k, v in entries.items()}}
 
     @model_validator(mode="before")
     @classmethod
     def _fill_entries(cls, given: dict[str, Any]) -> dict[str, Any]:
         """The keys under `problem` go to every entry."""
-        entries = given.get("problems", cls.model_fields["problems"].default)
+        entries = _entries(given.get("problems", cls.model_fields["problems"].default))
         if not isinstance(entries, dict) or not isinstance(given.get("problem", {}), dict):
             return given
         shared = (given := dict(given)).pop("problem", {})
-        filled = {name: merged(_entry_keys(name, own), shared) for name, own in entries.items()}
+        filled = {name: merged(own, shared) for name, own in entries.items()}
         return given | {"problems": filled}
 
     @field_validator("methods", "learners")

@@ -10,6 +10,7 @@ from pandas import DataFrame, Series
 
 from stablerep.benchmark.entrants import shown
 from stablerep.benchmark.runs import OWN_MODEL
+from stablerep.benchmark.spec import SurveySpec
 from stablerep.exceptions import InputError, suggest
 from stablerep.linalg.tolerances import TIE
 from stablerep.methods.basis import NOT_UNIQUE
@@ -105,14 +106,16 @@ def require_entrant(key: str, name: str, names: Iterable[str]) -> None:
         raise InputError(f"{key}: the survey has no entrant '{name}'. {suggest(name, names)}")
 
 
-def compare(runs: DataFrame, measure: str, baseline: str) -> DataFrame:
+def compare(runs: DataFrame, spec: SurveySpec) -> DataFrame:
     """Return, for each cell, the share of its units on which it has less error than the baseline.
 
     Ties count as half. A run with no result loses, but a cell that has no result at all, on
     either side, makes no pairs.
     """
+    if not (baseline := spec.baseline):
+        raise InputError("there is no baseline. Name an entrant, as in compare('schur').")
     require_entrant("baseline", baseline, titles(runs))
-    rows = _scored(runs, {"error": measure}).assign(title=titles(runs), note=runs["note"])
+    rows = _scored(runs, {"error": spec.measure}).assign(title=titles(runs), note=runs["note"])
     ran = (runs["status"] == Status.OK).groupby([runs[k] for k in CELL], dropna=False)
     rows = rows[ran.transform("any") & rows["error"].notna()]
     return PAIRS.sorted(PAIRS.frame(_pairs(rows.fillna({"transitions": 0, "note": ""}), baseline)))

@@ -13,8 +13,9 @@ from pandas import DataFrame
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from stablerep.benchmark import figures, merging
-from stablerep.benchmark.entrants import entrants, shown
+from stablerep.benchmark import figures
+from stablerep.benchmark.entrants import entrants
+from stablerep.benchmark.merging import Part, joined, require_compatible
 from stablerep.benchmark.runs import INSTANCES, OWN_MODEL, RUNS, draw_instances, run
 from stablerep.benchmark.spec import SurveySpec
 from stablerep.benchmark.summary import (
@@ -28,6 +29,7 @@ from stablerep.benchmark.summary import (
 )
 from stablerep.benchmark.tables import ALL_RUNS, Tables, headings
 from stablerep.exceptions import InputError, suggest, whole
+from stablerep.pipeline.columns import where
 from stablerep.pipeline.gallery import draw_all, noting_glyphs
 from stablerep.pipeline.records import record_of
 from stablerep.pipeline.runner import Runner
@@ -69,12 +71,20 @@ class Survey:
 
         Problems of one name must be the same, and so must any run that two of them have.
         """
+
+        def refuse(name: str) -> None:
+            raise InputError(f"two entrants are named {name}, and their runs differ. Rename one.")
+
         parts = []
         for own in (folder, *more):
             if not (saved := STAGE.load(Path(own))):
                 raise InputError(f"{own} holds no survey. It needs survey.json and survey.csv.")
             parts.append(cls.from_saved(saved))
-        return reduce(lambda old, new: cls.of(*merging.joined(old, new, False)), parts)
+        return reduce(lambda old, new: cls.of(*joined(old.part, new.part, refuse)), parts)
+
+    @property
+    def part(self) -> Part:
+        return Part(self.spec, self.runs, self.instances)
 
     def add(
         self,
@@ -86,40 +96,52 @@ class Survey:
     ) -> "Survey":
         """Return this survey with more `methods` or `learners`, which alone are run.
 
-        Other keywords are those of `survey`, and default to this one's. An entrant that it has
-        already is run again.
+        Other keywords are those of `survey`, and default to this one's. If an entrant that it has
+        already gives other results now, that entrant keeps only its new runs.
         """
         if keys.keys() & set(self.spec.naming):
             keys = dict.fromkeys(self.spec.naming) | keys
         spec = validate(SurveySpec, dict(self.spec) | keys)
         return conduct(spec, _runner(jobs, scheduler, quiet), self)
 
-    def compare(self, baseline: str | None = None) -> DataFrame:
-        """Return each cell's share of `wins` over an entrant on the same instances and logs."""
-        if not (baseline := baseline or self.spec.baseline):
-            raise InputError("there is no baseline. Name an entrant, as in compare('schur').")
-        return compare(self.runs, self.spec.measure, baseline)
+    def compare(self, baseline: str | None = None, measure: str | None = None) -> DataFrame:
+        """Return each cell's share of `wins` over an entrant on the same instances and logs.
 
-    def tables(
-        self, baseline: str | None = None, labels: Mapping[str, str] | None = None
-    ) -> Tables:
-        pairs = self.compare(baseline) if baseline or self.spec.baseline else None
-        return Tables(self.spec, self.summary, pairs, self.spec.labels | dict(labels or {}))
+        The `baseline` and the `measure` default to the survey's.
+        """
+        return compare(self.runs, self._spec(baseline=baseline, measure=measure))
 
-    def latex(self, baseline: str | None = None, labels: Mapping[str, str] | None = None) -> str:
-        """Return the tables of `survey.tex`, with the wins over any `baseline`."""
-        return self.tables(baseline, labels).latex()
+    def latex(self, baseline: str | None = None, **keys: Any) -> str:
+        """Return the tables of `survey.tex`. `baseline`, `measure` and `labels` replace its own."""
+        return self.tables(baseline=baseline, **keys).latex()
 
-    def markdown(self, baseline: str | None = None, labels: Mapping[str, str] | None = None) -> str:
+    def markdown(self, baseline: str | None = None, **keys: Any) -> str:
         """Return the same tables as Markdown."""
-        return self.tables(baseline, labels).markdown()
+        return self.tables(baseline=baseline, **keys).markdown()
+
+    def tables(self, **keys: Any) -> Tables:
+        spec = self._spec(**keys)
+        same = spec.measure == self.spec.measure
+        summary = self.summary if same else summarise(self.runs, spec.measure, spec.tolerance)
+        return Tables(spec, summary, compare(self.runs, spec) if spec.baseline else None)
+
+    def _spec(self, **keys: Any) -> SurveySpec:
+        given = {key: value for key, value in keys.items() if value}
+        return validate(SurveySpec, dict(self.spec) | given) if given else self.spec
 
     def plot(self, name: str = "survey", **keys: Any) -> Figure:
-        """Return the figure `survey` or `survey-data`. Keywords are the keys of `plot`."""
+        """Return the figure `survey` or `survey-data`.
+
+        Keywords are the keys of `plot`, such as `width`. `d` or `transitions` picks those runs.
+        """
         if name not in FIGURES:
             raise InputError(f"there is no figure '{name}'. {suggest(name, FIGURES)}")
+        picked = {key: keys.pop(key) or 0 for key in ("d", "transitions") if key in keys}
+        cells = where(self.summary.fillna({"transitions": 0}), **picked) if picked else self.summary
+        if cells.empty:
+            raise InputError(f"the survey has no runs with {picked}.")
         with house_style(validate(PlotSpec, keys)), noting_glyphs(_tell):
-            figure = FIGURES[name](self.spec, self.summary)
+            figure = FIGURES[name](self.spec, self.summary.loc[cells.index])
         if figure is None:
             raise InputError(f"{name} needs two values of `d`, or two numbers of `transitions`.")
         return figure
@@ -196,23 +218,28 @@ def _runner(jobs: int | None, scheduler: str | None, quiet: bool) -> Runner:
 def conduct(spec: SurveySpec, runner: Runner, earlier: Survey | None = None) -> Survey:
     """Run a spec. With an `earlier` survey, keep the rows of its other entrants."""
     listed = entrants(spec)
+    planned = DataFrame([own.columns for own in listed])
     if spec.baseline:
-        names = [shown(own.kind, own.name) for own in listed]
-        require_entrant(
-            "baseline", spec.baseline, [*names, *(titles(earlier.runs) if earlier else ())]
-        )
+        names = [*titles(planned), *(titles(earlier.runs) if earlier else ())]
+        require_entrant("baseline", spec.baseline, names)
     with threadpool_limits(1):
         drawn = draw_instances(spec, listed, runner)
         instances = INSTANCES.sorted(INSTANCES.frame(own.row for own in drawn))
+        for name, own in instances.drop(columns="instance").groupby("problem"):
+            if len(own) > 1 == len(own.drop_duplicates()):
+                runner.tell(f"all instances of {name} are one problem. A family draws from `rng`.")
         if earlier:
-            merging.require_compatible(earlier, spec, instances)
+            require_compatible(earlier.part, Part(spec, planned, instances))
         runs = RUNS.sorted(RUNS.frame(run(spec, listed, drawn, runner)))
     found = Survey.of(spec, runs, instances)
     if not (runs["status"] == Status.OK).any():
         raise InputError("\n".join(found.failures()))
     for note in found.failures():
         runner.tell(note)
-    return Survey.of(*merging.joined(earlier, found, True)) if earlier else found
+    if not earlier:
+        return found
+    changed = "{} gives other results than before, so it keeps only its new runs.".format
+    return Survey.of(*joined(earlier.part, found.part, lambda name: runner.tell(changed(name))))
 
 
 def _upgrade(spec: dict[str, Any], tables: dict[str, DataFrame]) -> None:
@@ -236,7 +263,7 @@ def drawn(figure: Callable[[SurveySpec, DataFrame], Figure | None], spec: str = 
 
 
 def _pages(saved: Saved, labels: Mapping[str, str]) -> dict[str, str]:
-    tables = Survey.from_saved(saved).tables(labels=labels)
+    tables = Survey.from_saved(saved).tables(labels=saved.spec.labels | dict(labels))
     return {"survey.md": tables.markdown(), "survey.tex": tables.latex()}
 
 

@@ -58,11 +58,11 @@ def own_measure(spec: SurveySpec) -> tuple[str, str]:
 
 def sections(spec: SurveySpec, cells: DataFrame) -> dict[str, list[str]]:
     """Return the entrants that have cells, in the spec's order, under their headings."""
-    listed = [shown(kind, name) for kind, own in spec.listings() for name, _ in own.points()]
+    listed = {shown(kind, n): own.use for kind, own in spec.listings() for n, _ in own.points()}
     kinds = dict(zip(titles(cells), cells["kind"], strict=True))
     found: dict[str, list[str]] = {"methods": [], "learners": [], "controls": []}
-    for name in (name for name in dict.fromkeys([*listed, *kinds]) if name in kinds):
-        found["controls" if name.partition(" (")[0] in CONTROLS else f"{kinds[name]}s"].append(name)
+    for name in (name for name in listed | kinds if name in kinds):
+        found["controls" if listed.get(name) in CONTROLS else f"{kinds[name]}s"].append(name)
     return {heading: names for heading, names in found.items() if names}
 
 
@@ -119,7 +119,6 @@ class Tables:
     spec: SurveySpec
     summary: DataFrame
     pairs: DataFrame | None
-    labels: Mapping[str, str]
 
     def grid(
         self, cells: DataFrame, show: Callable[[Row], str], count: str = "units"
@@ -141,7 +140,7 @@ class Tables:
             rows.append([heading])
             for name in names:
                 line = (text(found.get((name, own))) for own in problems)
-                rows.append([labelled(name, self.labels), *line])
+                rows.append([labelled(name, self.spec.labels), *line])
         return rows
 
     def errors(self, cells: DataFrame, column: str) -> list[list[str]]:
@@ -169,7 +168,9 @@ class Tables:
                     title = MEASURES[measure][0].upper() + MEASURES[measure][1:]
                     yield Board(data, title, key, self.errors(cells, column))
             if data in pairs:
-                title = f"Wins against {labelled(pairs[data]['baseline'].iloc[0], self.labels)}"
+                title = (
+                    f"Wins against {labelled(pairs[data]['baseline'].iloc[0], self.spec.labels)}"
+                )
                 rows = self.grid(pairs[data], partial(percent, "wins"), "pairs")
                 yield Board(data, title, WINS.format(MEASURES[self.spec.measure]), rows)
 
@@ -189,7 +190,8 @@ class Tables:
 
     def brief(self) -> str:
         """Return the tables of the most data, and those of the most that a learner had."""
-        boards = [own for own in self.boards() if not own.title.startswith("The share")]
+        minor = MEASURES["policy_error"] if self.spec.measure != "policy_error" else ""
+        boards = [own for own in self.boards() if own.title.lower() != minor.lower()]
         learned = self.summary[self.summary["kind"] == "learner"]
         wanted = boards[0].data, *[data for data, _ in _by_data(learned)][:1]
         boards = [own for own in boards if own.data in wanted]

@@ -35,7 +35,9 @@ def shaped(returned: Any, problem: Problem, d: int) -> Matrix:
     if returned is None:
         raise InputError("it returned None. Return the features.")
     if inspect.isgenerator(returned):
-        raise InputError("it yields, as a learner does. Give it to sgd, or to survey as --learner.")
+        raise InputError(
+            "it yields, as a learner does. Give it to sgd, or among a survey's `learners`."
+        )
     if hasattr(returned, "detach"):  # a PyTorch tensor, which may carry a gradient
         returned = returned.detach().cpu()
     given = dense(sparse_or_numbers(returned, "its result"), "a method")

@@ -169,10 +169,11 @@ def look(method: str) -> dict[str, Any]:
     return {"color": OWN_COLOURS[k % len(OWN_COLOURS)], "marker": marker}
 
 
-def apart(k: int, count: int) -> dict[str, Any]:
-    """Return the dashes and the marker of the k-th of some curves, so that equal ones all show."""
+def apart(method: str, k: int, count: int) -> dict[str, Any]:
+    """Return the look of the k-th of some curves, so that equal ones all show."""
     dashes = "-", (0, (4, 1.5)), (0, (1, 1))
-    return {"ls": dashes[k % 3], "lw": 0.8, "ms": 6 - 3.5 * k / count, "mfc": "white"}
+    size = (6 - 3.5 * k / count) / (1 if method in LOOKS else OWN_SCALE)
+    return look(method) | {"ls": dashes[k % 3], "lw": 0.8, "ms": size, "mfc": "white"}
 
 
 def label(method: str) -> str:

@@ -75,7 +75,11 @@ def latex(rows: Sequence[Sequence[str]], caption: str) -> str:
     tables = []
     for columns, first in product(groups, range(1, len(rows), PAGE)):
         header, *body = (_line(row, columns) for row in (rows[0], *rows[first : first + PAGE]))
-        lines = [r"\begin{table*}", rf"\caption{{{_typeset(caption)}}}", r"\centering\scriptsize"]
+        lines = [
+            r"\begin{table*}",
+            rf"\caption{{{_typeset(caption)}}}",
+            r"\smallskip\centering\scriptsize",
+        ]
         lines += [
             rf"\begin{{tabular}}{{l{'r' * (len(columns) - 1)}}}",
             r"\hline",

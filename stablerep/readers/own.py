@@ -28,16 +28,21 @@ def own_problem(family: OwnFunction, settings: ProblemSettings) -> Problem:
 
 
 def changed(problem: Problem, settings: ProblemSettings) -> Problem:
-    """Return a problem with the `discount`, `target` and `data` that are set. The rest stays."""
+    """Return a problem with the `discount`, `target.file` and `data` that are set."""
     if (settings.discount, settings.target, settings.data) == (None, Target(), DataSettings()):
         return problem
+    if settings.target != Target(file=settings.target.file):
+        raise InputError(
+            f"problem.target.epsilon and ties cannot change {problem.name}, which has its target. "
+            "Set them where you build it, and pass their values as `options`."
+        )
     shared = "start discount log horizon edges episodes observations example"
     model = Model(
         problem.transitions,
         problem.reward,
         problem.states,
         problem.actions,
-        policy=problem.policy if settings.target == Target() else None,
+        policy=problem.policy,
         grid=problem.layout,
         unavailable=~problem.available,
         behaviour=problem.behaviour,
@@ -51,4 +56,4 @@ def changed(problem: Problem, settings: ProblemSettings) -> Problem:
         model = replace(model, xi=problem.xi, behaviour=None)
     found = Problem.from_model(model, settings, problem.name)
     origin = {name: getattr(problem, name) for name in ("fitted", "target_discount")}
-    return found if model.policy is None else replace(found, **origin)
+    return found if settings.target.file else replace(found, **origin)

@@ -9,7 +9,7 @@ from stablerep.benchmark.tables import INFINITE
 from stablerep.pipeline import style
 from stablerep.pipeline.columns import where
 from stablerep.pipeline.stage import Saved
-from stablerep.pipeline.style import canvas, finish, label, look
+from stablerep.pipeline.style import canvas, finish, label
 from stablerep.readers.load import build
 from stablerep.stability.projection.model import iteration_matrix
 
@@ -63,7 +63,7 @@ def off_policy(survey: Saved) -> Figure:
     for (errors, shares), family in zip(pairs, families, strict=True):
         methods = where(cells, family=family).groupby("method")
         for k, (method, own) in enumerate(methods):
-            line = look(method) | style.apart(k, methods.ngroups)
+            line = style.apart(method, k, methods.ngroups)
             stable = own[["stable", "stable_low", "stable_high"]].to_numpy().T
             for axes, (y, *ends) in ((errors, clipped(own, "median_error")), (shares, stable)):
                 axes.plot(own["mix"], y, label=label(method), **line)

@@ -89,13 +89,13 @@ def section(runs: Runs) -> str:
         for column, on in ERRORS.items():
             rows = larger.tables().errors(larger.summary, column)
             parts.append(f"On larger mazes, for {on}:\n\n{markdown(rows)}")
-    runs.named("off-policy")
+    runs.named("off-policy")  # so that the page shows its figure
     return "\n".join(parts)
 
 
 def _both_scores(cell: Row) -> str:
     return percent("solved", cell) + (
-        f" ({100 * cell['loose']:.0f})" if cell["stable"] >= 0 else ""
+        f" ({100 * cell['loose']:.0f})" if cell["status"] == "ok" else ""
     )
 
 

@@ -170,7 +170,7 @@ def test_names_stay_text_and_paths_follow_the_spec(cli):
     ("text", "word"),
     [
         ("problems: {'=1': {source: maze}}", "formula"),
-        ("problems: [maze]", "mapping"),
+        ("problems: [{source: maze}]", "mapping"),
         ("sweep: {seeds: [1]}", "sweep"),
         ("problems: {maze: {slp: 0.1}}", "'slip'"),
         ("learners: [svd]", "orthogonal-schur"),

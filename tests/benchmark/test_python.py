@@ -1,5 +1,6 @@
 """A survey from Python: grids, families, merging, and the same rows by every route."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -107,6 +108,54 @@ def test_other_things_of_the_same_name_are_not_merged(cli, keys, words):
         Survey.load("a", "b")
 
 
+def noise(problem, d, k=0, seen=None):
+    (seen or []).append(1)
+    return k + len(seen or []) + np.random.default_rng(d).normal(size=(problem.size, d))
+
+
+@pytest.mark.slow
+def test_add_loses_no_row_and_can_be_repeated():
+    def listed(*values):
+        return [{"use": noise, "params": {"k": [*values], "seen": [[1]]}}]
+
+    found = run(methods=listed(1, 2), problems=["chain"]).add(methods=listed(2, 3), jobs=1)
+    found = found.add(d=4, instances=2, jobs=1).add(d=4, jobs=1)
+    assert_same(found, run(methods=listed(1, 2, 3), problems=["chain"], d=[2, 3, 4]))
+
+
+@pytest.mark.parametrize(
+    ("before", "keys"),
+    [
+        ({"use": noise, "params": {"k": 1}}, {"methods": [{"use": noise, "params": {"k": 2}}]}),
+        (partial(noise, k=1), {"methods": [partial(noise, k=2)]}),
+        ({"use": "svd", "name": "noise"}, {"methods": [noise]}),
+    ],
+)
+def test_add_refuses_another_entrant_of_the_same_name(before, keys):
+    with pytest.raises(InputError, match="two entrants are named noise"):
+        run(methods=[before], instances=1).add(d=4, **keys)
+
+
+def test_an_entrant_whose_code_has_changed_keeps_only_its_new_runs(capsys):
+    first = run(methods=[lambda problem, d: noise(problem, d), "schur"], instances=1)
+    found = first.add(methods=[lambda problem, d: noise(problem, d, 1)], d=2, jobs=1)
+    assert found.runs.groupby("method").d.max().to_dict() == {"lambda": 2, "schur": 3}
+    assert "lambda" in capsys.readouterr().err
+
+
+def test_unequal_data_and_sizes_get_headings_of_their_own():
+    found = run(transitions=500, instances=1).add(methods="svd", d=2, transitions=None)
+    names = [tick.get_text() for tick in found.plot().axes[0].get_yticklabels()]
+    assert names == ["methods, 500 transitions", "Schur", "methods, true model, d = 2", "SVD"]
+    assert len(found.plot(transitions=500).axes[0].get_yticklabels()) == 2
+
+
+def test_wins_can_be_counted_on_new_rewards():
+    found = run(methods=["values", "two-sided"], problems=["garnet"], d=8, transitions=None)
+    assert found.compare("two-sided").wins.item() == 1
+    assert found.compare("two-sided", "transfer_error").wins.item() == 0
+
+
 def test_a_recipe_takes_its_keys_and_its_steps():
     params = {"step_size": np.array([0.5, 1.0]), "steps": 20}
     found = run(methods=[], learners={"use": "orthogonal-schur", "params": params}, instances=1)
@@ -131,6 +180,7 @@ def test_a_recipe_takes_its_keys_and_its_steps():
         ({"problems": {"p": lambda rng: np.eye(2)}}, "family lambda.*ndarray"),
         ({"problems": {"p": {"source": ring, "options": {"size": 1}}}}, "family ring.*'size'"),
         ({"problems": {"p": {"source": ring, "slip": 0.1}}}, "slip"),
+        ({"problems": {"p": {"source": ring, "target": {"epsilon": 0.5}}}}, "epsilon.*ring"),
         ({"learner": [learn]}, "'learners'"),
         ({"jobs": 0}, "jobs"),
     ],

@@ -5,10 +5,11 @@ import pytest
 from scipy.stats import binomtest
 
 from stablerep.benchmark.runs import RUNS
+from stablerep.benchmark.spec import SurveySpec
 from stablerep.benchmark.summary import compare, summarise
 from stablerep.benchmark.tables import median
 
-MEASURE = "normalised_error"
+MEASURE, AGAINST = "normalised_error", SurveySpec(baseline="base")
 
 
 def rows(method, errors, unit="instance", **columns):
@@ -58,13 +59,13 @@ def test_one_divergence_is_never_rounded_away():
 def test_wins_are_paired_by_instance_with_ties_as_half():
     base = rows("base", [1, 2, 3, -1, 5, 6])
     ours = rows("ours", [0.9, 2 + 1e-12, -0.1, -0.5, None])  # a win, a tie, a loss, a tie, a loss
-    found = compare(RUNS.frame(base + ours + rows("broken", [None] * 6)), MEASURE, "base")
+    found = compare(RUNS.frame(base + ours + rows("broken", [None] * 6)), AGAINST)
     assert found[["method", "pairs", "wins"]].values.tolist() == [["ours", 5, 0.4]]
 
 
 def test_every_seed_meets_a_baseline_that_draws_nothing():
     runs = RUNS.frame(rows("base", [2], "seed") + rows("ours", [1, 1, 1, 3], "seed"))
-    assert compare(runs, MEASURE, "base")[["pairs", "wins"]].values.tolist() == [[4, 0.75]]
+    assert compare(runs, AGAINST)[["pairs", "wins"]].values.tolist() == [[4, 0.75]]
 
 
 @pytest.mark.slow
@@ -74,6 +75,6 @@ def test_the_interval_of_wins_covers(count, win, tie):
     rng = np.random.default_rng(0)
     draws = rng.choice([1, 2, 3], (400, count), p=[win, tie, round(1 - win - tie, 9)]).tolist()
     runs = [row for k, own in enumerate(draws) for row in rows(f"m{k}", own)]
-    found = compare(RUNS.frame(runs + rows("base", [2] * count)), MEASURE, "base")
+    found = compare(RUNS.frame(runs + rows("base", [2] * count)), AGAINST)
     assert len(found) == 400
     assert found.eval(f"wins_low <= {win + tie / 2} <= wins_high").mean() >= 0.95
