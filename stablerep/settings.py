@@ -91,7 +91,7 @@ class ProblemSettings(Block):
     columns: Annotated[dict[str, Headings], OrEmpty] = Field(default={}, exclude_if=not_)
     ignore: Headings = Field(default=[], exclude_if=not_)
     order: Heading | None = Field(default=None, exclude_if=not_)
-    alignment: Alignment = Field(default="steps", exclude_if=lambda own: own == "steps")
+    alignment: Alignment | None = Field(default=None, exclude_if=not_)  # steps, unless in doubt
     endings: Annotated[Ending | None, AnyCase] = Field(default=None, exclude_if=not_)
     exact_labels: bool = Field(default=False, exclude_if=not_)
     target: Target = Target()

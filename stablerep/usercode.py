@@ -34,6 +34,8 @@ NAMED = re.compile(r"(?i)(.+\.py|\w+(\.\w+)*):\w+")  # FILE.py:FUNCTION or MODUL
 _FIXED = [sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages()]
 _FIXED += [str(Path(__file__).parent), "/proc", "/sys"]
 LIBRARIES = tuple(f"{folder}{os.sep}" for folder in _FIXED)
+ANY = "any"  # in the place of a fingerprint that need not match
+READING = "open", "os.scandir", "os.listdir", "sqlite3.connect"  # Python's audit events
 
 
 @dataclass(frozen=True)
@@ -181,15 +183,17 @@ def _seeded(seed: int) -> Iterator[None]:
 
 @cache
 def watch_files() -> None:
-    """From now on, note each of the user's files that is opened for reading within a `scope`."""
+    """From now on, note each of the user's files and folders that is read within a `scope`."""
 
     def opened(event: str, details: tuple[Any, ...]) -> None:
-        if event == "open" and _Process.inside and not isinstance(details[0], int):
-            path = str(Path(os.fsdecode(details[0])).absolute())
+        if event in READING and _Process.inside and not isinstance(details[0], int):
+            path = os.path.abspath(os.fsdecode(details[0] or "."))  # noqa: PTH100
             with suppress(ValueError):  # it is no bytecode
                 path = importlib.util.source_from_cache(path)
-            writes = details[2] & (os.O_WRONLY | os.O_RDWR)
-            if not (writes or path.startswith(LIBRARIES) or path in _Process.files):
+            if writes := event == "open" and details[2] & (os.O_WRONLY | os.O_RDWR):
+                _Process.files[str(Path(path).parent)] = ANY  # its own output is no input
+            importing = event == "os.listdir" and path in map(os.path.abspath, sys.path)
+            if not (writes or importing or path.startswith(LIBRARIES) or path in _Process.files):
                 _Process.files[path] = ""  # the next line opens it too
                 _Process.files[path] = fingerprint(path)
 
@@ -197,8 +201,10 @@ def watch_files() -> None:
 
 
 def fingerprint(path: str) -> str:
-    """Return the SHA-256 of a file, or nothing if there is none to read."""
+    """Return the SHA-256 of a file or of a folder's names, or nothing if there is none to read."""
     with suppress(OSError):
+        if Path(path).is_dir():
+            return hashlib.sha256(b"".join(sorted(map(bytes, Path(path).iterdir())))).hexdigest()
         if Path(path).is_file():
             with Path(path).open("rb") as stream:
                 return hashlib.file_digest(stream, "sha256").hexdigest()

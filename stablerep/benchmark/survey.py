@@ -156,7 +156,7 @@ class Survey:
     ) -> list[Path]:
         """Save into a folder that is claimed."""
         files = STAGE.files(folder, self.result(), record_of(None, self.spec))
-        publish(files, earlier, out, STAGE.name, tell)
+        publish(files, out, STAGE.name, tell, earlier)
         return [*files, *draw_all([STAGE], folder, PlotSpec(), tell)]
 
     def result(self) -> Result:

@@ -161,8 +161,8 @@ def _excel(path: Path, find: Finder) -> "DataFrame":
         best, *others = sorted(found, key=lambda sheet: found[sheet].fit, reverse=True)
         if others and found[others[0]].fit[0] >= min(2, max(1, found[best].fit[0])):
             raise InputError(
-                f"{path} has two tables, in the sheets {best.title} and {others[0].title}. Hide or "
-                "remove all but one sheet."
+                f"{path} has two tables, in the sheets {best.title} and {others[0].title}. Join "
+                "them if they are one, and hide or remove all but one sheet."
             )
         cells = np.array([*best.values] or [[None]], dtype=object)
         for merged in best.merged_cells.ranges:

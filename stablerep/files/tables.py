@@ -210,7 +210,11 @@ class Table:
 
     def labels(self, name: str, optional: Mask | bool = False) -> Cells:
         """Read labels, which may be empty only in `optional` rows."""
-        self.require((cells := self.text(name)).filled | optional, name, "Fill it in.")
+        self.require(
+            (cells := self.text(name)).filled | optional,
+            name,
+            "Fill it in, or remove the row if it is a total.",
+        )
         for own in self.places.get(name, [name]):
             if errors := {*filter(_ERROR.fullmatch, (part := self._spelt[own]).texts)}:
                 remedy = "That is a spreadsheet's error. Put the label in its place."

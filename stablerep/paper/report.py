@@ -105,7 +105,7 @@ def write_report(out: Path, tell: Callable[[str], None]) -> str:
         for name, own in found.items()
     ]
     files = {out / "report.md": "\n".join(sections), out / "report.csv": READINGS.csv(rows)}
-    publish(files, [*filter(Path.is_file, files)], out, "report", tell)
+    publish(files, out, "report", tell)
     statuses = ([row[-1], claim.text] for row, (claim, _) in zip(table, judged, strict=True))
     needs = {own.measured for _, found in judged for own in found.values() if not own.parts}
     for need in sorted(needs):

@@ -17,7 +17,7 @@ from scipy.sparse import issparse
 
 from stablerep.pipeline.store import environment, save
 from stablerep.problems.problem import Problem
-from stablerep.usercode import fingerprint
+from stablerep.usercode import ANY, fingerprint
 
 CACHE_BYTES = 2_000_000_000  # past this, the least recently used files are deleted
 
@@ -59,7 +59,8 @@ def recall(
     except (gzip.BadGzipFile, zlib.error, EOFError):
         tell(f"{folder} held damaged results, which are computed again.")
         return None
-    return result if all(current(file) == known for file, known in files.items()) else None
+    fresh = all(known in (ANY, current(file)) for file, known in files.items())
+    return result if fresh else None
 
 
 def remember(folder: Path, key: str, result: Any, files: Mapping[str, str]) -> None:

@@ -38,8 +38,10 @@ def draw_all(
                 f"{out} holds no artifacts to draw. Run a stage such as exact into it first."
             )
         # Our own figures can be drawn again from their results, so only other files are kept.
-        others = [p for p in files if p.is_file() and MAKER.encode() not in p.read_bytes()]
-        publish(files, others, out, "plot", tell)
+        images = (path for path in files if callable(files[path]) and path.is_file())
+        publish(
+            files, out, "plot", tell, spare=[p for p in images if MAKER.encode() in p.read_bytes()]
+        )
     if unused := sorted(spec.labels.keys() - named()):
         tell(f"no label is used for {', '.join(unused)}. The figures show {', '.join(named())}.")
     if missing:

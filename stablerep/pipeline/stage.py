@@ -116,7 +116,7 @@ class Stage:
                     runs.append(SweepRun(folder=place.name, values=point, spec=record.settings))
             if spec.sweep:
                 files[folder / f"{self.name}.sweep.json"] = Record(runs=runs).text()
-            publish(files, earlier, out, self.name, runner.tell)
+            publish(files, out, self.name, runner.tell, earlier)
         return "\n\n".join(summaries), [folder] if spec.sweep else list(files)
 
     @contextmanager

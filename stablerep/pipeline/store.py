@@ -32,19 +32,24 @@ def as_npz(arrays: Mapping[str, Any]) -> Writer:
 
 def publish(
     files: Mapping[Path, Writer | str],
-    earlier: Sequence[Path],
     out: Path,
     name: str,
     tell: Callable[[str], None],
+    earlier: Sequence[Path] = (),
+    spare: Sequence[Path] = (),
 ) -> None:
-    """Save files under `out`. Unless they repeat the `earlier` ones exactly, move those aside."""
+    """Save files under `out`. Unless they repeat what is there exactly, move that aside.
+
+    The `earlier` results move too, in their order, and `spare` files are simply replaced.
+    """
 
     def keep() -> None:
-        if all(own in files and filecmp.cmp(own, draft(own), shallow=False) for own in earlier):
+        old = [*(p for p in files if p.exists() and p not in (*earlier, *spare)), *earlier]
+        if all(own in files and filecmp.cmp(own, draft(own), shallow=False) for own in old):
             return
         folders = (out / PREVIOUS / f"{name}-{number}" for number in itertools.count(1))
         folder = next(own for own in folders if not own.exists())
-        for path in earlier:
+        for path in old:
             with _writing(path):
                 (moved := folder / path.relative_to(out)).parent.mkdir(parents=True, exist_ok=True)
                 path.rename(moved)

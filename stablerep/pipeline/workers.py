@@ -1,5 +1,6 @@
 """Make calls in processes on this machine, or on a Dask cluster, each with one BLAS thread."""
 
+import logging
 import os
 import pickle
 import re
@@ -61,6 +62,7 @@ def on_cluster(address: str, run: str, calls: Sequence[Callable[[], R]]) -> Gene
     try:
         from distributed import Client, KilledWorker, as_completed
         from distributed.comm.core import CommClosedError
+        from distributed.utils import silence_logging_cmgr
 
         client = Client(address, timeout=CONNECT_SECONDS)  # type: ignore[no-untyped-call]
     except ImportError:
@@ -68,7 +70,7 @@ def on_cluster(address: str, run: str, calls: Sequence[Callable[[], R]]) -> Gene
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address}: {error}") from None
     try:
-        with client:
+        with silence_logging_cmgr(logging.CRITICAL), client:  # faults get our own messages
             # A worker whose version lacks this function returns an exception, which differs too.
             if {*client.run(code_fingerprint, on_error="return").values()} - {code_fingerprint()}:
                 raise InputError(OTHER_CODE)

@@ -1,5 +1,6 @@
 """Policy files: a table of states and actions, with or without chances, or an array (S, A)."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from stablerep.problems.model import Model
 from stablerep.settings import Policy, ProblemSettings
 
 COLUMNS = ("state", "action", "probability")
+WIDE = "A policy's table has a row for each state and action. Save an (S, A) array as .npy."
 
 
 def with_policy_files(model: Model, settings: ProblemSettings) -> Model:
@@ -39,7 +41,7 @@ def policy_table(policy: Policy, role: str, settings: ProblemSettings) -> tuple[
     The rows and columns of an array are labelled 0, 1, ….
     """
     if not _is_array(policy):
-        schema = Schema(COLUMNS[:2], COLUMNS[2:], settings, shared=COLUMNS)
+        schema = Schema(COLUMNS[:2], COLUMNS[2:], settings, shared=COLUMNS, advice={"action": WIDE})
         return read_table(Path(str(policy)), schema)
     name = policy_name(policy, role)
     given: Any = policy
@@ -60,6 +62,17 @@ def policy_table(policy: Policy, role: str, settings: ProblemSettings) -> tuple[
     return table, []
 
 
+def require_places(policy: Policy, table: Table, name: str, labels: Iterable[Any]) -> None:
+    """Refuse an array that has no row for one of these states, or no column for an action."""
+    if _is_array(policy) and (missing := {*map(str, labels)} - table.labels(name).distinct()):
+        shape = tuple(len(table.labels(own).distinct()) for own in COLUMNS[:2])
+        raise InputError(
+            f"{table.path} has shape {shape}, for states and actions that count from 0, but the "
+            f"problem has the label {ordered(missing)[0]}. Give it a place for each, after "
+            "lowering labels that count from 1, or give a table of state, action and probability."
+        )
+
+
 def _is_array(policy: Policy) -> bool:
     return not isinstance(policy, str) or Path(policy).suffix.lower() in ARRAY_FILES
 
@@ -71,17 +84,10 @@ def _chances(
     (table, notes), file = policy_table(policy, role, settings), policy_name(policy, role)
     named, moves = table.labels("state"), table.labels("action")
     states, actions = model.states, model.actions
-    if _is_array(policy):
-        if model.grid or states.dtype.kind == "i":  # unlike a table, these have their own order
-            states, actions = np.arange(len(states)), np.arange(len(actions))
-        shape = len(named.distinct()), len(moves.distinct())
-        for labels, own in ((states[model.ongoing], named), (actions, moves)):
-            if missing := ordered({*map(str, labels.tolist())} - own.distinct()).tolist():
-                raise InputError(
-                    f"{file} has shape {shape}, for states and actions that count from 0, but the "
-                    f"problem has the label {missing[0]}. Give it a place for each, or give a "
-                    "table of state, action and probability."
-                )
+    if _is_array(policy) and (model.grid or states.dtype.kind == "i"):
+        states, actions = np.arange(len(states)), np.arange(len(actions))  # in their own order
+    require_places(policy, table, "state", states[model.ongoing])
+    require_places(policy, table, "action", actions)
     given = table.numbers("probability", 0) if "probability" in table else np.ones(len(table.lines))
     rows, taken = named.positions(states), moves.positions(actions, any_case=True)
     used, known = (rows >= 0) & model.ongoing[rows], ", ".join(map(str, actions[:10]))

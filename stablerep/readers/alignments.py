@@ -1,6 +1,6 @@
 """Which cells of a log make up each transition, however its episodes are stored."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -20,11 +20,13 @@ ALIGNED = (
     f"state, add {setting('alignment', 'arrival')}."
 )
 STEPWISE = (
-    "A log without `next_state` needs `episode`, unless every row is `terminated`. Unless a column "
-    f"marks its endings, it also needs {setting('endings', 'terminated')}, or `truncated` there if "
-    f"the recording just stops. {ALIGNED}"
+    "A log without `next_state` needs `episode`, unless every row is `terminated` or, as for a "
+    "bandit, the discount is 0. With `episode` and no column that marks endings, it needs "
+    f"{setting('endings', 'terminated')}, or `truncated` there if the recording just stops. "
+    f"{ALIGNED}"
 )
 GOES_ON = "That episode goes on after it has ended"
+UNLIKELY = 1e-6  # a smaller chance is no coincidence
 
 
 class Steps(NamedTuple):
@@ -41,16 +43,21 @@ class Steps(NamedTuple):
 def read_steps(table: Table, schema: Schema, myopic: bool, notes: list[str]) -> Steps:
     """Read the transitions, and leave in the table only their rows. `myopic` says that γ = 0."""
     order = None if "probability" in table else steps.sort_episodes(table)
-    if (alignment := schema.settings.alignment) == "steps":
-        if order and "next_state" not in table:
-            return _linked(table, order, schema, myopic, notes)
-        return _whole_rows(table, order, schema, myopic, notes)
-    if not order or "next_state" in table:
+    read: Callable[..., Steps] = _whole_rows
+    aligned = (alignment := schema.settings.alignment) not in (None, "steps")
+    if order and "next_state" not in table:
+        read = _between_rows if aligned else _linked
+    elif aligned:
         raise InputError(
             f"{table.path}: problem.alignment is {alignment}, which is for a log that has "
             "`episode` and no `next_state`. Remove it, or map or ignore that column."
         )
-    return _between_rows(table, order, schema, myopic, notes)
+    marked = schema.settings.endings or table.places.keys() & {"terminated", "continuation", *MASKS}
+    if order and not (marked or myopic):
+        steps.refuse_worded_endings(table, order, schema)
+    late = steps.late_start(table, order) if order else ""
+    found = read(table, order, schema, myopic, notes)
+    return found._replace(doubt=found.doubt or late)
 
 
 def _whole_rows(
@@ -104,6 +111,8 @@ def _linked(table: Table, order: Order, schema: Schema, myopic: bool, notes: lis
         earned = np.roll(before, 1) & table.text("state").filled
         remedy = "A row with no action may only pay in the state that the step before led to."
         table.require(acted | earned | (rewards == 0), "reward", remedy)
+        if not schema.settings.alignment:
+            _refuse_filled_firsts(table, np.roll(last, 1), rewards)
     ended |= before & ahead(ended) | last & myopic
     if schema.settings.endings == "terminated":
         ended |= ~marked & (last | (before & ~ahead(marked)))
@@ -115,6 +124,19 @@ def _linked(table: Table, order: Order, schema: Schema, myopic: bool, notes: lis
     return Steps(
         states.take(kept), rewards[kept], arrivals.take(kept), continuation[kept], episodes, doubt
     )
+
+
+def _refuse_filled_firsts(table: Table, first: Mask, rewards: Vector) -> None:
+    """Refuse first rows that all take one action for no reward, as later rows there do not."""
+    states, actions = table.text("state").codes, table.text("action").codes
+    idle = (actions == actions[0]) & (rewards == 0)
+    if idle[first].all() and len(later := idle[~first & np.isin(states, states[first])]):
+        remedy = (
+            "Every episode starts with that action and no reward, as if these cells were only "
+            f"filled in. If they are real, add {setting('alignment', 'steps')}."
+        )
+        chance = ((later.sum() + 1) / (len(later) + 1)) ** min(first.sum(), len(later))
+        table.require(~first | (chance > UNLIKELY), "action", remedy)
 
 
 def _between_rows(
@@ -195,7 +217,11 @@ def _endings(table: Table, spare: Mask | bool = False) -> dict[str, Array]:
     for name in filter(table.__contains__, (*MASKS, "continuation")):
         gaps = spare | ~table.text("action").filled
         arrays[name] = np.nan_to_num(table.numbers(name, 0.0, gaps, words=FLAGS), nan=1.0)
-    ends = ["terminated"] if "terminated" in table else filter(table.__contains__, DONES)
+    ends = ["terminated"] if "terminated" in table else [*filter(table.__contains__, DONES)]
+    for name in (name for name in ends if table.column(name).hasnans):
+        if len(np.unique(table.flags(name, spare)[said := table.text(name).filled])) > 1:
+            remedy = "Other rows say true or false, so this may be unknown. Fill it in."
+            table.require(said | spare | ~table.text("action").filled, name, remedy)
     return arrays | {name: table.flags(name, spare) for name in ends}
 
 

@@ -15,7 +15,7 @@ from stablerep.files.tables import Table, as_number, ordered, read_table
 from stablerep.linalg.arrays import Array, Indices
 from stablerep.problems.matrices import edge_model, without_placeholders
 from stablerep.problems.model import Episodes, Log, Model
-from stablerep.problems.policy_files import policy_table
+from stablerep.problems.policy_files import policy_table, require_places
 from stablerep.readers.alignments import STEPWISE, Steps, read_steps
 from stablerep.readers.steps import CLOCKS, FIRST, LAST
 from stablerep.settings import ProblemSettings, setting
@@ -48,9 +48,12 @@ def read_transitions(source: Sheet, settings: ProblemSettings) -> Model:
     states = ordered(origins.distinct() | steps.arrivals.distinct(~ended))
     actions = ordered(moves.distinct())
     if is_log and settings.target.file:  # which may take actions that the log never does
-        planned = policy_table(settings.target.file, "target", settings)[0].labels("action")
+        policy, _ = policy_table(settings.target.file, "target", settings)
+        planned = policy.labels("action")
         fresh = planned.distinct(planned.positions(actions, any_case=True) < 0)
         actions = ordered(moves.distinct() | fresh)
+        if "0" not in states:  # so they may count from 1, as the highest label then shows
+            require_places(settings.target.file, policy, "state", steps.arrivals.distinct())
     what = f"{path}, {len(states):,} states × {len(actions):,} actions"
     remedy = "For continuous states, check features from data instead."
     limits.require(what, len(states) * len(actions), limits.PAIRS, remedy)
@@ -73,9 +76,9 @@ def _schema(settings: ProblemSettings) -> Schema:
     order = {"order": [settings.order]} if settings.order else {}
     shared = ["probability"] if settings.target.file or settings.data.policy else []
     optional, marks, columns = [*OPTIONAL, *order], [*(FIRST | LAST)], settings.columns | order
-    if settings.alignment != "steps":
+    if aligned := settings.alignment not in (None, "steps"):
         optional += marks
-    if "terminated" not in columns and settings.alignment != "steps":  # as RLDS names it
+    if "terminated" not in columns and aligned:  # as RLDS names it
         columns, shared = columns | {"terminated": ["is_terminal"]}, [*shared, "terminated"]
     keys = settings.model_copy(update={"columns": columns})
     why = "is read only under problem.alignment. Ignore it only if every row is a step."

@@ -70,6 +70,8 @@ def sort_episodes(table: Table) -> Order | None:
 
 def require_starts(table: Table, order: Order, schema: Schema, ended: Mask) -> None:
     """Refuse a table with `next_state` in which an episode's first row may not be its start."""
+    if "episode" in table:
+        table.labels("episode")
     follows = table.labels("next_state", ended).each() == table.labels("state").rolled().each()
     if "step" in table and table.is_numeric("step"):
         repeats = order.same & (_change(table.numbers("step", gaps=True)) <= 0)
@@ -80,7 +82,37 @@ def require_starts(table: Table, order: Order, schema: Schema, ended: Mask) -> N
     for name in text_columns(table, schema):
         refuse(table, broken & _changes(table, name), name, "It changes where the episode breaks")
     refuse(table, broken & ~gap, "state", "The row before it in its episode does not lead there")
-    refuse(table, order.same & ended, "episode", "That episode goes on after it has ended")
+    fault = "That episode goes on after it has ended, as if an autoreset was logged as a step"
+    refuse(table, order.same & ended, "episode", fault)
+
+
+def late_start(table: Table, order: Order) -> str:
+    """Say so if an episode lacks its first steps. If one spans them all, `step` is no clock."""
+    if "step" not in table or not table.is_numeric("step"):
+        return ""
+    ticks, firsts = table.numbers("step", gaps=True), np.flatnonzero(np.roll(~order.same, 1))
+    late = ticks[firsts] > np.fmin.reduce(ticks)
+    if not (late.any() and (ticks[~order.same][~late] == np.fmax.reduce(ticks)).any()):
+        return ""
+    return (
+        f"{table.path}, {table.place(firsts[late][0])}: this episode's first steps are missing. "
+        "Add them, or remove it. If `step` is a clock that episodes share, rename it, and give it "
+        "as `order`."
+    )
+
+
+def refuse_worded_endings(table: Table, order: Order, schema: Schema) -> None:
+    """Refuse a text that recurs in the last rows of episodes, and nowhere else."""
+    for name in text_columns(table, schema):
+        cells = table.text(name)
+        final = cells.filled & ~np.isin(cells.codes, cells.codes[order.same])
+        closing = cells.codes[final & np.roll(order.same, 1)]
+        if len(closing) > len({*closing}) and not _dates(table, name):
+            remedy = (
+                "Only last rows say that, and no column marks endings. Add `terminated`, as true "
+                f"or false. If no episode really ends, add {ignoring([name])}."
+            )
+            table.require(cells.codes != np.bincount(closing).argmax(), name, remedy)
 
 
 def link(table: Table, order: Order, schema: Schema, within: Mask) -> Mask:
@@ -140,7 +172,9 @@ def _require_in_order(table: Table, order: Order, schema: Schema, linked: Mask) 
             ticks = _change(table.numbers(name, gaps=not clocks))
             skips = ticks >= SKIPPED * ticks[linked & (ticks > 0)].min(initial=np.inf)
             if clocks:
-                refuse(table, linked & (skips | (ticks <= 0)), name, "It does not rise evenly")
+                steps = setting("columns", {"step": name})
+                fault = f"It does not rise evenly. If rows are missing, add {steps}"
+                refuse(table, linked & (skips | (ticks <= 0)), name, fault)
             else:
                 fault = "This index shows that rows were sorted or filtered. If not, reset it"
                 refuse(table, linked & ((skips & (ticks != strides)) | (ticks < 0)), name, fault)

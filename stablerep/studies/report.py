@@ -69,7 +69,7 @@ def write_studies(
         runs = Runs.of(stages[name], out)
         parts += filter(None, [section(runs), *runs.figures(CAPTIONS)])
     page = {out / "studies.md": "\n".join([INTRODUCTION, *parts])} if parts else {}
-    publish(page, [*filter(Path.is_file, page)], out, "studies", tell)
+    publish(page, out, "studies", tell)
     return [*page]
 
 

@@ -176,6 +176,26 @@ def test_resuming_after_an_edit_gives_the_fresh_result(cli, name):
 
 
 @pytest.mark.slow
+def test_resuming_after_a_new_checkpoint_gives_the_fresh_result(cli):
+    write_all()
+    Path("reads.py").write_text(READS.replace("SIZE * ", "len(os.listdir('saved')) * "))
+    Path("saved/1").mkdir(parents=True)
+    words = *OWN, "--method", "reads.py:stop", "--jobs", "1"
+    assert subprocess.run([*COMMAND, *words]).returncode == 130
+    Path("go").touch()
+    Path("saved/2").touch()
+    cli(*words)
+    assert found() == 2
+
+
+def test_a_file_that_appears_during_a_run_is_kept(cli):
+    writing = "open('outputs/exact.csv', 'w').write('mine')"
+    Path("writes.py").write_text(f"def f(problem, d):\n    return problem.xi * {writing}")
+    cli(*OWN[:-1], "writes.py:f", "--jobs", "1")
+    assert Path("outputs/.previous/exact-1/exact.csv").read_text() == "mine"
+
+
+@pytest.mark.slow
 def test_a_standing_dask_worker_runs_the_code_as_it_is_now(cli):
     from distributed import LocalCluster
 

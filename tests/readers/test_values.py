@@ -258,3 +258,58 @@ def test_an_empty_log_is_called_empty(tmp_path, text, suffix):
 def test_labels_may_be_missing_for_longer_than_pandas_reads_at_once(tmp_path):
     log = log_file(tmp_path, f"{WHOLE} / a,go,1,b,false{' / b,go,0,,true' * 300_000}")
     assert load_problem(log).values.tolist() == [1, 0]
+
+
+def episodes(count, *rows, header):
+    """Return a log in which every episode has these rows."""
+    return pd.DataFrame([(k, *row) for k in range(count) for row in rows], columns=header.split())
+
+
+@pytest.mark.parametrize("words", [("running", "terminated"), (None, "x")])
+def test_endings_in_words_are_not_skipped(words):
+    rows = ("a", "go", 0, "b", words[0]), ("b", "go", 1, "a", words[1])
+    log = episodes(2, *rows, header="episode state action reward next_state status")
+    refused("status.*terminated", log)
+    assert worth(log.assign(terminated=log.status == words[1])) == pytest.approx(0.9)
+    assert worth(log, ignore="status") == pytest.approx(0.9 / 0.19)
+    assert worth(log.assign(status=["2024-01-01", "2024-01-02"] * 2)) == pytest.approx(0.9 / 0.19)
+
+
+def test_a_joined_log_that_lacks_the_endings_is_not_read_as_going_on(tmp_path):
+    rows = "a,go,0,b,{0} / b,go,1,a,true / a,go,0,b, / b,go,1,a,{1}"
+    refused("terminated is empty", log_file(tmp_path, f"{WHOLE} / {rows.format('false', '')}"))
+    assert worth(log_file(tmp_path, f"{WHOLE} / {rows.format('', 'true')}")) == pytest.approx(0.95)
+
+
+def test_a_clock_with_gaps_is_refused_with_advice_that_links_no_rows_across_them(tmp_path):
+    rows = "0,0,a,go,0 / 0,1,b,go,1 / 1,0,a,go,0 / 1,1,b,go,0 / 1,3,c,go,7"
+    log = log_file(tmp_path, f"episode,t,state,action,reward / {rows}")
+    refused("step: t", log, endings="terminated")
+    assert worth(log, endings="terminated", columns={"step": "t"}) == pytest.approx(0.9)
+
+
+def test_first_rows_that_were_filled_with_zeros_name_the_alignment():
+    rows = (0, 0, 0, False), (0, 1, 1, False), (1, 1, 1, True)
+    log = episodes(10, *rows, header="episode state action reward terminated")
+    refused("alignment=arrival", log)
+    assert worth(log, alignment="arrival") == pytest.approx(1 / 0.55)
+    assert load_problem(log, alignment="steps").size == 4
+
+
+def test_an_episode_without_its_first_step_has_no_start(tmp_path):
+    def log(second):
+        rows = f"0,0,a,go,0,b,false / 0,1,b,go,1,x,true / 1,{second},b,go,1,x,true"
+        return log_file(tmp_path, f"episode,step,{WHOLE} / {rows}")
+
+    refused("first steps are missing", log(1))
+    assert worth(log(0)) == worth(log(2)) == pytest.approx(0.95)
+
+
+def test_a_policy_array_is_not_shifted_against_states_that_count_from_one(tmp_path):
+    log = log_file(tmp_path, f"{WHOLE} / 1,0,0,2,true / 1,1,1,2,true")
+    refused("count from 1", log, target=np.eye(2)[::-1])
+
+
+def test_episodes_that_are_named_only_once_are_named_as_the_fault(tmp_path):
+    log = log_file(tmp_path, f"episode,{WHOLE} / 1,a,go,0,b,false / ,b,go,1,x,true")
+    refused("episode is empty", log)
