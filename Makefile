@@ -62,6 +62,7 @@ bench-deep: $(DEEP)/.ready
 scale: $(PEERS)/.ready
 	OPENBLAS_NUM_THREADS=1 $(PEERS)/bin/python -m tests.benchmarks.growth
 	OPENBLAS_NUM_THREADS=1 $(PEERS)/bin/python -m tests.benchmarks.deflated
+	OPENBLAS_NUM_THREADS=1 $(PEERS)/bin/python -m tests.benchmarks.two_sided
 	OPENBLAS_NUM_THREADS=1 $(PEERS)/bin/python -m tests.benchmarks.survey
 	OPENBLAS_NUM_THREADS=1 $(PEERS)/bin/python -m tests.benchmarks.scale docs/scale.png
 

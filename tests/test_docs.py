@@ -47,8 +47,7 @@ def test_shell_recipes(tmp_path, script):
 
 
 def test_the_monitor_recipe(capsys):
-    (recipe,) = (code for code in blocks("docs/guide/check.md", "python") if "Monitor(" in code)
-    exec(recipe, {})
+    exec(recipe := (ROOT / "examples/monitor.py").read_text(), {})
     assert capsys.readouterr().out == recipe.rpartition("  # ")[2] == "unstable span 0.94\n"
 
 
@@ -58,7 +57,7 @@ def test_the_monitor_recipe(capsys):
         b
         for page in ("README.md", *GUIDE[2:], "docs/guide/guard.md", "docs/guide/paper.md")
         for b in blocks(page, "python")
-        if "print(" in b and not re.search("Monitor|minari", b)
+        if "print(" in b
     ],
 )
 def test_examples_print_what_their_comments_say(capsys, example):
@@ -81,8 +80,8 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_the_algorithm_in_the_architecture_page_runs_as_its_verdict_says():
-    exec(*blocks("docs/internals/architecture.md", "python"), page := {"__name__": __name__})
+def test_the_example_algorithm_runs_as_its_verdict_says():
+    exec((ROOT / "examples/decayed.py").read_text(), page := {"__name__": __name__})
     problem = load_problem("baird")
     trial = Trial(problem, problem.example.features)
     for decay, verdict, outcome in ((0, "unstable", "diverged"), (0.3, "stable", "converged")):

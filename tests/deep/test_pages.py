@@ -14,7 +14,7 @@ from stable_baselines3 import DQN
 
 from stablerep.integrations.learner import Learner
 from tests.deep.tasks import dataset
-from tests.support.pages import blocks
+from tests.support.pages import ROOT, blocks
 
 pytestmark = pytest.mark.filterwarnings("error:stablerep could not judge")
 
@@ -38,7 +38,7 @@ def record_random_episodes():
 def test_the_minari_recipe_prints_what_its_comment_says(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
-    (training,) = (code for code in blocks("docs/guide/guard.md", "python") if "minari" in code)
+    training = (ROOT / "examples/minari_dqn.py").read_text()
     record_random_episodes()
     exec(training, names := {})
     assert capsys.readouterr().out.splitlines()[-1] == re.search(r"print.*  # (.*)", training)[1]
@@ -51,7 +51,7 @@ def test_the_minari_recipe_prints_what_its_comment_says(tmp_path, monkeypatch, c
         code
         for page in ("README.md", "docs/guide/guard.md")
         for code in blocks(page, "python")
-        if "Callback(" in code and "minari" not in code
+        if "Callback(" in code
     ],
 )
 def test_the_callback_examples_watch_a_short_run(code, tmp_path, monkeypatch):
