@@ -77,10 +77,11 @@ def section(runs: Runs) -> str:
         markdown(tables.grid(best, _both_scores)),
         _findings(found.runs, saved.spec),
         "### What each basis costs\n\nThese updates, on batches of 32, bring TD(0) within about "
-        "0.15‖Q‖ of its fixed point. Reaching the errors above takes several times as many.\n",
+        "15% of its fixed point, however wrong that is. To reach the errors above, average the "
+        "iterates over several times as many.\n",
         markdown(tables.errors(best, "median_updates")),
-        "### How much data each method needs\n\nEach cell gives the least data with which the "
-        "median error is below that of the best constant, on the own reward / on new rewards.\n",
+        "### How much data each method needs\n\nEach cell gives the least data tried with which "
+        "the median error beats the best constant, on the own reward / on new rewards.\n",
         markdown(tables.grid(best, partial(_data_needed, cells))),
         f"### Where `{OURS}` does not help\n\n{_no_help(cells)}",
     ]
@@ -100,6 +101,8 @@ def _both_scores(cell: Row) -> str:
 
 
 def _data_needed(cells: DataFrame, cell: Row) -> str:
+    if cell["status"] != "ok":
+        return str(cell["status"])
     own = where(cells, **{key: cell[key] for key in ("problem", "kind", "method")})
     enough = (own["transitions"][own[column] < 1] for column in ERRORS)
     words = (amount(found.min()) if len(found) else "never" for found in enough)
