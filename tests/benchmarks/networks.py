@@ -12,11 +12,13 @@ import torch
 from torch import nn
 
 import stablerep
+from stablerep.benchmark.scores import score
 from stablerep.methods.learned.learners import Data
 from stablerep.methods.learned.losses import krylov
 from stablerep.problems.sampling import estimated
 
 D, STEPS, BATCH, PERIOD, ROUNDS = 16, 1_000, 256, 25, 5
+FAMILIES = "mountain-car", "pendulum", "puddle-world"
 SIZES = 64, 100, 141, 200
 MOST_RATIO, MOST_POWER = 1.2, 1.25
 
@@ -69,22 +71,28 @@ def loop_ratio(width):
     return own / plain
 
 
-def growth(family):
-    """Return the power of the number of pairs with which building and scoring d features grow."""
+def own_reward(family, size):
+    problem = stablerep.load_problem(family, options={"size": size})
+    score(problem, np.random.default_rng(0).normal(size=(problem.size, D)))
+
+
+def new_rewards_too(family, size):
     keys = {"methods": "random", "d": D, "transitions": None, "instances": 1, "jobs": 1}
-    problems = ({family: {"options": {"size": size}}} for size in SIZES)
-    times = [
-        min(seconds(stablerep.survey, problems=own, quiet=True, **keys) for _ in range(2))
-        for own in problems
-    ]
+    stablerep.survey(problems={family: {"options": {"size": size}}}, quiet=True, **keys)
+
+
+def growth(work, family):
+    """Return the power of the number of pairs with which building and scoring d features grow."""
+    work(family, 8)  # so that no import is timed
+    times = [seconds(work, family, size) for size in SIZES]
     power = np.polyfit(2 * np.log(SIZES), np.log(times), 1)[0]
-    print(f"{family} at sizes {SIZES}: {np.round(times, 2)} s, or pairs^{power:.2f}")
+    print(f"{family}, {work.__name__}, sizes {SIZES}: {np.round(times, 2)} s, or pairs^{power:.2f}")
     return power
 
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
     ratio = max(map(loop_ratio, (64, 128)))
-    power = max(map(growth, ("mountain-car", "pendulum", "puddle-world")))
+    power = max(growth(work, own) for work in (own_reward, new_rewards_too) for own in FAMILIES)
     if ratio > MOST_RATIO or power > MOST_POWER:
         sys.exit(f"MISSED: at most {MOST_RATIO}× a bare loop, and at most pairs^{MOST_POWER}.")
