@@ -12,7 +12,7 @@ from stablerep import InputError, Problem, load_problem
 from stablerep.exceptions import NoConvergenceError, NotDefinedError
 from stablerep.integrations.torch import network
 from stablerep.methods.learned.learners import FUNCTIONS, Data
-from tests.support.pages import blocks
+from tests.support.pages import ROOT, blocks
 
 NETWORKS = [name for name in FUNCTIONS if name.startswith("net-")]
 BRIEF = {"steps": 25, "batch": 31, "width": 16, "period": 10}  # no size divides another
@@ -167,3 +167,21 @@ def test_the_examples_of_the_guide_run():
     runs = names["result"].runs
     assert {*runs["status"]} == {"ok"}
     assert runs["method"].str.startswith("latent").any()
+
+
+@pytest.mark.slow
+def test_the_part_of_the_shipped_spec_runs_and_agrees_with_the_committed_results(cli):
+    cli("survey", "networks-part", "--out", "out")
+    new, old = (
+        stablerep.Survey.load(folder)
+        .runs.query("problem == 'mountain-car' and instance == 0 and transitions == 2e4")
+        .set_index("method")
+        for folder in ("out/studies/networks-part", ROOT / "outputs/studies/networks")
+    )
+    assert {*new.index} == {*old.index} == {*NETWORKS, "neighbours", "values"}
+    assert {*new["status"]} == {"ok"}
+    # Training is chaotic, so another CPU gives other networks. The controls train nothing.
+    controls = ["values", "neighbours"], "normalised_error"
+    assert new.loc[controls].tolist() == pytest.approx(old.loc[controls].tolist(), rel=0.05)
+    errors = new["normalised_projection_error"]
+    assert errors["net-horizons"] < errors["values"] / 2
