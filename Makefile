@@ -31,6 +31,7 @@ guard: $(DEEP)/.ready
 networks: $(DEEP)/.ready
 	$(DEEP)/bin/stablerep survey networks-tuning $(INTO)
 	$(DEEP)/bin/stablerep survey networks $(INTO)
+	$(DEEP)/bin/stablerep report $(INTO)
 
 test: $(VENV)/.dev
 	$(BIN)/pytest -q -n 2

@@ -12,7 +12,7 @@ from stablerep.pipeline.stage import Plot, Stage
 from stablerep.pipeline.store import publish
 from stablerep.pipeline.text import markdown, number, share
 from stablerep.stability.simulation.trial import PREDICTED, Outcome
-from stablerep.studies import control, figures, survey
+from stablerep.studies import control, figures, networks, survey
 
 INTRODUCTION = """\
 # Beyond the paper
@@ -56,16 +56,17 @@ def write_studies(
     stages: Mapping[str, Stage], out: Path, tell: Callable[[str], None]
 ) -> list[Path]:
     """Write the page, if any study has been run, and return what was written."""
-    # By the name of the stage whose runs it reads.
-    sections: dict[str, Callable[[Runs], str]] = {
-        "survey": survey.section,
-        "exact": lambda runs: "### Four rooms\n" if runs.named("rooms") else "",
-        "sgd": _recipes,
-        "control": control.section,
-        "td": _algorithms,
-    }
+    # Each with the name of the stage whose runs it reads.
+    sections: list[tuple[str, Callable[[Runs], str]]] = [
+        ("survey", survey.section),
+        ("exact", lambda runs: "### Four rooms\n" if runs.named("rooms") else ""),
+        ("survey", networks.section),
+        ("sgd", _recipes),
+        ("control", control.section),
+        ("td", _algorithms),
+    ]
     parts: list[str] = []
-    for name, section in sections.items():
+    for name, section in sections:
         runs = Runs.of(stages[name], out)
         parts += filter(None, [section(runs), *runs.figures(CAPTIONS)])
     page = {out / "studies.md": "\n".join([INTRODUCTION, *parts])} if parts else {}

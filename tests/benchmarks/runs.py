@@ -6,7 +6,6 @@ import warnings
 import numpy as np
 
 from stablerep import Verdict, check, features, load_problem
-from stablerep.problems.families import FAMILIES
 from stablerep.stability.algorithms.td import TD
 from stablerep.stability.projection.project import project_model
 from stablerep.stability.runs.run import Minibatch
@@ -14,6 +13,7 @@ from tests.benchmarks.peers import race, row
 from tests.support import wide
 
 ROWS, BATCH = 100_000, 32
+FAMILIES = "maze", "garnet", "chain"  # those of the default survey
 
 
 def against_a_product(name, phi, next_phi, rounds):

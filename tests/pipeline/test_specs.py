@@ -15,6 +15,7 @@ EXTRAS = {"full": "exact", "sensitivity": "exact", "full-sensitivity": "exact", 
 EXTRAS |= dict.fromkeys(["recipes", "ablation", "transfer", "wider", "biases", "penalty"], "sgd")
 EXTRAS |= dict.fromkeys(["algorithms", "traces", "td-sensitivity"], "td")
 EXTRAS |= {"rooms": "exact", "harder": "survey", "off-policy": "survey"}
+EXTRAS |= dict.fromkeys(["networks", "networks-tuning", "networks-part"], "survey")
 
 
 @pytest.mark.parametrize(
