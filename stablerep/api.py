@@ -22,7 +22,6 @@ from stablerep.linalg.inertia import Verdict as Verdict
 from stablerep.methods import METHODS, bases, find_method, method_name
 from stablerep.methods.learned.learners import LEARNERS
 from stablerep.methods.learned.recipes import Recipe
-from stablerep.methods.learned.training import Budget
 from stablerep.problems.batch import COLUMNS, Batch, checked_discount
 from stablerep.problems.problem import Problem as Problem
 from stablerep.problems.tiles import one_hot as one_hot
@@ -68,7 +67,7 @@ def features(
     solver: str = "auto",
     seed: int = 0,
     learned: bool = False,
-    steps: int = Budget.steps,
+    steps: int | None = None,
     transitions: int | None = None,
     params: Mapping[str, Any] | None = None,
 ) -> Matrix:
@@ -79,8 +78,8 @@ def features(
     generator made from `seed`. A method `(problem, d) -> (n, d) array` comes back as it is, and
     every built-in one but `krylov` Ξ-orthonormal.
 
-    A learner `(data, d)` yields `(step, features)`, and its last are returned orthonormal. Recipes
-    of `sgd` train for `steps` steps; where a name is a method too, `learned` picks the recipe.
+    A learner `(data, d)` yields `(step, features)`, and its last are returned orthonormal. It gets
+    `steps` as one of its `params`. Where a name is a method too, `learned` picks the recipe.
 
     With `transitions`, a learner gets a log of that size and a method the model estimated from it,
     just as in a survey of this problem.
@@ -100,11 +99,12 @@ def noted_features(
     solver: str,
     seed: int,
     learned: bool,
-    steps: int,
+    steps: int | None,
     transitions: int | None = None,
     params: Mapping[str, Any] | None = None,
 ) -> tuple[Matrix, str]:
-    d, seed, steps = whole("d", d), whole("seed", seed, 0), whole("steps", steps)
+    d, seed = whole("d", d), whole("seed", seed, 0)
+    length = {} if steps is None else {"steps": whole("steps", steps)}
     size, known = min(d, problem.size), problem
     name = describe(method) if callable(method) else method_name(str(method), [*METHODS, *LEARNERS])
     use = (
@@ -115,7 +115,9 @@ def noted_features(
     if learned and isinstance(use, str) and name not in LEARNERS:
         raise InputError(f"unknown recipe to learn '{name}'. {suggest(name, LEARNERS)}")
     kind = "learner" if learned or is_learner(use) else "method"
-    entrant = Entrant.of(name, kind, use, params or {}, steps=steps)
+    entrant = Entrant.of(
+        name, kind, use, {**(length if kind == "learner" else {}), **(params or {})}
+    )
     if transitions is not None:
         count = (
             int(transitions)

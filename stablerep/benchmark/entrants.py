@@ -134,7 +134,14 @@ def given(problem: Problem, transitions: int | None, seed: int, number: int) -> 
 
 def _require_fit(name: str, kind: str, function: Function, params: Mapping[str, Any]) -> None:
     """Refuse a function that cannot be called with two arguments and these parameters."""
-    others = [*inspect.signature(function).parameters.values()][2:]
+    every = [*inspect.signature(function).parameters.values()]
+    if (
+        len(every) < 2
+        and not any(own.kind is own.VAR_POSITIONAL for own in every)
+        and kind == "learner"
+    ):
+        raise InputError(f"{name} must take (data, d). If it is a loss, decorate it with @network.")
+    others = every[2:]
     named = {p.name: p for p in others if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
     named.pop("rng", None)
     free = any(own.kind is own.VAR_KEYWORD for own in others)

@@ -10,7 +10,6 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field
 
 from stablerep.exceptions import suggest
 from stablerep.methods import TABLE_1, AnyMethod, find_method, method_name
-from stablerep.methods.learned.training import Budget
 from stablerep.settings import AnyCase, Block, ProblemSettings, Real, Whole
 
 T = TypeVar("T")
@@ -67,7 +66,7 @@ class ProblemOnly(Block):
 
 class FeaturesSpec(ProblemOnly):
     solver: Solver = "auto"
-    steps: Steps = Budget.steps
+    steps: Steps | None = None
     transitions: Draws | None = None
 
 

@@ -1,6 +1,7 @@
 """On a small table with exact expectations, each loss reaches what its source says it should."""
 
 from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -124,3 +125,16 @@ def test_allo_is_the_laplacians_eigenvectors_in_order_at_any_barrier(barrier):
     vectors = scipy.linalg.eigh(laplacian, np.diag(XI))[1][:, :3]
     phi = trained(losses.allo, 3, steps=2_000, barrier=barrier)
     assert_close(np.abs(phi.T @ (XI[:, None] * vectors)), np.eye(3))
+
+
+@pytest.mark.parametrize(("learner", "weight"), [(losses.schur, 1), (losses.allo, 2)])
+def test_orthogonality_costs_nothing_on_average_where_it_holds(learner, weight):
+    """φ² is 0 or 2, so its mean is 1. One estimate of φ² − 1, squared, would always be 1."""
+
+    def loss(rows):
+        phi = torch.tensor(rows)[:, None].sqrt()
+        parts = {"phi": phi, "next_phi": phi, "online_next_phi": lambda: phi, "M": torch.eye(1)}
+        return float(learner.__wrapped__(SimpleNamespace(memory={}, **parts)))
+
+    found = [loss(rows) for rows in product((0.0, 2.0), repeat=2)]
+    assert found == pytest.approx([weight, -weight, -weight, weight])

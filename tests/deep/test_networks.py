@@ -185,3 +185,31 @@ def test_the_part_of_the_shipped_spec_runs_and_agrees_with_the_committed_results
     assert new.loc[controls].tolist() == pytest.approx(old.loc[controls].tolist(), rel=0.05)
     errors = new["normalised_projection_error"]
     assert errors["net-horizons"] < errors["values"] / 2
+
+
+def test_steps_and_a_head_of_the_users_own_reach_the_loop():
+    weights = []
+
+    @network
+    def loss(batch):
+        head = batch.memory.setdefault("head", torch.nn.Linear(3, 1))
+        weights.append(head.weight.detach().clone())
+        return (head(batch.phi)[:, 0] - batch.reward).square().mean()
+
+    stablerep.features(load_problem("chain"), loss, 3, steps=5)
+    assert len(weights) == 5
+    assert not torch.equal(weights[0], weights[-1])
+
+
+@pytest.mark.parametrize(
+    ("learner", "params", "cause"),
+    [(network(lambda batch: 1.0), {}, "one number"), ("net-fqe", {"rate": "1e-3"}, "rate is")],
+)
+def test_a_mistake_in_a_loss_is_named(learner, params, cause):
+    with pytest.raises(InputError, match=cause):
+        features(load_problem("chain"), learner, **params)
+
+
+def test_a_loss_that_is_no_learner_yet_is_told_of_the_decorator():
+    with pytest.raises(InputError, match="@network"):
+        survey(lambda batch: batch.phi.sum())

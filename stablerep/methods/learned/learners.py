@@ -194,7 +194,8 @@ def _own_records(problem: Problem, learner: OwnFunction, d: int, seed: int) -> I
                 yield Checkpoint(seed, last := int(step), shaped(phi, problem, d), np.nan)
             if last < 0:
                 raise InputError("it yielded nothing. A learner ends with `yield step, phi`.")
-    except MethodError:
+    except MethodError as error:
         if vars(data).get("observations", ()) is None:  # it asked for them
-            raise NotDefinedError(f"{learner} needs observations, and there are none.") from None
+            lack = f"{learner} needs observations, and there are none."
+            raise NotDefinedError(f"{lack} {error}" if learner.own else lack) from None
         raise

@@ -4,14 +4,15 @@ import inspect
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial, wraps
+from functools import cache, partial, wraps
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from stablerep.exceptions import whole
+from stablerep.exceptions import InputError, whole
 from stablerep.methods.learned.learners import Data
 from stablerep.methods.learned.observations import standardised
 
@@ -32,7 +33,8 @@ class NetworkBatch:
     - `observation` (B, k): flat and standardised.
     - `reward` (B,): scaled to a root mean square of 1. `reward_range` is its max less its min.
     - `M` (d, d) and `w` (d,): heads that are trained too. `target_w` is the target network's w.
-    - `memory`: whatever the loss keeps from step to step. Nothing in it is trained.
+    - `memory`: whatever the loss keeps from step to step. An `nn.Module` that it puts there at the
+      first step is trained too.
     """
 
     phi: Tensor
@@ -88,17 +90,26 @@ def train(
 ) -> Records:
     """Yield every pair's features (n, d) after training, or NaN if the loss is not finite."""
     steps, batch, period = whole("steps", steps), whole("batch", batch, 2), whole("period", period)
+    if not (isinstance(rate, Real) and rate > 0):
+        raise InputError(f"rate is {rate!r}. It must be a positive number.")
     floats = partial(torch.tensor, dtype=torch.get_default_dtype())
     seen, policy, actions = floats(standardised(data)), floats(data.policy), data.policy.shape[1]
     rewards = data.sample(SCALE_DRAWS).reward
     scale = math.sqrt(np.mean(rewards**2)) or 1.0
     net = trunk(seen.shape[1], whole("width", width), actions * d)
     M, w = nn.Parameter(torch.eye(d)), nn.Parameter(torch.randn(d) / math.sqrt(d))
-    adam = torch.optim.Adam([*net.parameters(), M, w], rate, BETAS, fused=True)
+    memory: dict[str, Any] = {}
     make = partial(
-        NetworkBatch, reward_range=np.ptp(rewards) / scale, discount=data.discount, memory={}
+        NetworkBatch, reward_range=np.ptp(rewards) / scale, discount=data.discount, memory=memory
     )
     firsts = actions * torch.arange(batch)
+
+    @cache
+    def optimiser() -> torch.optim.Adam:
+        heads = nn.ModuleList(own for own in memory.values() if isinstance(own, nn.Module))
+        return torch.optim.Adam(
+            [*net.parameters(), M, w, *heads.parameters()], rate, BETAS, fused=True
+        )
 
     def features(pairs: Tensor) -> Tensor:
         outputs: Tensor = net(seen.index_select(0, pairs // actions))
@@ -120,12 +131,15 @@ def train(
         states, places = (next_pair // actions).unique(return_inverse=True)
         means = (policy[states, :, None] * table(states)).sum(dim=1)
         next_phi, target_w = going_on[:, None] * means[places], w.detach().clone()
-        adam.param_groups[0]["lr"] = rate * (1 + math.cos(math.pi * first / steps)) / 2
+        pace = rate * (1 + math.cos(math.pi * first / steps)) / 2
         columns = pair, next_phi, next_pair, going_on, reward
         batches = zip(*(torch.split(column, batch) for column in columns), strict=True)
         for now, target, later, live, r in batches:
             online, x = partial(following, later, live), seen.index_select(0, now // actions)
             value = loss(make(features(now), target, online, x, r, M=M, w=w, target_w=target_w))
+            if not (isinstance(value, Tensor) and value.numel() == 1):
+                raise InputError("a loss must return a tensor that holds one number.")
+            (adam := optimiser()).param_groups[0]["lr"] = pace
             adam.zero_grad()
             torch.autograd.backward(value)
             adam.step()
