@@ -79,7 +79,7 @@ def features(
     every built-in one but `krylov` Ξ-orthonormal.
 
     A learner `(data, d)` yields `(step, features)`, and its last are returned orthonormal. It gets
-    `steps` as one of its `params`. Where a name is a method too, `learned` picks the recipe.
+    `steps` if it has them. Where a name is a method too, `learned` picks the recipe.
 
     With `transitions`, a learner gets a log of that size and a method the model estimated from it,
     just as in a survey of this problem.
@@ -104,7 +104,6 @@ def noted_features(
     params: Mapping[str, Any] | None = None,
 ) -> tuple[Matrix, str]:
     d, seed = whole("d", d), whole("seed", seed, 0)
-    length = {} if steps is None else {"steps": whole("steps", steps)}
     size, known = min(d, problem.size), problem
     name = describe(method) if callable(method) else method_name(str(method), [*METHODS, *LEARNERS])
     use = (
@@ -115,9 +114,9 @@ def noted_features(
     if learned and isinstance(use, str) and name not in LEARNERS:
         raise InputError(f"unknown recipe to learn '{name}'. {suggest(name, LEARNERS)}")
     kind = "learner" if learned or is_learner(use) else "method"
-    entrant = Entrant.of(
-        name, kind, use, {**(length if kind == "learner" else {}), **(params or {})}
-    )
+    entrant = Entrant.of(name, kind, use, params or {})
+    if steps is not None and whole("steps", steps) and entrant.takes_steps:
+        entrant = Entrant.of(name, kind, use, {"steps": steps, **entrant.params})
     if transitions is not None:
         count = (
             int(transitions)

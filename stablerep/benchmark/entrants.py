@@ -56,6 +56,12 @@ class Entrant:
         """Whether it runs the user's code."""
         return isinstance(self.use, OwnFunction) and self.use.own
 
+    @property
+    def takes_steps(self) -> bool:
+        if isinstance(self.use, OwnFunction) and self.kind == "learner":
+            return "steps" in inspect.signature(self.use.function()).parameters
+        return isinstance(self.use, Recipe)
+
     @cached_property
     def random(self) -> bool:
         """Whether its features depend on the seed, even with the true model."""
