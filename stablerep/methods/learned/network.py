@@ -90,8 +90,8 @@ def train(
 ) -> Records:
     """Yield every pair's features (n, d) after training, or NaN if the loss is not finite."""
     steps, batch, period = whole("steps", steps), whole("batch", batch, 2), whole("period", period)
-    if not (isinstance(rate, Real) and rate > 0):
-        raise InputError(f"rate is {rate!r}. It must be a positive number.")
+    if not (isinstance(rate, Real) and float(rate) >= 0):  # 0 leaves the network as drawn
+        raise InputError(f"rate is {rate!r}. It must be a number, at least 0.")
     floats = partial(torch.tensor, dtype=torch.get_default_dtype())
     seen, policy, actions = floats(standardised(data)), floats(data.policy), data.policy.shape[1]
     rewards = data.sample(SCALE_DRAWS).reward
