@@ -105,12 +105,9 @@ def noted_features(
 ) -> tuple[Matrix, str]:
     d, seed = whole("d", d), whole("seed", seed, 0)
     size, known = min(d, problem.size), problem
-    name = describe(method) if callable(method) else method_name(str(method), [*METHODS, *LEARNERS])
-    use = (
-        OwnFunction.find(method)
-        if callable(method)
-        else find_method(name, known=[*METHODS, *LEARNERS])
-    )
+    names = [*METHODS, *LEARNERS]
+    name = describe(method) if callable(method) else method_name(str(method), names)
+    use = OwnFunction.find(method) if callable(method) else find_method(name, known=names)
     if learned and isinstance(use, str) and name not in LEARNERS:
         raise InputError(f"unknown recipe to learn '{name}'. {suggest(name, LEARNERS)}")
     kind = "learner" if learned or is_learner(use) else "method"

@@ -97,6 +97,11 @@ class ProblemSettings(Block):
     target: Target = Target()
     data: DataSettings = DataSettings()
 
+    @property
+    def rows_are_states(self) -> bool:
+        """Whether a log has a row for each state, and so one more than it has steps."""
+        return self.alignment in ("final-row", "arrival")
+
     def refuse_foreign_keys(self, kind: str) -> None:
         """Refuse a changed key that this kind of source would silently ignore."""
         for key in self.model_dump(exclude_defaults=True):

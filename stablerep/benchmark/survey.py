@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -164,9 +164,9 @@ class Survey:
         frames = {"survey": self.runs, "survey.summary": self.summary}
         frames |= {"survey.instances": self.instances}
         frames |= {} if tables.pairs is None else {"survey.pairs": tables.pairs}
-        texts = {"survey.md": tables.markdown(), "survey.tex": tables.latex()}
         logs = [name for name, own in headings(self.summary).items() if own != name]
-        return Result("", frames, texts=texts, notes=[f"{n} is judged {OWN_MODEL}" for n in logs])
+        notes = [f"{name} is judged {OWN_MODEL}" for name in logs]
+        return Result("", frames, texts=tables.pages(), notes=notes)
 
     def failures(self) -> list[str]:
         """Say, for each entrant, how many of its runs failed or are undefined, and why."""
@@ -204,13 +204,7 @@ def survey(
 
 
 def _runner(jobs: int | None, scheduler: str | None, quiet: bool) -> Runner:
-    told: set[str] = set()
-
-    def tell(note: str) -> None:
-        if not quiet and note not in told:
-            told.add(note)
-            _tell(note)
-
+    tell = (lambda note: None) if quiet else cache(_tell)  # each note once
     jobs = None if jobs is None else whole("jobs", jobs)
     return Runner(None, jobs, scheduler, progress=not quiet, tell=tell)
 
@@ -257,14 +251,13 @@ def _upgrade(spec: dict[str, Any], tables: dict[str, DataFrame]) -> None:
     tables["survey.summary"] = fresh.assign(**saved).reset_index()
 
 
-def drawn(figure: Callable[[SurveySpec, DataFrame], Figure | None], spec: str = "") -> Plot:
+def _plot(figure: Callable[[SurveySpec, DataFrame], Figure | None]) -> Plot:
     """Return the plot of a figure of the summary."""
-    return Plot(lambda saved: figure(saved.spec, saved.tables["survey.summary"]), spec)
+    return Plot(lambda saved: figure(saved.spec, saved.tables["survey.summary"]))
 
 
 def _pages(saved: Saved, labels: Mapping[str, str]) -> dict[str, str]:
-    tables = Survey.from_saved(saved).tables(labels=saved.spec.labels | dict(labels))
-    return {"survey.md": tables.markdown(), "survey.tex": tables.latex()}
+    return Survey.from_saved(saved).tables(labels=saved.spec.labels | dict(labels)).pages()
 
 
 STAGE = Stage(
@@ -277,7 +270,7 @@ STAGE = Stage(
         "survey.pairs": PAIRS,
         "survey.instances": INSTANCES,
     },
-    {name: drawn(figure) for name, figure in FIGURES.items()},
+    {name: _plot(figure) for name, figure in FIGURES.items()},
     ("survey.md", "survey.tex"),
     _upgrade,
     _pages,

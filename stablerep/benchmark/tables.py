@@ -188,6 +188,9 @@ class Tables:
             pages[data] = pages.get(data, "") + latex(rows, f"{title}; {data}. {key}")
         return "% written by stablerep\n" + "\\clearpage\n".join(pages.values())
 
+    def pages(self) -> dict[str, str]:
+        return {"survey.md": self.markdown(), "survey.tex": self.latex()}
+
     def brief(self) -> str:
         """Return the tables of the most data, and those of the most that a learner had."""
         minor = MEASURES["policy_error"] if self.spec.measure != "policy_error" else ""

@@ -11,6 +11,7 @@ import scipy.linalg
 from stablerep.linalg.arrays import Matrix, Vector
 from stablerep.linalg.geometry import inner, spread
 from stablerep.linalg.inertia import fixed_point
+from stablerep.problems.planning import paid_by_state
 from stablerep.problems.problem import Problem
 
 REWARDS, FEWEST = 128, 32
@@ -25,12 +26,11 @@ class Transfer:
     """
 
     def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
-        states, actions = problem.policy.shape
+        states = len(problem.states)
         count = min(states, REWARDS, max(FEWEST, ENTRIES // problem.size))
         self.problem = problem
         self.rewards: Matrix = np.linalg.qr(rng.standard_normal((states, count)))[0]  # (S, K)
-        paid = np.repeat(self.rewards, actions, axis=0) * problem.available.reshape(-1, 1)
-        values = problem.solve(paid, problem.discount)
+        values = problem.solve(paid_by_state(problem.available, self.rewards), problem.discount)
         self.scale = float(np.linalg.norm([spread(problem.xi, own) for own in values.T.copy()]))
         self._weighted = np.multiply(values, np.sqrt(problem.xi)[:, None], order="C")
 

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
@@ -91,11 +92,10 @@ def with_flags(message: str) -> str:
 
 def teller(quiet: bool) -> Callable[[str], None]:
     """Return a function that prints each distinct note once, to standard error."""
-    told: set[str] = set()
 
+    @cache
     def tell(note: str) -> None:
-        if not quiet and note not in told:
-            told.add(note)
+        if not quiet:
             typer.echo(f"Note: {with_flags(note)}", err=True)
 
     return tell

@@ -5,6 +5,8 @@ TD's error e = Q − Φθ* satisfies ΦᵀΞ(I − γP)e = 0. Let Ψ = (I − γ
 u and Ψ*u gets the part along u of every value function exactly right.
 """
 
+from functools import partial
+
 import numpy as np
 import scipy.linalg
 
@@ -14,6 +16,7 @@ from stablerep.linalg.inertia import Verdict, fixed_point, judge
 from stablerep.linalg.seeds import generator
 from stablerep.linalg.tolerances import BREAKDOWN, INVISIBLE, rounding
 from stablerep.methods.basis import Basis, Request
+from stablerep.problems.planning import paid_by_state
 from stablerep.problems.problem import Problem
 
 PROBES = 8  # random rewards on states, by whose errors the next columns are chosen
@@ -48,6 +51,7 @@ class Span:
 
     def __init__(self, problem: Problem, most: int, probes: Matrix) -> None:
         self.problem, self.solve, self.rank = problem, problem.solver(problem.discount), 0
+        self._paid = partial(paid_by_state, problem.available)
         self.back, self.probes = (problem.transitions.T, problem.choices.T), probes
         self.values = self.solve(self._paid(probes))  # Q of each probe, (n, K)
         # EᵀΞE (K, K), for the probes' errors E. Without features, E is Q.
@@ -131,11 +135,6 @@ class Span:
         errors = outside + (weights - nearest).T @ (weights - nearest)
         factor = (errors.trace() / self.errors.trace()) ** (1 / (rank - self.rank))
         return factor, turn, matrix, errors
-
-    def _paid(self, rewards: Matrix) -> Matrix:
-        """Return rewards on states, (S,) or (S, K), as rewards on the available pairs."""
-        repeated = np.repeat(rewards, len(self.problem.actions), axis=0)
-        return np.asarray((repeated.T * self.problem.available.ravel()).T)
 
     def _by_state(self, vector: Vector) -> Vector:
         """The transpose of `_paid`, for a vector that is 0 on pairs that are not available."""

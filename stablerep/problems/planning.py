@@ -28,6 +28,12 @@ def choice_matrix(policy: Matrix) -> Sparse:
     return narrowed(scipy.sparse.csr_array(entries, shape=(len(policy), policy.size)))
 
 
+def paid_by_state(available: Mask, rewards: Matrix) -> Matrix:
+    """Return rewards on states, (S,) or (S, K), as rewards on the `available` (S, A) pairs."""
+    repeated = np.repeat(rewards, available.shape[1], axis=0)
+    return np.asarray((repeated.T * available.ravel()).T)
+
+
 def action_values(transitions: Sparse, choices: Sparse, reward: Vector, discount: float) -> Vector:
     """Return Q = r + γTV, where V solves the Bellman equation of the state chain."""
     chain, size = choices @ transitions, choices.shape[0]

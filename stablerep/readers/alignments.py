@@ -44,7 +44,7 @@ def read_steps(table: Table, schema: Schema, myopic: bool, notes: list[str]) -> 
     """Read the transitions, and leave in the table only their rows. `myopic` says that γ = 0."""
     order = None if "probability" in table else steps.sort_episodes(table)
     read: Callable[..., Steps] = _whole_rows
-    aligned = (alignment := schema.settings.alignment) not in (None, "steps")
+    aligned, alignment = schema.settings.rows_are_states, schema.settings.alignment
     if order and "next_state" not in table:
         read = _between_rows if aligned else _linked
     elif aligned:

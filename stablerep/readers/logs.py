@@ -76,9 +76,9 @@ def _schema(settings: ProblemSettings) -> Schema:
     order = {"order": [settings.order]} if settings.order else {}
     shared = ["probability"] if settings.target.file or settings.data.policy else []
     optional, marks, columns = [*OPTIONAL, *order], [*(FIRST | LAST)], settings.columns | order
-    if aligned := settings.alignment not in (None, "steps"):
+    if settings.rows_are_states:
         optional += marks
-    if "terminated" not in columns and aligned:  # as RLDS names it
+    if "terminated" not in columns and settings.rows_are_states:  # as RLDS names it
         columns, shared = columns | {"terminated": ["is_terminal"]}, [*shared, "terminated"]
     keys = settings.model_copy(update={"columns": columns})
     why = "is read only under problem.alignment. Ignore it only if every row is a step."

@@ -34,11 +34,10 @@ def _swing_up(observation: Array) -> float:
 
 TASKS = {
     "CartPole-v1": Task(lambda s: math.copysign(1, s @ (0.05, 0.2, 2, 0.5)), levels=2),
-    "MountainCar-v0": Task(lambda s: math.copysign(1, s[1]), levels=3),
     "Pendulum-v1": Task(_swing_up),
     "Acrobot-v1": Task(lambda s: math.copysign(1, s[5]), levels=3),
     "MountainCarContinuous-v0": Task(lambda s: math.copysign(1, s[1])),
 }
 
-# The chance of a random action, and the sign given to the controller's push otherwise.
-BEHAVIOURS = {"uniform": (1.0, 1), "near": (0.3, 1), "opposed": (0.3, -1)}
+# The chance of a random action, in the place of the controller's push.
+BEHAVIOURS = {"uniform": 1.0, "near": 0.3}

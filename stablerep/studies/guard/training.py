@@ -90,11 +90,11 @@ def _offline(setup: Setup, seed: int) -> GuardedRun:
 def _log(setup: Setup, seed: int) -> Any:
     """Return transitions of the task's controller, with the behaviour's share of random actions."""
     task, env, rng = TASKS[setup.task], gymnasium.make(setup.task), generator(seed, "log")
-    noise, sign = BEHAVIOURS[str(setup.log)]
+    noise = BEHAVIOURS[str(setup.log)]
     env.action_space.seed(seed)
     rows, seen = [], env.reset(seed=seed)[0]
     for _ in range(LOG_ROWS):
-        action = task.action(env, sign * task.controller(seen))
+        action = task.action(env, task.controller(seen))
         action = env.action_space.sample() if rng.random() < noise else action
         following, reward, ended, cut, _ = env.step(action)
         rows.append((seen, action, reward, ended, cut and not ended))
